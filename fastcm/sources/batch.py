@@ -1,0 +1,93 @@
+"""What a scan asks of a source, and what it gets back."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+# "number": scores, weights and keys cut into ranges. "time": keys grouped by the hour, day, week or month.
+# "value": labels, predictions and plain keys, of any type.
+Role = Literal["number", "time", "value"]
+
+
+class Wanted(NamedTuple):
+    """A column as the user wrote it (`p`, `p[1]`, `out.p`, a partition key), and what it is read for."""
+
+    name: str
+    role: Role
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to read."""
+
+    columns: tuple[Wanted, ...]
+    where: tuple[str, ...] = ()
+    encoding: str | None = None
+    names: tuple[str, ...] | None = None
+
+
+@dataclass(slots=True)
+class Column:
+    """One column of a batch, in NumPy.
+
+    `values` has the shape (rows,), or (rows, width) for lists and vectors. Its type depends on the role:
+
+    - "number": the stored bool, integer or float type (float16 too); float64 for decimals and text.
+    - "time": datetime64, on the clock of the column's own time zone.
+    - "value": as for either of those, or integer codes into `levels` for text and dictionaries.
+
+    `missing` marks nulls, in the shape of `values`, and is None when there are none. A NaN is not marked. What
+    `values` holds at a null is arbitrary. Every other code is in range; levels may be unused or repeated, never null.
+    """
+
+    values: np.ndarray
+    missing: np.ndarray | None = None
+    levels: list[Any] | None = None
+    # The levels come from a file with no types, so "7" may stand for the number.
+    untyped: bool = False
+
+
+@dataclass(slots=True)
+class Batch:
+    """Consecutive rows of one file or object. Its arrays are valid until the split yields its next batch."""
+
+    columns: dict[Wanted, Column]
+    rows: int
+    origin: str
+    # Rows of the origin that come before this batch.
+    offset: int = 0
+    # The rows that satisfy `Request.where`; None when all do.
+    keep: np.ndarray | None = None
+
+    def place(self, row: int, column: str) -> str:
+        """Say where a value is, counting the origin's rows from 1."""
+        return f"{self.origin}, column {column!r}, row {self.offset + row + 1:,}"
+
+
+class Split(Protocol):
+    """Work for one thread or one remote task."""
+
+    def batches(self) -> Iterator[Batch]: ...
+
+
+class FileStamp(NamedTuple):
+    """What makes two files the same file, when states are checked for overlap. The path holds no credential."""
+
+    path: str
+    size: int
+    modified_ns: int
+
+
+@dataclass
+class Source:
+    """An opened input."""
+
+    # For messages: what the user passed, without credentials.
+    name: str
+    # A list can be read again, in any order. An iterator can be read once; it is advanced on the calling thread.
+    splits: list[Split] | Iterable[Split]
+    files: tuple[FileStamp, ...] = ()
+    # For the progress bar, where it is known without reading the data.
+    rows: int | None = None
