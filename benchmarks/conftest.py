@@ -1,0 +1,37 @@
+import shutil
+
+import pytest
+
+from harness import MILLION, Contest, sized, write_dump
+
+
+@pytest.fixture
+def contest(benchmark):
+    return Contest(benchmark)
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    """A folder that is emptied at once, since the files are large."""
+    yield tmp_path
+    shutil.rmtree(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def dump(tmp_path_factory):
+    """dump(millions) gives the path and the rows of a shared Parquet file of `harness.predictions`."""
+    folder = tmp_path_factory.mktemp("dumps")
+
+    def written(millions):
+        path, rows = folder / f"{millions}M.parquet", sized(millions * MILLION)
+        return path if path.exists() else write_dump(path, rows), rows
+
+    yield written
+    shutil.rmtree(folder)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    for run in config._benchmarksession.benchmarks:
+        for figure in run.extra_info.get("figures", []):
+            targets = [f"({side} {figure[side]:g})" for side in ("at_least", "at_most") if figure[side] is not None]
+            terminalreporter.line(f"{run.name}: {figure['what']} {figure['value']:.4g} {' '.join(targets)}")

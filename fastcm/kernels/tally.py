@@ -1,0 +1,146 @@
+"""Confusion counts, losses and calibration sums of binary problems, in loops that vectorise."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastcm.kernels.jit import helper, summing_kernel
+
+# A block stays in L1, its float sums stay accurate, and a product of its mantissas cannot overflow.
+BLOCK = 512
+# Consecutive rows add to different copies of the calibration sums, so that none waits for the one before.
+LANES = 4
+
+_EPSILON = 2.0**-52
+_LN2 = math.log(2)
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_ATANH_SERIES = tuple(2 / n for n in range(21, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+
+
+@helper
+def _split(x: float) -> tuple[float, int]:
+    """Return m in [√½, √2) and e with x = m·2^e."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    return np.int64(bits - (exponent << 52)).view(np.float64), exponent
+
+
+@helper
+def _twice_atanh(t: float) -> float:
+    """Return log((1 + t) / (1 - t)) for |t| up to 0.172. Unlike a call to `log`, it vectorises."""
+    total = 0.0
+    for coefficient in _ATANH_SERIES:
+        total = total * (t * t) + coefficient
+    return t * total
+
+
+@helper
+def _log(x: float) -> float:
+    mantissa, exponent = _split(x)
+    return _twice_atanh((mantissa - 1) / (mantissa + 1)) + exponent * _LN2
+
+
+@helper
+def _exp_of_minus(x: float) -> float:
+    """Return exp(-x) for x ≥ 0, as 0 where it would leave the normal floats."""
+    held = x if x < 700 else 700.0
+    halvings = np.int32(held * (1 / _LN2) + 0.5)
+    rest = halvings * _LN2 - held
+    total = 0.0
+    for coefficient in _EXP_SERIES:
+        total = total * rest + coefficient
+    return total * np.int64((1023 - np.int64(halvings)) << 52).view(np.float64) if x < 700 else 0.0
+
+
+@summing_kernel
+def tally(
+    labels: np.ndarray,
+    scores: np.ndarray,
+    weights: Any,
+    logits: Any,
+    offsets: np.ndarray,
+    threshold: float,
+    cells: np.ndarray,
+    losses: np.ndarray,
+    calibration: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    """Add the rows of each group, which lie between its offsets, to its row of the three outputs.
+
+    `weights` and `logits` are None when they do not apply, which removes their code. No score is NaN.
+    """
+    residuals, places, lanes = scratch
+    bins = calibration.shape[1]
+    step = 1.0 / bins
+    for group in range(len(offsets) - 1):
+        for start in range(offsets[group], offsets[group + 1], BLOCK):
+            first = np.uint64(start)
+            left = offsets[group + 1] - start
+            count = np.uint64(BLOCK if left > BLOCK else left)
+            positives = flagged = hits = exponents = 0
+            tp = fp = fn = tn = tp2 = fp2 = fn2 = tn2 = loss = brier = expected = 0.0
+            product = 1.0
+            for i in range(count):
+                y = labels[first + i] != 0
+                score = np.float64(scores[first + i])
+                flag = score >= threshold
+                w = 1.0 if weights is None else weights[first + i]
+                if logits is None:
+                    p = 0.0 if score < 0 else 1.0 if score > 1 else score
+                    likelihood = p if y else 1 - p
+                    likelihood = _EPSILON if likelihood < _EPSILON else likelihood
+                    likelihood = 1 - _EPSILON if likelihood > 1 - _EPSILON else likelihood
+                else:
+                    odds = _exp_of_minus(abs(score))
+                    likelihood = 1 / (1 + odds)
+                    p = likelihood if score >= 0 else odds * likelihood
+                    loss += w * abs(score) if (score >= 0) != y else 0.0
+                if weights is None:
+                    positives += np.int64(y)
+                    flagged += np.int64(flag)
+                    hits += np.int64(y & flag)
+                    mantissa, exponent = _split(likelihood)
+                    product *= mantissa
+                    exponents += exponent
+                else:
+                    of_positive, of_negative = (w if y else 0.0), (0.0 if y else w)
+                    a, b = (of_positive if flag else 0.0), (of_negative if flag else 0.0)
+                    c, d = (0.0 if flag else of_positive), (0.0 if flag else of_negative)
+                    tp, fp, fn, tn = tp + a, fp + b, fn + c, tn + d
+                    tp2, fp2, fn2, tn2 = tp2 + a * a, fp2 + b * b, fn2 + c * c, tn2 + d * d
+                    loss -= w * _log(likelihood)
+                residual = p - 1 if y else p
+                brier += w * residual * residual
+                expected += w * p
+                residuals[i] = w * residual
+                # A probability on an edge belongs to the bin below, and the edges are multiples of the rounded step.
+                nearest = np.floor(p * bins + 0.5)
+                place = nearest - 1 if p <= nearest * step else nearest
+                place = 0.0 if place < 0 else bins - 1.0 if place > bins - 1 else place
+                places[i] = np.int32(place)
+
+            if weights is None:
+                tp = tp2 = float(hits)
+                fp = fp2 = float(flagged - hits)
+                fn = fn2 = float(positives - hits)
+                tn = tn2 = float(np.int64(count) - positives - flagged + hits)
+                loss -= math.log(product) + exponents * _LN2
+            cell = 0
+            for mass in (tp, fp, fn, tn, tp2, fp2, fn2, tn2):
+                cells[group, cell] += mass
+                cell += 1
+            losses[group, 0] += loss
+            losses[group, 1] += brier
+            losses[group, 2] += expected
+
+            for i in range(count):
+                lanes[np.uint64(places[i]) * np.uint64(LANES) + i % np.uint64(LANES)] += residuals[i]
+            for lane in range(bins * LANES):
+                calibration[group, lane // LANES] += lanes[lane]
+                lanes[lane] = 0.0
+
+
+def tally_scratch(calibration_bins: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return np.empty(BLOCK), np.empty(BLOCK, np.uint32), np.zeros(calibration_bins * LANES)

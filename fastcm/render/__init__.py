@@ -1,0 +1,1 @@
+"""Plain data to text, HTML and plots. Users' text stays text in each."""

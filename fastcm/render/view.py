@@ -1,0 +1,22 @@
+"""What the renderers are given."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class View:
+    # The JSON of a result or of a comparison. Its slices have neither `classes` nor `confusion_matrix`.
+    summary: dict[str, Any]
+    # The bins of the whole (see `state.histograms`): one histogram, one for each class, or one for each model.
+    histograms: dict[str, np.ndarray] = field(default_factory=dict)
+    # Whether the bins hold logits.
+    logits: bool = False
+    # The heaviest cells off the diagonal of a multiclass matrix, heaviest first: true class, predicted class, weight.
+    confused: list[tuple[Any, Any, float]] = field(default_factory=list)
+    # The files or objects that were read.
+    sources: list[str] = field(default_factory=list)
+    # Columns and settings, as captions and their text.
+    about: dict[str, str] = field(default_factory=dict)
