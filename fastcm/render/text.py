@@ -1,5 +1,7 @@
 """Users' text, made safe to print."""
 
+from unicodedata import combining, east_asian_width
+
 # Controls, line separators, direction marks and the lone surrogates of file names that are not UTF-8.
 _HIDDEN = (
     *range(0x20),
@@ -18,3 +20,31 @@ _SPELT |= {0x09: "\\t", 0x0A: "\\n", 0x0D: "\\r"}
 def printable(text: str) -> str:
     """Spell out the characters that could move the cursor, start an escape sequence or reorder a line."""
     return text if text.isprintable() else text.translate(_SPELT)
+
+
+def width(text: str) -> int:
+    """Count the terminal cells that printable text takes."""
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def shortened(text: str, most: int) -> str:
+    """Cut the middle out of long text, since names often differ only at their ends."""
+    if width(text) <= most:
+        return text
+    for kept in range(most - 3, 1, -1):
+        cut = f"{text[: (kept + 1) // 2]}...{text[-(kept // 2) :]}"
+        if width(cut) <= most:
+            return cut
+    return "..."
+
+
+def name_of(value: object) -> str:
+    """Name a class or a slice's value. Text that could pass for a null, or that has unseen ends, is quoted."""
+    if value is None:
+        return "(null)"
+    if isinstance(value, bool):
+        return str(value).lower()
+    text = printable(str(value))
+    return f'"{text}"' if text in ("", "(null)") or text != text.strip() else text

@@ -1,0 +1,146 @@
+"""Tables as lines of fixed-width text."""
+
+import textwrap
+from itertools import zip_longest
+from typing import NamedTuple
+
+from fastcm.render.tables.cells import Cell, Table
+from fastcm.render.text import shortened, width
+
+_GAP = 2
+_GUTTER = 4
+_STYLES = {"title": "1", "good": "32", "bad": "31", "unsure": "33", "faint": "2"}
+
+
+class Line(NamedTuple):
+    text: str
+    # In terminal cells, without the escape sequences.
+    width: int
+
+
+def styled(text: str, style: str, colour: bool) -> str:
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if colour and style and text else text
+
+
+def wrapped(text: str, room: int, indent: str = "") -> list[str]:
+    return textwrap.wrap(text, room, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False)
+
+
+def lay_out(tables: list[Table], room: int, colour: bool) -> list[str]:
+    """Lay out one section, with tables side by side where they fit. Each band of tables ends with a blank line."""
+    bands: list[tuple[list[Line], list[str]]] = []
+    for table in tables:
+        lines, notes = _block(table, room, colour)
+        if bands and _breadth(bands[-1][0]) + _GUTTER + _breadth(lines) <= room:
+            earlier, earlier_notes = bands.pop()
+            lines, notes = _beside([earlier, lines]), earlier_notes + notes
+        bands.append((lines, notes))
+    text = []
+    for lines, notes in bands:
+        text += [line.text.rstrip() for line in lines]
+        text += [styled(line, "faint", colour) for note in notes for line in wrapped(note, room, "  ")]
+        text.append("")
+    return text
+
+
+def _block(table: Table, room: int, colour: bool) -> tuple[list[Line], list[str]]:
+    title = Line(styled(table.title, "title", colour), width(table.title))
+    if table.kind == "metrics":
+        return [_metrics_title(table, title, colour), *_folded(table, room, colour)], table.notes
+
+    # Names give way first; then, in a listing, the last columns.
+    columns = len(table.header)
+    tries = [(columns, longest) for longest in (40, 24, 16)]
+    if table.kind == "listing":
+        tries += [(fewer, 16) for fewer in range(columns - 1, 3, -1)]
+    else:
+        tries += [(columns, 12), (columns, 9)]
+    for columns, longest in tries:
+        lines = _aligned(_grid(table, columns, longest), table.named, colour)
+        if _breadth(lines) <= room:
+            break
+    if table.kind == "matrix" and _breadth(lines) > room:
+        return [title], [f"It is wider than {room} columns; --report or --json has it."]
+    left_out = table.header[columns:]
+    return [title, *lines], table.notes + ([f"No room for {', '.join(left_out)}."] if left_out else [])
+
+
+def _metrics_title(table: Table, title: Line, colour: bool) -> Line:
+    """Name the ranges in the title, since these tables have no header."""
+    ranges = "".join(f" [{caption}]" for caption in table.header[2:])
+    return Line(title.text + styled(ranges, "faint", colour), title.width + len(ranges))
+
+
+def _folded(table: Table, room: int, colour: bool) -> list[Line]:
+    """Continue a long list of metrics in further columns."""
+    rows = table.rows
+    for folds in range(min(3, -(-len(rows) // 7)), 0, -1):
+        height = -(-len(rows) // folds)
+        lines = _beside([_aligned(rows[at : at + height], (0, 2, 3), colour) for at in range(0, len(rows), height)])
+        if _breadth(lines) <= room:
+            break
+    return lines
+
+
+def _grid(table: Table, columns: int, longest: int) -> list[list[Cell]]:
+    """Shorten the names, and give the header's first words and the intervals lines of their own."""
+    if table.kind == "matrix":
+        longest += 10 * (columns == 3)
+        captions = [("", table.header[0]), *(("", shortened(text, longest)) for text in table.header[1:])]
+    else:
+        captions = [_two_lines(text, longest) for text in table.header[:columns]]
+    grid = [[Cell(text, tone="faint") for text in line] for line in zip(*captions, strict=True) if any(line)]
+    for row in table.rows:
+        cells = row[:columns]
+        grid.append(
+            [
+                cell._replace(text=shortened(cell.text, longest)) if _holds_names(table, at) else cell
+                for at, cell in enumerate(cells)
+            ]
+        )
+        if any(cell.interval for cell in cells):
+            grid.append([Cell(cell.interval, tone="faint") for cell in cells])
+    return grid
+
+
+def _holds_names(table: Table, column: int) -> bool:
+    return column in table.named and table.header[column] not in ("metric", "rule")
+
+
+def _two_lines(caption: str, longest: int) -> tuple[str, str]:
+    if longest > 24 or width(caption) <= 10 or caption.endswith("interval"):
+        return "", shortened(caption, 40)
+    head, joint, tail = caption.rpartition(" " if " " in caption else "_")
+    return shortened(head + joint.strip(), 18), shortened(tail, 18)
+
+
+def _aligned(grid: list[list[Cell]], named: tuple[int, ...], colour: bool) -> list[Line]:
+    columns = []
+    for at, cells in enumerate(zip(*grid, strict=True)):
+        # Values line up whether or not they have a margin. Captions and intervals may reach over the margins.
+        margins = max(len(cell.margin) for cell in cells)
+        column = []
+        for cell in cells:
+            is_value = cell.value is not None and margins
+            margin = f" {cell.margin:<{margins}}" if is_value else ""
+            text = styled(cell.text, cell.tone, colour) + styled(margin, "faint", colour)
+            column.append(Line(text, width(cell.text) + len(margin)))
+        breadth = _breadth(column)
+        pads = [" " * (breadth - line.width) for line in column]
+        padded = [line.text + pad if at in named else pad + line.text for line, pad in zip(column, pads, strict=True)]
+        columns.append([Line(text, breadth) for text in padded])
+    return _beside(columns, _GAP)
+
+
+def _breadth(lines: list[Line]) -> int:
+    return max(line.width for line in lines)
+
+
+def _beside(blocks: list[list[Line]], gap: int = _GUTTER) -> list[Line]:
+    breadths = [_breadth(block) for block in blocks]
+    total = sum(breadths) + gap * (len(blocks) - 1)
+    joined = []
+    for lines in zip_longest(*blocks, fillvalue=Line("", 0)):
+        padded = (line.text + " " * (breadth - line.width) for line, breadth in zip(lines, breadths, strict=True))
+        joined.append(Line((" " * gap).join(padded), total))
+    return joined

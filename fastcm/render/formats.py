@@ -1,0 +1,96 @@
+"""Numbers as text. Rounding never turns a value into 0 or 1, and never narrows a range."""
+
+import math
+from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+
+# As the JSON has it: None is undefined, and text is an infinity.
+Value = float | str | None
+UNDEFINED = "undefined"
+
+
+def as_float(value: Value) -> float:
+    return math.nan if value is None else float(value)
+
+
+def number(value: Value) -> str:
+    exact = as_float(value)
+    if math.isnan(exact):
+        return UNDEFINED
+    if _is_extreme(exact):
+        return f"{exact:.2e}"
+    return f"{exact + 0.0:,.{_decimals(exact)}f}"
+
+
+def count(value: Value) -> str:
+    """Write rows, or a total of weights."""
+    exact = as_float(value)
+    if exact.is_integer() and abs(exact) < 1e15:
+        return f"{int(exact):,}"
+    return f"{exact:,.2f}" if 1 <= exact < 1e15 else number(exact)
+
+
+def plural(amount: int, one: str, many: str = "") -> str:
+    return f"{amount:,} {one if amount == 1 else many or one + 's'}"
+
+
+def signed(text: str) -> str:
+    return text if text[0] == "-" or text == UNDEFINED or not text.strip("0.") else f"+{text}"
+
+
+def in_full(threshold: float | str) -> str:
+    """Write a threshold so that reading it back gives the same float."""
+    return repr(float(threshold))
+
+
+def p_value(value: Value) -> str:
+    return "<0.0001" if as_float(value) < 1e-4 else number(value)
+
+
+def span(ends: Sequence[Value], most_decimals: int = 6) -> str:
+    """Write bounds or an interval, rounded outward, with more decimals when it is narrow."""
+    low, high = map(as_float, ends)
+    decimals = min(_decimals(low), _decimals(high))
+    if 0 < high - low < math.inf:
+        decimals = max(decimals, min(most_decimals, -math.floor(math.log10(high - low))))
+    return f"[{_rounded(low, decimals, ROUND_FLOOR)}, {_rounded(high, decimals, ROUND_CEILING)}]"
+
+
+def margin(value: Value, bounds: Sequence[Value]) -> str:
+    """Say how far the bounds reach from the value as it is written, or nothing if its digits are certain."""
+    written = number(value)
+    if written == UNDEFINED or all(number(end) == written for end in bounds):
+        return ""
+    shown = float(written.replace(",", ""))
+    reach = max(abs(as_float(end) - shown) for end in bounds)
+    decimals = _decimals(shown)
+    return "±" + _rounded(reach if _is_extreme(shown) else max(reach, 10.0**-decimals), decimals, ROUND_CEILING)
+
+
+def rate(per_second: float) -> str:
+    for unit, size in (("B", 1e9), ("M", 1e6)):
+        if per_second >= size:
+            return f"{per_second / size:.1f}{unit}"
+    return f"{per_second:,.0f}"
+
+
+def _is_extreme(value: float) -> bool:
+    return value != 0 and not 1e-4 <= abs(value) < 1e9
+
+
+def _decimals(value: float) -> int:
+    size = abs(value)
+    if 0 < size < 0.01:
+        return 5 if size >= 0.001 else 6
+    if 0 < 1 - size < 1e-4:
+        return min(16, -math.floor(math.log10(1 - size)))
+    return 4 if size < 100 else 2
+
+
+def _rounded(value: float, decimals: int, direction: str) -> str:
+    if not math.isfinite(value):
+        return number(value)
+    exact = Decimal(repr(value + 0.0))
+    if _is_extreme(value):
+        return f"{float(exact.quantize(Decimal(1).scaleb(exact.adjusted() - 1), direction)):.1e}"
+    return f"{exact.quantize(Decimal(1).scaleb(-decimals), direction):,f}"

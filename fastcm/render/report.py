@@ -1,0 +1,73 @@
+"""The report: one HTML file that needs no network."""
+
+from base64 import b64encode
+from typing import Any
+
+import numpy as np
+
+from fastcm import __version__
+from fastcm.render import plots, slider
+from fastcm.render.charts import Chart, charts, legend_of, overlay_note
+from fastcm.render.explanations import facts, known
+from fastcm.render.markup import fill
+from fastcm.render.tables import whole
+from fastcm.render.tables.cells import PAGE, Summary, delta_cell, legend, metric_cell
+from fastcm.render.tables.confusion import matrix_table
+from fastcm.render.tables.outline import outline
+from fastcm.render.tables.parts import main_metrics
+from fastcm.render.text import printable
+from fastcm.render.view import View
+
+_MOST_CHECKS = 200
+_MOST_SOURCES = 200
+
+
+def page(view: View) -> str:
+    summary = view.summary
+    result = whole.judged(summary)
+    stops = slider.stops(view)
+    main = {name: (metric_cell(result, name), delta_cell(summary, name)) for name in main_metrics(result)}
+    return fill(
+        "report.html",
+        **whole.heading(summary, _MOST_CHECKS),
+        compared="candidate" in summary,
+        main=main,
+        main_legend=legend(summary, [list(cells) for cells in main.values()]),
+        sections=outline(view, PAGE),
+        figures=[_figure(chart, stops) for chart in charts(view)],
+        overlay_note=overlay_note(view),
+        area=plots.AREA,
+        slider=_slider(summary, stops) if stops else None,
+        explained=_explained(result),
+        rows=result["rows"],
+        about={printable(caption): printable(str(text)) for caption, text in view.about.items()},
+        sources=[printable(source) for source in view.sources[:_MOST_SOURCES]],
+        source_count=len(view.sources),
+        version=__version__,
+    )
+
+
+def _figure(chart: Chart, stops: slider.Stops | None) -> dict[str, Any]:
+    picture = plots.picture(chart)
+    # Where the slider's mark lies at each stop, in thousandths of the plotting area; -1 for nowhere.
+    places = [picture.across(stops.values[name], at) for at, name in enumerate(chart.follows)] if stops else []
+    marks = [np.nan_to_num(np.rint(1000 * along), nan=-1).astype(int).tolist() for along in places]
+    return {"chart": chart, "svg": b64encode(picture.svg).decode(), "legend": legend_of(chart), "marks": marks}
+
+
+def _slider(summary: Summary, stops: slider.Stops) -> dict[str, Any]:
+    return {
+        "texts": stops.as_json(),
+        "start": stops.start,
+        "shortcuts": {printable(caption): place for caption, place in stops.shortcuts.items()},
+        "matrix": matrix_table(summary, 2),
+        "metrics": slider.SHOWN,
+    }
+
+
+def _explained(result: Summary) -> dict[str, dict[str, str]]:
+    """Explain each metric of the result, of its classes and of its operating points."""
+    holders = [result, *result.get("classes", ())[:1]]
+    holders += [point for holder in holders for point in holder.get("operating_points", ())]
+    names = dict.fromkeys(name for holder in holders for name in holder.get("metrics", ()))
+    return {name: facts(metric) for name in names if (metric := known(name))}

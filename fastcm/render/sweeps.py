@@ -1,0 +1,74 @@
+"""One histogram, read as counts at each of its thresholds."""
+
+import numpy as np
+
+from fastcm.formulas.counts import Counts
+from fastcm.state.histograms import HIGH, LOW, NEGATIVES, POSITIVES
+
+
+class Sweep:
+    """Thresholds ascend. Each is the lowest score of a bin, so the counts there are exact."""
+
+    def __init__(self, bins: np.ndarray) -> None:
+        self.thresholds, self.highest = bins[LOW], bins[HIGH]
+        self.negatives, self.positives = bins[NEGATIVES], bins[POSITIVES]
+        self.rows = self.negatives + self.positives
+        # Each side has its own sum: a subtraction from the total would lose small weights.
+        self.counts = Counts(
+            _from(self.positives), _from(self.negatives), _below(self.positives), _below(self.negatives)
+        )
+
+    def counts_at(self, places: np.ndarray) -> Counts:
+        return Counts(*(cell[places] for cell in self.counts))
+
+    def spread_out(self, most: int) -> np.ndarray:
+        """Pick at most `most` bins, evenly along a path that dwells on the positives and on the highest scores."""
+        if len(self.rows) <= most:
+            return np.arange(len(self.rows))
+        flagged = np.log(self.counts.tp + self.counts.fp)
+        path = _shares(_below(self.rows)) + _shares(self.counts.fn) + _shares(flagged[0] - flagged)
+        places = np.searchsorted(path, np.linspace(0, path[-1], most - 1))
+        return np.union1d(np.minimum(places, len(path) - 1), [len(path) - 1])
+
+    def quantile(self, weights: np.ndarray, share: float) -> float:
+        """Return the score below which a share of the weights lies, of the finite scores. NaN if there are none."""
+        ends = self.highest if share > 0.5 else self.thresholds
+        kept = np.isfinite(ends) & (weights > 0)
+        if not kept.any():
+            return np.nan
+        reached = np.cumsum(weights[kept])
+        return float(ends[kept][np.searchsorted(reached, share * reached[-1])])
+
+    def shares_between(self, weights: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """Share out the weights among the steps between edges. The first and last steps take what lies beyond."""
+        scores = np.clip(np.column_stack([self.thresholds, self.highest]).ravel(), -1e300, 1e300)
+        reached = np.column_stack([_below(weights), np.cumsum(weights)]).ravel() / weights.sum()
+        # A score on an edge belongs to the step above it.
+        inner = np.interp(np.nextafter(edges[1:-1], -np.inf), scores, reached, left=0, right=1)
+        return np.diff(inner, prepend=0, append=1)
+
+    def calibration(self, groups: int, logits: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean probability and the share of positives, in groups of about equal weight."""
+        low, high = (_sigmoid(ends) if logits else ends for ends in (self.thresholds, self.highest))
+        middles = (_below(self.rows) + self.rows / 2) / self.rows.sum()
+        group = np.minimum(middles * groups, groups - 1).astype(np.intp)
+        rows, expected, found = (
+            np.bincount(group, of) for of in (self.rows, self.rows * (low + high) / 2, self.positives)
+        )
+        return expected[rows > 0] / rows[rows > 0], found[rows > 0] / rows[rows > 0]
+
+
+def _from(weights: np.ndarray) -> np.ndarray:
+    return np.cumsum(weights[::-1])[::-1]
+
+
+def _below(weights: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0.0], np.cumsum(weights)])[:-1]
+
+
+def _shares(ascending: np.ndarray) -> np.ndarray:
+    return ascending / (ascending[-1] or 1)
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))

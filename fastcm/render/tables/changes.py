@@ -1,0 +1,49 @@
+"""Differences between two models, or from an earlier state."""
+
+from fastcm.render import formats
+from fastcm.render.tables.cells import (
+    TOTALS,
+    Cell,
+    Room,
+    Summary,
+    Table,
+    delta_cell,
+    interval_title,
+    legend,
+    metric_cell,
+    reason_notes,
+    without_empty_columns,
+)
+
+MODELS = ("baseline", "candidate")
+
+
+def p_value_cell(result: Summary, name: str) -> Cell:
+    value = result.get("delta", {}).get(name, {}).get("p_value")
+    return Cell("") if value is None else Cell(formats.p_value(value), value)
+
+
+def change_table(summary: Summary, room: Room, main: list[str]) -> Table:
+    """Show the changes, the `main` metrics first. Those since an earlier state are cut to these if room is short."""
+    compared = "candidate" in summary
+    sides = {model: summary[model] for model in MODELS} if compared else {"now": summary}
+    listed = [*main, *summary["delta"]] if compared or room.ample else main
+    names = [name for name in dict.fromkeys(listed) if name in summary["delta"] and name not in TOTALS]
+    rows = []
+    for name in names:
+        change = delta_cell(summary, name)
+        cells = [*(metric_cell(side, name) for side in sides.values()), change._replace(interval="")]
+        if not room.ample:
+            cells[:-1] = [cell._replace(interval="") for cell in cells[:-1]]
+        rows.append([Cell(name), *cells, Cell(change.interval, tone="faint"), p_value_cell(summary, name)])
+
+    notes = legend(summary, rows)
+    if compared:
+        undefined = summary["baseline"].get("undefined", {}) | summary["candidate"].get("undefined", {})
+        notes += reason_notes("Undefined", undefined, names)
+    if only := summary.get("only_right"):
+        baseline, candidate = (formats.count(only[model]) for model in MODELS)
+        notes.append(f"Rows that only one model gets right: baseline {baseline}, candidate {candidate}.")
+    title = "Candidate minus baseline" if compared else "Changes since the earlier state"
+    header = ["metric", *sides, "change", interval_title(summary), "p-value"]
+    return Table(title, *without_empty_columns(header, rows), notes)

@@ -1,0 +1,54 @@
+"""The confusion matrix, and its heaviest errors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastcm.render import formats
+from fastcm.render.tables.cells import Cell, Summary, Table, count_cell
+from fastcm.render.text import name_of
+from fastcm.render.view import View
+
+
+def true_rows(part: Summary) -> float:
+    return formats.as_float(part["metrics"]["tp"]) + formats.as_float(part["metrics"]["fn"])
+
+
+def matrix_table(
+    result: Summary, most: int, confused: Sequence[tuple[Any, Any, float]] = (), title: str = "Confusion matrix"
+) -> Table | None:
+    """Show the whole matrix or, if it has more than `most` classes, the classes of the `confused` pairs."""
+    matrix = result.get("confusion_matrix", {})
+    if "counts" not in matrix:
+        return None
+    classes = matrix["classes"]
+    shown, notes = list(range(len(classes))), []
+    if len(classes) > most:
+        places = {label: at for at, label in enumerate(classes)}
+        shown = list(dict.fromkeys(places[label] for pair in confused for label in pair[:2]))[:most]
+        notes = [f"The {len(shown)} classes of the most confused pairs, of {len(classes):,}."]
+    if not shown:
+        return None
+
+    binary = "classes" not in result
+    rows = []
+    for truth in shown:
+        counts = [formats.as_float(amount) for amount in matrix["counts"][truth]]
+        total = sum(counts) or 1
+        cells = [count_cell(counts[at])._replace(share=counts[at] / total) for at in shown]
+        rows.append([Cell(("true " if binary else "") + name_of(classes[truth])), *cells])
+    header = [("predicted " if binary else "") + name_of(classes[at]) for at in shown]
+    if binary and result.get("threshold") is not None:
+        title += f" at threshold {formats.in_full(result['threshold'])}"
+    return Table(title, ["" if binary else "true \\ predicted", *header], rows, notes, "matrix")
+
+
+def confused_table(view: View, most: int) -> Table | None:
+    if not view.confused:
+        return None
+    sizes = {part["class"]: true_rows(part) for part in view.summary["classes"]}
+    rows = []
+    for truth, predicted, weight in view.confused[:most]:
+        share = weight / sizes[truth]
+        names = Cell(name_of(truth)), Cell(name_of(predicted))
+        rows.append([*names, count_cell(weight), Cell(formats.number(share), share)])
+    return Table("Most confused pairs", ["true", "predicted", "count", "share of true"], rows, [], "listing", (0, 1))

@@ -1,0 +1,118 @@
+"""The rows, the metrics and the checks of the whole."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from fastcm.formulas.catalog import AVERAGES
+from fastcm.render import formats
+from fastcm.render.explanations import known
+from fastcm.render.tables.cells import (
+    TOTALS,
+    Cell,
+    Summary,
+    Table,
+    Tone,
+    interval_title,
+    legend,
+    metric_cell,
+    reason_notes,
+    without_empty_columns,
+)
+from fastcm.render.text import printable
+
+_TONES: dict[str, Tone] = {"fail": "bad", "undecided": "unsure", "pass": "good"}
+
+
+class Verdict(NamedTuple):
+    word: str
+    tone: Tone
+    message: str
+
+
+def judged(summary: Summary) -> Summary:
+    """Return the result itself or, of a comparison, the candidate's."""
+    return summary.get("candidate", summary)
+
+
+def title(summary: Summary) -> str:
+    return "Comparison of two models" if "candidate" in summary else f"{summary['task'].capitalize()} evaluation"
+
+
+def scope(summary: Summary) -> str:
+    """Say in one line what was evaluated, and what was left out."""
+    result = judged(summary)
+    rows = result["rows"]
+    text = formats.plural(rows["evaluated"], "row")
+    if left_out := [f"{rows[why]:,} {why}" for why in ("dropped", "filtered") if rows.get(why)]:
+        text += f" of {rows['read']:,} read ({', '.join(left_out)})"
+    if "classes" in result:
+        nouns = ("label",) if result.get("task") == "multilabel" else ("class", "classes")
+        text += f", {formats.plural(len(result['classes']), *nouns)}"
+    return text
+
+
+def warnings(summary: Summary) -> list[str]:
+    return [printable(warning["message"]) for warning in summary.get("warnings", ())]
+
+
+def verdicts(summary: Summary, most: int) -> list[Verdict]:
+    """Return the verdict of all checks together, and then the checks, failures first."""
+    checks = sorted(summary.get("checks", ()), key=lambda check: list(_TONES).index(check["verdict"]))
+    if not checks:
+        return []
+    tally = Counter(check["verdict"] for check in checks)
+    words = {"fail": "failed", "undecided": "undecided", "pass": "passed"}
+    counted = ", ".join(f"{amount:,} {words[verdict]}" for verdict, amount in tally.items())
+    opening = f"{formats.plural(len(checks), 'check')}: {counted}."
+    if len(checks) > most:
+        opening += f" The first {most:,} are shown; --json has them all."
+    told = [(checks[0]["verdict"], opening), *((check["verdict"], check["message"]) for check in checks[:most])]
+    return [Verdict(verdict.upper(), _TONES[verdict], printable(message)) for verdict, message in told]
+
+
+def heading(summary: Summary, most_checks: int) -> dict[str, Any]:
+    """Return what comes before the tables on a page."""
+    checked = verdicts(summary, most_checks)
+    return {"title": title(summary), "scope": scope(summary), "verdicts": checked, "warnings": warnings(summary)}
+
+
+def _by_family(names: list[str]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for name in names:
+        metric = known(name)
+        grouped.setdefault(metric.family if metric else "other", []).append(name)
+    return grouped
+
+
+def metric_tables(result: Summary) -> list[Table]:
+    names = [name for name in result["metrics"] if name not in TOTALS]
+    if "classes" not in result:
+        return [_metrics(family.capitalize(), result, group) for family, group in _by_family(names).items()]
+    averaged = [name for name in names if name.rpartition("_")[2] in AVERAGES]
+    return [_metrics("Overall", result, [name for name in names if name not in averaged]), _averages(result, averaged)]
+
+
+def _metrics(caption: str, result: Summary, names: list[str]) -> Table:
+    rows = []
+    for name in names:
+        cell = metric_cell(result, name)
+        bounds = result.get("bounds", {}).get(name)
+        inexact = formats.span(bounds) if bounds and bounds[0] != bounds[1] else ""
+        spans = [Cell(text, tone="faint") for text in (cell.interval, inexact)]
+        rows.append([Cell(name), cell._replace(margin="", interval=""), *spans])
+    header = ["metric", "value", interval_title(result), "proven bounds"]
+    return Table(caption, *without_empty_columns(header, rows), _reasons(result, names), "metrics")
+
+
+def _averages(result: Summary, names: list[str]) -> Table:
+    stems = dict.fromkeys(name.rpartition("_")[0] for name in names)
+    rows = [[Cell(stem), *(metric_cell(result, f"{stem}_{average}") for average in AVERAGES)] for stem in stems]
+    notes = legend(result, rows) + _reasons(result, names)
+    return Table("Averages", *without_empty_columns(["metric", *AVERAGES], rows), notes)
+
+
+def _reasons(result: Summary, names: list[str]) -> list[str]:
+    undefined = result.get("undefined", {})
+    defined = [name for name in names if name not in undefined]
+    no_interval = reason_notes("No interval for", result.get("no_ci", {}), defined)
+    return reason_notes("Undefined", undefined, names) + no_interval
