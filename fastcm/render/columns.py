@@ -91,7 +91,8 @@ def _grid(table: Table, columns: int, longest: int) -> list[list[Cell]]:
         captions = [_two_lines(text, longest) for text in table.header[:columns]]
     grid = [[Cell(text, tone="faint") for text in line] for line in zip(*captions, strict=True) if any(line)]
     for row in table.rows:
-        cells = row[:columns]
+        # An interval takes in the bounds, so it can stand for both.
+        cells = [cell._replace(margin="") if cell.interval else cell for cell in row[:columns]]
         grid.append(
             [
                 cell._replace(text=shortened(cell.text, longest)) if _holds_names(table, at) else cell

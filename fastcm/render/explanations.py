@@ -1,6 +1,7 @@
 """What the catalog says of a metric, worded for the command, the report and the manual."""
 
 from functools import cache
+from typing import get_args
 
 from fastcm.errors import InputError
 from fastcm.formulas import catalog
@@ -17,7 +18,7 @@ def known(name: str) -> Metric | None:
 
 
 def families() -> dict[str, list[Metric]]:
-    return {metric.family: catalog.family(metric.family) for metric in catalog.CATALOG.values()}
+    return {name: catalog.family(name) for name in get_args(catalog.Family)}
 
 
 def option_of(metric: Metric) -> str | None:

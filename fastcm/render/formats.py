@@ -57,14 +57,15 @@ def span(ends: Sequence[Value], most_decimals: int = 6) -> str:
 
 
 def margin(value: Value, bounds: Sequence[Value]) -> str:
-    """Say how far the bounds reach from the value as it is written, or nothing if its digits are certain."""
-    written = number(value)
-    if written == UNDEFINED or all(number(end) == written for end in bounds):
+    """Say how far the bounds reach from the value as it is written, or nothing if rounding matters more."""
+    exact, ends = as_float(value), [as_float(end) for end in bounds]
+    decimals = _decimals(exact)
+    rounding = abs(exact) / 2000 if _is_extreme(exact) else 10.0**-decimals / 2
+    if not any(abs(end - exact) > rounding for end in ends):
         return ""
-    shown = float(written.replace(",", ""))
-    reach = max(abs(as_float(end) - shown) for end in bounds)
-    decimals = _decimals(shown)
-    return "±" + _rounded(reach if _is_extreme(shown) else max(reach, 10.0**-decimals), decimals, ROUND_CEILING)
+    shown = float(number(exact).replace(",", ""))
+    reach = max(abs(end - shown) for end in ends)
+    return "±" + _rounded(reach if _is_extreme(exact) else max(reach, 2 * rounding), decimals, ROUND_CEILING)
 
 
 def rate(per_second: float) -> str:

@@ -29,11 +29,12 @@ class Picture(NamedTuple):
     axes: Axes
 
     def across(self, values: np.ndarray, dimension: int) -> np.ndarray:
-        """Say how far along the plotting area values lie, from 0 to 1. Those beyond it go to its edge."""
+        """Say how far along the plotting area values lie, from 0 to 1. NaN for those beyond it."""
         axis = (self.axes.xaxis, self.axes.yaxis)[dimension]
         scale, ends = axis.get_transform().transform, axis.get_view_interval()
         low, high = scale(ends)
-        return (scale(np.clip(values, *ends)) - low) / (high - low)
+        along = (scale(np.clip(values, *ends)) - low) / (high - low)
+        return np.where((values < ends[0]) | (values > ends[1]), np.nan, along)
 
 
 def figure(view: View) -> Figure:

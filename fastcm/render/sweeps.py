@@ -47,9 +47,11 @@ class Sweep:
         inner = np.interp(np.nextafter(edges[1:-1], -np.inf), scores, reached, left=0, right=1)
         return np.diff(inner, prepend=0, append=1)
 
-    def calibration(self, groups: int, logits: bool) -> tuple[np.ndarray, np.ndarray]:
+    def calibration(self, most_groups: int, logits: bool) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean probability and the share of positives, in groups of about equal weight."""
         low, high = (_sigmoid(ends) if logits else ends for ends in (self.thresholds, self.highest))
+        # With few positives, many groups would show only noise.
+        groups = int(np.clip(np.count_nonzero(self.positives) // 15, most_groups // 4, most_groups))
         middles = (_below(self.rows) + self.rows / 2) / self.rows.sum()
         group = np.minimum(middles * groups, groups - 1).astype(np.intp)
         rows, expected, found = (
