@@ -1,0 +1,313 @@
+"""Paths and URIs: finding, reading and writing files, with no credential in any message."""
+
+import io
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, BinaryIO, NamedTuple
+from urllib.parse import quote, unquote
+
+from fastcm.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+# Writers keep their logs, checksums and unfinished parts under such names.
+HIDDEN = ("_", ".")
+# These publish an object only when its upload is complete.
+_OBJECT_STORES = {"s3": "s3", "gcs": "gs", "abfs": "abfs"}
+
+_SECRET = r"([^/@:\s]*):(?!\d+/)([^@\s]*)@"
+_URI = re.compile(rf"([a-zA-Z][\w+.-]+://)(?:{_SECRET})?([^/?]*)(.*?)(\?\w[\w-]*=.*)?", re.DOTALL)
+_WILDCARD = re.compile(r"[*?[]")
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
+
+
+def redacted(text: str) -> str:
+    """Remove the keys, passwords and query of every URI in a text."""
+    if "://" not in text:
+        return text
+    return re.sub(r"(://[^\n]*?)\?\w[\w-]*=[^\s'\"]*", r"\1", re.sub(f"://{_SECRET}", "://", text))
+
+
+def reason(error: BaseException) -> str:
+    """Say in one line what a library or the system reported."""
+    text = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else str(error)  # type: ignore[arg-type]
+    return " ".join(redacted(text).split())[:400].rstrip(".") or type(error).__name__
+
+
+@contextmanager
+def failing_as(action: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot {action} {name}: {reason(error)}.") from None
+
+
+class Entry(NamedTuple):
+    location: "Location"
+    is_folder: bool
+    # None for a pipe or a device.
+    size: int | None
+    modified_ns: int
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A file or folder: local when `filesystem` is None, else on that pyarrow filesystem."""
+
+    path: str
+    # As the user wrote it, up to the query.
+    address: str = field(repr=False)
+    filesystem: Any = field(default=None, repr=False, compare=False)
+
+    @property
+    def name(self) -> str:
+        return redacted(self.address) or "."
+
+    @property
+    def base(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    def child(self, name: str) -> "Location":
+        path, address = (f"{head.removesuffix('/')}/{name}" if head else name for head in (self.path, self.address))
+        return Location(path, address, self.filesystem)
+
+    def parent(self) -> "Location":
+        path, address = (os.path.dirname(text) for text in (self.path, self.address))
+        return Location(path, address, self.filesystem)
+
+    def resolved(self) -> str:
+        """The same text for every way of naming one file."""
+        if self.filesystem is None:
+            return os.path.realpath(self.path)
+        protocol = getattr(getattr(getattr(self.filesystem, "handler", None), "fs", None), "protocol", None)
+        kind = protocol[0] if isinstance(protocol, tuple | list) else protocol or self.filesystem.type_name
+        return f"{_OBJECT_STORES.get(kind, kind)}://{self.path}"
+
+    def entry(self) -> Entry | None:
+        """Describe what is here, if anything is."""
+        with failing_as("read", self.name):
+            if self.filesystem is not None:
+                info = self.filesystem.get_file_info(self.path)
+                return None if info.type.name == "NotFound" else _remote_entry(self, info)
+            try:
+                status = os.stat(self.path)
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+        size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        return Entry(self, stat.S_ISDIR(status.st_mode), size, status.st_mtime_ns)
+
+    def names(self) -> list[str]:
+        """List a folder, sorted."""
+        if self.filesystem is not None:
+            return [entry.location.base for entry in self.remote_entries(recursive=False)]
+        with failing_as("list", self.name):
+            return sorted(os.listdir(self.path))
+
+    def remote_entries(self, recursive: bool) -> list[Entry]:
+        from pyarrow.fs import FileSelector
+
+        with failing_as("list", self.name):
+            infos = self.filesystem.get_file_info(FileSelector(self.path, recursive=recursive))
+        skip = len(self.path.strip("/"))
+        below = sorted(((info.path.strip("/")[skip:].lstrip("/"), info) for info in infos), key=lambda pair: pair[0])
+        return [_remote_entry(self.child(name), info) for name, info in below if name]
+
+
+def _remote_entry(location: Location, info: Any) -> Entry:
+    return Entry(location, not info.is_file, info.size or 0, info.mtime_ns or 0)
+
+
+def locate(path: PathLike, filesystem: Any = None) -> Location:
+    try:
+        text = os.fsdecode(path)
+    except TypeError:
+        raise InputError(f"Expected a path, not {type(path).__name__}.") from None
+    if not text or "\0" in text:
+        raise InputError(f"{text!r} is not a path.")
+    uri = _URI.fullmatch(text)
+    if uri and uri[1].lower() == "file://":
+        text, uri = unquote(uri[5]), None
+    address = (text.removesuffix(uri[6] or "") if uri else text).rstrip("/") or "/"
+    if filesystem is not None:
+        inside = (uri[4].partition("@")[0] + uri[5]).rstrip("/") if uri else address
+        return _on_filesystem(inside, address, filesystem)
+    if uri is None:
+        return Location(os.path.join(os.getcwd(), os.path.expanduser(address)), address)
+    from pyarrow import ArrowException, fs
+
+    scheme, user, secret, host, inside, query = uri.groups("")
+    keys = f"{user}:{quote(unquote(secret), safe='')}@" if user or secret else ""
+    # Only the bucket is parsed as a URI, so a key keeps its spaces, wildcards and percent signs.
+    try:
+        store, root = fs.FileSystem.from_uri(f"{re.sub('^s3[an]:', 's3:', scheme)}{keys}{host}/{query}")
+    except (ArrowException, OSError) as error:
+        raise InputError(
+            f"Cannot open {redacted(address)}: {reason(error)}. Addresses may start with s3://, gs:// or abfs://; "
+            "for other stores, pass filesystem= in Python."
+        ) from None
+    inside = (root.rstrip("/") + inside).rstrip("/")
+    return Location(inside.lstrip("/") if store.type_name in _OBJECT_STORES else inside, address, store)
+
+
+def _on_filesystem(path: str, address: str, filesystem: Any) -> Location:
+    from pyarrow import fs
+
+    if not isinstance(filesystem, fs.FileSystem):
+        if not hasattr(filesystem, "_strip_protocol"):
+            raise InputError(f"filesystem takes a pyarrow or fsspec filesystem, not {type(filesystem).__name__}.")
+        if "local" in filesystem.protocol:
+            return locate(address)
+        path, filesystem = filesystem._strip_protocol(path), fs.PyFileSystem(fs.FSSpecHandler(filesystem))
+    while isinstance(filesystem, fs.SubTreeFileSystem):
+        path, filesystem = filesystem.base_path + path.lstrip("/"), filesystem.base_fs
+    if isinstance(filesystem, fs.LocalFileSystem):
+        return Location(os.path.join(os.getcwd(), path), address)
+    return Location(path, address, filesystem)
+
+
+def matches(pattern: Location) -> list[Entry]:
+    """Find what a path or a glob names. A name that exists is never read as a glob."""
+    if entry := pattern.entry():
+        return [entry]
+    parts: list[str] = []
+    while _WILDCARD.search(pattern.name) and pattern.base:
+        parts.insert(0, pattern.base)
+        pattern = pattern.parent()
+    start = pattern.entry() if parts else None
+    return list(_matches_below(start, parts)) if start else []
+
+
+def _matches_below(entry: Entry, parts: list[str]) -> Iterator[Entry]:
+    if not parts:
+        yield entry
+        return
+    if not entry.is_folder:
+        return
+    part, *rest = parts
+    names = entry.location.names() if _WILDCARD.search(part) else [part]
+    if part == "**":
+        yield from _matches_below(entry, rest or ["*"])
+        rest = parts if rest else []
+        names = names if rest else []
+    for name in [part] if part in names else names:
+        if name == part or (fnmatchcase(name, part) and (part.startswith(HIDDEN) or not name.startswith(HIDDEN))):
+            child = entry.location.child(name)
+            if found := child.entry():
+                yield from _matches_below(found, rest)
+            elif name != part:
+                raise InputError(f"Cannot read {child.name}: it is a link to nothing, or was just removed.")
+
+
+def expand(pattern: PathLike, filesystem: Any = None) -> list[str]:
+    """Return the paths that a glob matches, sorted. Any other path comes back as it is."""
+    location, text = locate(pattern, filesystem), os.fsdecode(pattern)
+    if not _WILDCARD.search(location.name):
+        return [text]
+    uri = _URI.fullmatch(text)
+    found = sorted({entry.location.address for entry in matches(location) if not entry.is_folder})
+    if not found:
+        raise InputError(f"No file matches {location.name}.")
+    return [address + ((uri and uri[6]) or "") for address in found]
+
+
+def read_bytes(path: PathLike, filesystem: Any = None) -> bytes:
+    location = locate(path, filesystem)
+    opener = location.filesystem.open_input_file if location.filesystem else lambda path: open(path, "rb")  # noqa: SIM115
+    with failing_as("read", location.name), opener(location.path) as file:
+        return file.read()
+
+
+def check_writable(path: PathLike, filesystem: Any = None) -> None:
+    """Refuse now what `writing` would refuse after a long scan. Nothing is created."""
+    location = locate(path, filesystem)
+    entry = location.entry()
+    if (entry and entry.is_folder) or os.fsdecode(path).endswith("/"):
+        raise InputError(f"Cannot write {location.name}: it is a folder. Name a file.")
+    if location.filesystem is not None or _is_device(location):
+        return
+    target = location.resolved()
+    folder = os.path.dirname(target)
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    if not os.path.isdir(folder):
+        raise InputError(f"Cannot write {location.name}: {folder} is not a folder.")
+    if not os.access(folder, os.W_OK | os.X_OK) or (entry and not os.access(target, os.W_OK)):
+        raise InputError(f"Cannot write {location.name}: Permission denied.")
+
+
+@contextmanager
+def writing(path: PathLike, filesystem: Any = None) -> Iterator[BinaryIO]:
+    """Give a binary file that appears at `path` whole, or not at all."""
+    location = locate(path, filesystem)
+    with failing_as("write", location.name):
+        if location.filesystem is not None:
+            # pyarrow publishes whatever a stream holds when it is dropped, so none is opened until the end.
+            buffer = _LastingBuffer()
+            yield buffer
+            _upload(location, buffer.getvalue())
+        elif _is_device(location):
+            with open(location.path, "ab") as device:
+                yield device
+        else:
+            check_writable(path, filesystem)
+            with _replacing(location.resolved()) as file:
+                yield file
+
+
+class _LastingBuffer(io.BytesIO):
+    def close(self) -> None:
+        """Keep the bytes when a writer closes its file."""
+
+
+def _is_device(location: Location) -> bool:
+    entry = location.entry()
+    return bool(_DESCRIPTOR.fullmatch(location.path) or (entry and not entry.is_folder and entry.size is None))
+
+
+def _draft_of(target: str) -> str:
+    return os.path.join(os.path.dirname(target), f".fastcm-{os.urandom(8).hex()}.tmp")
+
+
+@contextmanager
+def _replacing(target: str) -> Iterator[BinaryIO]:
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    draft = _draft_of(target)
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o666)
+    try:
+        try:
+            with suppress(OSError):
+                os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
+            # The descriptor outlives the file object, which a writer may close.
+            with open(descriptor, "wb", closefd=False) as file:
+                yield file
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+        os.replace(draft, target)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+def _upload(location: Location, content: bytes) -> None:
+    store = location.filesystem
+    if location.resolved().partition(":")[0] in _OBJECT_STORES.values():
+        with store.open_output_stream(location.path, compression=None) as stream:
+            stream.write(content)
+        return
+    draft = _draft_of(location.path)
+    if folder := os.path.dirname(draft).rstrip("/"):
+        store.create_dir(folder)
+    try:
+        with store.open_output_stream(draft, compression=None) as stream:
+            stream.write(content)
+        store.move(draft, location.path)
+    except BaseException:
+        with suppress(OSError):
+            store.delete_file(draft)
+        raise
