@@ -10,6 +10,21 @@ import numpy as np
 # "value": labels, predictions and plain keys, of any type.
 Role = Literal["number", "time", "value"]
 
+BATCH_ROWS = 131_072
+BATCH_VALUES = 2**21
+SPLIT_ROWS = 2**20
+
+
+def batch_rows(values_a_row: float) -> int:
+    return max(1, min(BATCH_ROWS, int(BATCH_VALUES / max(values_a_row, 1))))
+
+
+class BadValue(Exception):
+    """A fault in a column, at a row of the batch or in its type. The reader adds the file and the column."""
+
+    def __init__(self, fault: str, row: int | None = None) -> None:
+        self.fault, self.row = fault, row
+
 
 class Wanted(NamedTuple):
     """A column as the user wrote it (`p`, `p[1]`, `out.p`, a partition key), and what it is read for."""
@@ -26,6 +41,8 @@ class Request:
     where: tuple[str, ...] = ()
     encoding: str | None = None
     names: tuple[str, ...] | None = None
+    # With 1, text is parsed on the calling thread and not on pyarrow's pool.
+    threads: int | None = None
 
 
 @dataclass(slots=True)
@@ -40,6 +57,8 @@ class Column:
 
     `missing` marks nulls, in the shape of `values`, and is None when there are none. A NaN is not marked. What
     `values` holds at a null is arbitrary. Every other code is in range; levels may be unused or repeated, never null.
+    Batches that share a dictionary share one `levels` list. Where every row is null the type may be unknown: then
+    `values` has the shape (rows,), even in a column of vectors.
     """
 
     values: np.ndarray
@@ -48,10 +67,32 @@ class Column:
     # The levels come from a file with no types, so "7" may stand for the number.
     untyped: bool = False
 
+    def taken(self, rows: np.ndarray, missing: np.ndarray | None = None) -> "Column":
+        """Pick rows by number. Where `missing` is set the result is null, whatever the number."""
+        if missing is not None:
+            if not len(self.values):
+                return Column(np.zeros(missing.shape, self.values.dtype), missing, self.levels, self.untyped)
+            rows = np.where(missing, 0, rows)
+        values = self.values[rows]
+        if missing is not None and values.ndim > missing.ndim:
+            missing = np.repeat(missing[:, None], values.shape[1], axis=1)
+        if self.missing is not None:
+            missing = self.missing[rows] if missing is None else missing | self.missing[rows]
+        return Column(values, any_marked(missing), self.levels, self.untyped)
+
+
+def any_marked(mask: np.ndarray | None) -> np.ndarray | None:
+    return mask if mask is not None and mask.any() else None
+
+
+def null_column(rows: int, role: Role) -> Column:
+    kind = {"number": "float64", "time": "datetime64[us]", "value": "int8"}[role]
+    return Column(np.zeros(rows, kind), np.ones(rows, bool) if rows else None)
+
 
 @dataclass(slots=True)
 class Batch:
-    """Consecutive rows of one file or object. Its arrays are valid until the split yields its next batch."""
+    """Consecutive rows of one file or object. Its arrays are never reused, so another thread may take it."""
 
     columns: dict[Wanted, Column]
     rows: int

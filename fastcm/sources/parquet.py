@@ -1,0 +1,141 @@
+"""Parquet, by row groups."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fastcm.sources.batch import SPLIT_ROWS, Batch, Request, batch_rows
+from fastcm.sources.parts import Part, damaged, refusing_damage
+from fastcm.sources.plan import Folders, Plan
+
+# Column chunks up to this size in all are fetched from a store at once, several at a time. Larger ones are streamed.
+_PREFETCH_BYTES = 64 * 2**20
+_LOCAL_BUFFER, _REMOTE_BUFFER = 2**18, 2**23
+
+
+def open_reader(file: pa.NativeFile, metadata: pq.FileMetaData | None = None, **options: object) -> pq.ParquetReader:
+    reader = pq.ParquetReader()
+    settings = {"pre_buffer": False, "buffer_size": _LOCAL_BUFFER} | options
+    # Spark's INT96 times overflow nanoseconds outside the years 1677 to 2262.
+    reader.open(
+        file,
+        metadata=metadata,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",
+        arrow_extensions_enabled=True,
+        **settings,
+    )
+    return reader
+
+
+def group_rows(metadata: pq.FileMetaData, name: str) -> list[int]:
+    """Return the rows of each row group. Some writers leave the footer's total at 0, so it may be the lower."""
+    rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+    if sum(rows) < metadata.num_rows or min(rows, default=0) < 0:
+        raise damaged(name, f"its footer states {metadata.num_rows:,} rows, but its row groups hold {sum(rows):,}")
+    return rows
+
+
+@lru_cache(maxsize=4)
+def _footer(part: Part, opening: bytes) -> pq.FileMetaData:
+    """Parse a footer once for all of a file's splits. `opening` keeps a later run from seeing this one's."""
+    with part.open() as file:
+        return open_reader(file).metadata
+
+
+@dataclass(frozen=True)
+class ParquetSplit:
+    part: Part
+    request: Request
+    groups: range
+    offset: int
+    rows: int
+    opening: bytes
+    remote: ClassVar[bool] = True
+
+    def batches(self) -> Iterator[Batch]:
+        part = self.part
+        with refusing_damage(part.name), part.open() as file:
+            reader = open_reader(file, _footer(part, self.opening))
+            plan = Plan(reader.schema_arrow.names, self.request, part.name, part.folders)
+            is_local = part.location.filesystem is None
+            yield from read_groups(file, reader, plan, self.groups, self.offset, self.rows, is_local)
+
+
+def parquet_splits(part: Part, request: Request) -> list[ParquetSplit]:
+    """Cut a file into runs of row groups, and refuse at once one that lacks a column."""
+    opening = os.urandom(8)
+    with refusing_damage(part.name):
+        metadata = _footer(part, opening)
+        Plan(metadata.schema.to_arrow_schema().names, request, part.name, part.folders)
+        sizes = group_rows(metadata, part.name)
+    splits, first, offset, rows = [], 0, 0, 0
+    for group, size in enumerate(sizes):
+        rows += size
+        if rows >= SPLIT_ROWS * 3 // 4 or group == len(sizes) - 1:
+            splits.append(ParquetSplit(part, request, range(first, group + 1), offset, rows, opening))
+            first, offset, rows = group + 1, offset + rows, 0
+    return splits
+
+
+def parquet_batches(
+    file: pa.NativeFile, request: Request, name: str, folders: Folders, is_local: bool
+) -> Iterator[Batch]:
+    """Read a whole file."""
+    reader = open_reader(file)
+    plan = Plan(reader.schema_arrow.names, request, name, folders)
+    sizes = group_rows(reader.metadata, name)
+    return read_groups(file, reader, plan, range(len(sizes)), 0, sum(sizes), is_local)
+
+
+def needed_leaves(paths: list[list[str]], plan: Plan) -> list[int]:
+    """Return the leaf columns to decode. Of a struct, only the fields in use."""
+    below: dict[str, list[int]] = {name: [] for name in plan.needed}
+    for leaf, path in enumerate(paths):
+        if path[0] in below:
+            below[path[0]].append(leaf)
+    leaves: set[int] = set()
+    for column, fields, _ in plan.addresses.values():
+        whole = below.get(column, [])
+        # With no such field the whole column is read, so that the refusal can list its fields.
+        leaves.update([leaf for leaf in whole if tuple(paths[leaf][1 : 1 + len(fields)]) == fields] or whole)
+    return sorted(leaves)
+
+
+def read_groups(
+    file: pa.NativeFile, reader: pq.ParquetReader, plan: Plan, groups: range, offset: int, rows: int, is_local: bool
+) -> Iterator[Batch]:
+    if not rows:
+        return
+    metadata, paths = reader.metadata, reader.column_paths
+    leaves = needed_leaves(paths, plan)
+    if not leaves:
+        yield from plan.batches({}, rows, offset)
+        return
+    as_values = {address.column for wanted, address in plan.addresses.items() if wanted.role == "value"}
+    first = metadata.row_group(groups[0])
+    chunks = {leaf: first.column(leaf) for leaf in leaves}
+    options: dict[str, object] = {}
+    if coded := [
+        leaf
+        for leaf, chunk in chunks.items()
+        if len(paths[leaf]) == 1 and paths[leaf][0] in as_values and chunk.physical_type == "BYTE_ARRAY"
+    ]:
+        options["read_dictionary"] = coded
+    if not is_local:
+        size = sum(metadata.row_group(group).column(leaf).total_compressed_size for group in groups for leaf in leaves)
+        options |= {"pre_buffer": True} if size <= _PREFETCH_BYTES else {"buffer_size": _REMOTE_BUFFER}
+    if options:
+        reader = open_reader(file, metadata, **options)
+    step = batch_rows(sum(chunk.num_values for chunk in chunks.values()) / max(first.num_rows, 1))
+    done = 0
+    for batch in reader.iter_batches(step, groups, column_indices=leaves, use_threads=False):
+        yield from plan.batches(batch, batch.num_rows, offset + done)
+        done += batch.num_rows
+    if done != rows:
+        raise damaged(plan.origin, f"{done:,} rows could be read where its footer states {rows:,}")
