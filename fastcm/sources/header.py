@@ -134,3 +134,7 @@ def _given(top: _Top, names: list[str], name: str) -> Header:
 
 def looks_like_data(names: list[str]) -> bool:
     return any(_NUMBER.fullmatch(cell) and not cell.isdigit() for cell in names) or all(map(_NUMBER.fullmatch, names))
+
+
+def sample_rows(block: bytes, delimiter: str) -> list[list[str]]:
+    return _Top(block).rows(0, delimiter, HEADER_LINES)

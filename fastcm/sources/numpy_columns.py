@@ -40,13 +40,13 @@ def numpy_column(array: np.ndarray, fields: tuple[str, ...], role: Role) -> Colu
     items = (array if missing is None else np.where(missing, np.array(None), array.astype(object))).ravel().tolist()
     if array.ndim == 1:
         return _vectors(items, role) if _is_vector(_first_present(items)) else _scalars(items, role)
-    return _in_rows(items, *array.shape, role)
+    return _in_rows(items, len(array), array.shape[1], role)
 
 
 def numpy_width(array: np.ndarray) -> int:
     if array.ndim > 1:
         return array.shape[1]
-    first = _first_present(array[:100]) if array.dtype.kind == "O" else None
+    first: Any = _first_present(array[:100]) if array.dtype.kind == "O" else None
     return len(first) if _is_vector(first) else 1
 
 

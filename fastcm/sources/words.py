@@ -85,7 +85,7 @@ def parsed(column: Column, role: Role, decimal_mark: str = ".") -> Column:
     present = [code for code, item in enumerate(items) if item is not None]
     if not present and column.values.ndim == 1:
         return null_column(len(column.values), role)
-    filler = items[present[0]] if present else 0
+    filler: Any = items[present[0]] if present else 0
     if read is _as_vector:
         for code in present:
             if len(items[code]) != len(filler):

@@ -1,0 +1,142 @@
+"""`fastcm inspect`: what the files hold, and a command to start from."""
+
+import json
+import re
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from fastcm.render import terminal
+from fastcm.render.text import printable, shortened, width
+from fastcm.sources.batch import Request
+from fastcm.sources.files import REQUESTS_AT_ONCE, source_name
+from fastcm.sources.listing import list_parts
+from fastcm.sources.parts import Part
+from fastcm.sources.survey import Survey, survey
+from fastcm.spec.values import comma_separated
+from fastcm.storage import redacted
+
+_SHOWN_COLUMNS, _SHOWN_FILES, _SHOWN_VALUES = 200, 10, 5
+# For each option: the usual names, best first, and the types that suit it.
+_LABELS = ("label", "labels", "y_true", "y", "target", "truth", "actual", "class", "obs", "outcome", ".*label.*")
+_SCORES = ("score", "scores", "probability", "y_score", "p", ".*(prob|score).*", ".*logit.*", "pred.*|y_pred")
+_PREDICTIONS = ("pred", "prediction", "predicted", "y_pred", ".*pred.*")
+_WEIGHTS = ("weight", "weights", "sample_weight")
+_FRACTIONS = re.compile(r"(list<)?(float|decimal|number).*|.*vector")
+_CLASSES = re.compile(r"bool|u?int.*|string")
+
+
+def inspect_sources(sources: Sequence[str], encoding: str | None, names: Any, as_json: bool) -> None:
+    request = Request((), encoding=encoding, names=comma_separated(names) or None)
+    parts = list_parts(sources)
+    with ThreadPoolExecutor(1 if parts[0].location.filesystem is None else REQUESTS_AT_ONCE) as pool:
+        surveys = list(pool.map(lambda part: survey(part, request), parts))
+    found = _summary(parts, surveys)
+    found["command"] = _command(sources, request, found["columns"], surveys[0].lacks_header)
+    lines = [json.dumps(found, indent=2)] if as_json else list(map(printable, _lines(source_name(sources), found)))
+    terminal.write(lines, sys.stdout)
+
+
+def _summary(parts: list[Part], surveys: list[Survey]) -> dict[str, Any]:
+    # Types read off a few rows differ by chance, so text files are compared by their names alone.
+    shapes = [frozenset((name, each.sampled or kind) for name, kind in each.columns) for each in surveys]
+    usual = surveys[shapes.index(Counter(shapes).most_common(1)[0][0])]
+    partitions: dict[str, dict[str | None, None]] = {}
+    for part in parts:
+        for key, value in part.folders.items():
+            partitions.setdefault(key, {})[value] = None
+    counts = [each.rows for each in surveys]
+    differing = ((part, _differences(each, usual)) for part, each in zip(parts, surveys, strict=True))
+    return {
+        "files": len(parts),
+        "formats": sorted({each.format for each in surveys}),
+        "rows": None if None in counts else sum(filter(None, counts)),
+        "bytes": None if any(part.read_once for part in parts) else sum(part.stamp.size for part in parts),
+        "columns": [{"name": name, "type": kind} for name, kind in usual.columns],
+        "partitions": {key: list(values) for key, values in partitions.items()},
+        "differing": [{"file": part.name, "differences": faults} for part, faults in differing if faults],
+    }
+
+
+def _differences(found: Survey, usual: Survey) -> list[str]:
+    own, others = dict(found.columns), dict(usual.columns)
+    faults = [f"lacks {name}" for name in others if name not in own]
+    faults += [f"adds {name}" for name in own if name not in others]
+    if not (found.sampled or usual.sampled):
+        faults += [
+            f"{name} is {kind}, not {others[name]}" for name, kind in own.items() if others.get(name, kind) != kind
+        ]
+    return faults
+
+
+def _command(sources: Sequence[str], request: Request, columns: list[dict[str, str]], lacks_header: bool) -> str:
+    words = ["fastcm", "eval", *map(redacted, sources)]
+    words += ["--encoding", request.encoding] if request.encoding else []
+    words += ["--names", ",".join(request.names)] if request.names else []
+    if lacks_header:
+        return shlex.join([*words, "--names", ",".join(f"NAME{at + 1}" for at in range(len(columns)))])
+    left = {column["name"]: column["type"] for column in columns}
+
+    def take(forms: Sequence[str], types: re.Pattern[str] | None = None) -> str | None:
+        for form in forms:
+            for name, kind in left.items():
+                if re.fullmatch(form, name.rpartition(".")[2], re.IGNORECASE) and (not types or types.fullmatch(kind)):
+                    del left[name]
+                    return name
+        return None
+
+    label, weight = take(_LABELS), take(_WEIGHTS)
+    score = take(_SCORES, _FRACTIONS) or take(_SCORES[:1]) or take([".*"], _FRACTIONS)
+    prediction = None if score else take(_PREDICTIONS, _CLASSES)
+    label = label or take([".*"], re.compile("bool")) or take(["(?!(.*_)?id$).*"], _CLASSES)
+    words += ["--label", label or "COLUMN"]
+    words += ["--pred", prediction] if prediction else ["--score", score or "COLUMN"]
+    return shlex.join(words + (["--weight", weight] if weight else []))
+
+
+def _size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.0f} bytes" if unit == "bytes" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _some(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most:,} more"]
+
+
+def _aligned(pairs: list[tuple[str, str]]) -> list[str]:
+    names = [shortened(printable(name), 60) for name, _ in pairs]
+    room = max(map(width, names), default=0) + 2
+    return [name + " " * (room - width(name)) + text for name, (_, text) in zip(names, pairs, strict=True)]
+
+
+def _lines(name: str, found: dict[str, Any]) -> list[str]:
+    facts = [f"{_counted(found['files'], 'file')} ({', '.join(found['formats'])})"]
+    facts.append("rows not counted" if found["rows"] is None else _counted(found["rows"], "row"))
+    facts += [] if found["bytes"] is None else [_size(found["bytes"])]
+    partitions = [
+        (key, ", ".join(_some(["(null)" if value is None else value for value in values], _SHOWN_VALUES)))
+        for key, values in found["partitions"].items()
+    ]
+    differing = [
+        f"{each['file']}: {'; '.join(_some(each['differences'], _SHOWN_VALUES))}" for each in found["differing"]
+    ]
+    sections = {
+        "Columns": _some(_aligned([(each["name"], each["type"]) for each in found["columns"]]), _SHOWN_COLUMNS),
+        "Partition folders": _aligned(partitions),
+        "Files whose columns differ": _some(differing, _SHOWN_FILES),
+        "A command to start from (check its columns)": [found["command"]],
+    }
+    lines = [f"{name}: {', '.join(facts)}"]
+    for title, entries in sections.items():
+        lines += ["", title, *(f"  {entry}" for entry in entries)] if entries else []
+    return lines
