@@ -1,3 +1,40 @@
 """Evaluate a classifier in one pass, in flat memory, with proven bounds."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 __version__ = "0.1.0"
+__all__ = ["Comparison", "Evaluator", "InputError", "Result", "compare", "evaluate", "load", "merge"]
+
+# Each loads when first used, so that `--help` waits for nothing and `merge` does not wait for Numba.
+_HOMES = {
+    "Comparison": "results.comparison",
+    "Evaluator": "api.evaluator",
+    "InputError": "errors",
+    "Result": "results.result",
+    "compare": "api.comparing",
+    "evaluate": "api.evaluating",
+    "load": "api.merging",
+    "merge": "api.merging",
+}
+
+if _TYPE_CHECKING:
+    from fastcm.api.comparing import compare
+    from fastcm.api.evaluating import evaluate
+    from fastcm.api.evaluator import Evaluator
+    from fastcm.api.merging import load, merge
+    from fastcm.errors import InputError
+    from fastcm.results.comparison import Comparison
+    from fastcm.results.result import Result
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "metrics":
+            return _import_module("fastcm.metrics")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fastcm' has no attribute {name!r}")
+        globals()[name] = getattr(_import_module(f"fastcm.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__", "metrics"]

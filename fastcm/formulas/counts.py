@@ -5,6 +5,7 @@ intervals differentiate them with complex steps. Call them through `compute`.
 """
 
 from collections.abc import Callable
+from itertools import product
 from math import inf
 from typing import Any, NamedTuple
 
@@ -37,6 +38,10 @@ def compute(name: str, counts: Counts, beta: float | None = None) -> Any:
     return value if np.iscomplexobj(value) else np.clip(value, *metric.range)
 
 
+def of_cells(name: str, beta: float | None, *cells: Any) -> Any:
+    return compute(name, Counts(*cells), beta)
+
+
 def _metric(**facts: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         facts.setdefault("interval", "Wilson" if "among" in facts else "delta method")
@@ -46,7 +51,7 @@ def _metric(**facts: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return register
 
 
-def _ratio(top: Any, bottom: Any) -> Any:
+def ratio(top: Any, bottom: Any) -> Any:
     return np.where(np.real(bottom) == 0, np.nan, np.divide(top, bottom))
 
 
@@ -56,15 +61,12 @@ def _shares(c: Counts) -> Counts:
     return Counts(*(cell * scale for cell in c))
 
 
-for _index, _rows in enumerate(
-    ["positive rows predicted positive", "negative rows predicted positive"]
-    + ["positive rows predicted negative", "negative rows predicted negative"]
-):
+for _index, (_said, _truth) in enumerate(product(("positive", "negative"), repeat=2)):
     declare(
         CELLS[_index],
         "counts",
         function=lambda c, index=_index: c[index],
-        formula=f"the {_rows} (with weights, their total weight)",
+        formula=f"the {_truth} rows predicted {_said} (with weights, their total weight)",
         prefer="When each case has a cost or a benefit of its own, and you need the total.",
         misleads="It grows with the data, so it cannot compare sets of different sizes.",
         range=(0, inf),
@@ -81,7 +83,7 @@ for _index, _rows in enumerate(
     among=CELLS,
 )
 def prevalence(c: Counts) -> Any:
-    return _ratio(c.tp + c.fn, c.tp + c.fp + c.fn + c.tn)
+    return ratio(c.tp + c.fn, c.tp + c.fp + c.fn + c.tn)
 
 
 @_metric(
@@ -91,7 +93,7 @@ def prevalence(c: Counts) -> Any:
     among=CELLS,
 )
 def accuracy(c: Counts) -> Any:
-    return _ratio(c.tp + c.tn, c.tp + c.fp + c.fn + c.tn)
+    return ratio(c.tp + c.tn, c.tp + c.fp + c.fn + c.tn)
 
 
 @_metric(
@@ -104,7 +106,7 @@ def accuracy(c: Counts) -> Any:
     among=("tp", "fp"),
 )
 def precision(c: Counts) -> Any:
-    return _ratio(c.tp, c.tp + c.fp)
+    return ratio(c.tp, c.tp + c.fp)
 
 
 @_metric(
@@ -117,7 +119,7 @@ def precision(c: Counts) -> Any:
     among=("tp", "fn"),
 )
 def recall(c: Counts) -> Any:
-    return _ratio(c.tp, c.tp + c.fn)
+    return ratio(c.tp, c.tp + c.fn)
 
 
 @_metric(
@@ -130,7 +132,7 @@ def recall(c: Counts) -> Any:
     among=("tn", "fp"),
 )
 def specificity(c: Counts) -> Any:
-    return _ratio(c.tn, c.tn + c.fp)
+    return ratio(c.tn, c.tn + c.fp)
 
 
 @_metric(
@@ -141,7 +143,7 @@ def specificity(c: Counts) -> Any:
     among=("tn", "fn"),
 )
 def npv(c: Counts) -> Any:
-    return _ratio(c.tn, c.tn + c.fn)
+    return ratio(c.tn, c.tn + c.fn)
 
 
 @_metric(
@@ -153,7 +155,7 @@ def npv(c: Counts) -> Any:
     among=("fp", "tn"),
 )
 def fpr(c: Counts) -> Any:
-    return _ratio(c.fp, c.fp + c.tn)
+    return ratio(c.fp, c.fp + c.tn)
 
 
 @_metric(
@@ -165,7 +167,7 @@ def fpr(c: Counts) -> Any:
     among=("fn", "tp"),
 )
 def fnr(c: Counts) -> Any:
-    return _ratio(c.fn, c.fn + c.tp)
+    return ratio(c.fn, c.fn + c.tp)
 
 
 @_metric(
@@ -177,7 +179,7 @@ def fnr(c: Counts) -> Any:
     among=("fp", "tp"),
 )
 def fdr(c: Counts) -> Any:
-    return _ratio(c.fp, c.fp + c.tp)
+    return ratio(c.fp, c.fp + c.tp)
 
 
 @_metric(
@@ -188,7 +190,7 @@ def fdr(c: Counts) -> Any:
     averages=_ALL_AVERAGES,
 )
 def f1(c: Counts) -> Any:
-    return _ratio(2 * c.tp, 2 * c.tp + c.fp + c.fn)
+    return ratio(2 * c.tp, 2 * c.tp + c.fp + c.fn)
 
 
 @_metric(
@@ -203,7 +205,7 @@ def fbeta(c: Counts, beta: float) -> Any:
     squared = beta * beta
     if squared == inf:
         return recall(c)
-    return _ratio(c.tp, c.tp + squared / (1 + squared) * c.fn + c.fp / (1 + squared))
+    return ratio(c.tp, c.tp + squared / (1 + squared) * c.fn + c.fp / (1 + squared))
 
 
 @_metric(
@@ -216,7 +218,7 @@ def fbeta(c: Counts, beta: float) -> Any:
 )
 def mcc(c: Counts) -> Any:
     tp, fp, fn, tn = _shares(c)
-    return _ratio(tp * tn - fp * fn, np.sqrt(((tp + fp) * (tn + fn)) * ((tp + fn) * (tn + fp))))
+    return ratio(tp * tn - fp * fn, np.sqrt(((tp + fp) * (tn + fn)) * ((tp + fn) * (tn + fp))))
 
 
 @_metric(
@@ -238,7 +240,7 @@ def balanced_accuracy(c: Counts) -> Any:
 )
 def kappa(c: Counts) -> Any:
     tp, fp, fn, tn = _shares(c)
-    return _ratio(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
+    return ratio(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
 
 
 @_metric(
@@ -250,7 +252,7 @@ def kappa(c: Counts) -> Any:
     among=("tp", "fp", "fn"),
 )
 def jaccard(c: Counts) -> Any:
-    return _ratio(c.tp, c.tp + c.fp + c.fn)
+    return ratio(c.tp, c.tp + c.fp + c.fn)
 
 
 @_metric(
@@ -272,7 +274,7 @@ def youden_j(c: Counts) -> Any:
     undefined="there are no false positives, or no row is positive",
 )
 def lr_plus(c: Counts) -> Any:
-    return _ratio(recall(c), fpr(c))
+    return ratio(recall(c), fpr(c))
 
 
 @_metric(
@@ -284,4 +286,4 @@ def lr_plus(c: Counts) -> Any:
     undefined="there are no true negatives, or no row is positive",
 )
 def lr_minus(c: Counts) -> Any:
-    return _ratio(fnr(c), specificity(c))
+    return ratio(fnr(c), specificity(c))

@@ -3,36 +3,41 @@
 The classes are the last axis of the `Counts`.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastcm.formulas.counts import Counts
+from fastcm.formulas.counts import Counts, ratio
 
 
-def _spreads(c: Counts) -> tuple[Any, Any, Any, Any]:
-    """Return the covariance of labels and predictions, their two variances, and the disagreement by chance."""
+def spread_terms(c: Counts) -> tuple[Any, Any, Any, Any]:
+    """Each class's part of: the covariance of labels and predictions, their variances, the disagreement by chance."""
+    tp, fp, fn, tn = c
+    return tp * tn - fp * fn, (tp + fn) * (fp + tn), (tp + fp) * (fn + tn), (tp + fn) * (fn + tn)
+
+
+def mcc_of(covariance: Any, of_labels: Any, of_predictions: Any, _: Any) -> Any:
+    return ratio(covariance, np.sqrt(of_labels * of_predictions))
+
+
+def kappa_of(covariance: Any, _: Any, __: Any, by_chance: Any) -> Any:
+    return ratio(covariance, by_chance)
+
+
+def _of_spreads(formula: Callable[..., Any], c: Counts) -> Any:
     scale = np.ldexp(1.0, -np.frexp((c.tp + c.fn).sum(axis=-1, keepdims=True))[1])
-    tp, fp, fn, tn = (cell * scale for cell in c)
-    return (
-        (tp * tn - fp * fn).sum(axis=-1),
-        ((tp + fn) * (fp + tn)).sum(axis=-1),
-        ((tp + fp) * (fn + tn)).sum(axis=-1),
-        ((tp + fn) * (fn + tn)).sum(axis=-1),
-    )
+    terms = spread_terms(Counts(*(cell * scale for cell in c)))
+    with np.errstate(all="ignore"):
+        return np.clip(formula(*(term.sum(axis=-1) for term in terms)), -1, 1)
 
 
 def mcc(c: Counts) -> Any:
-    covariance, of_labels, of_predictions, _ = _spreads(c)
-    spread = np.sqrt(of_labels * of_predictions)
-    with np.errstate(all="ignore"):
-        return np.clip(np.where(spread > 0, covariance / spread, np.nan), -1, 1)
+    return _of_spreads(mcc_of, c)
 
 
 def kappa(c: Counts) -> Any:
-    covariance, _, _, by_chance = _spreads(c)
-    with np.errstate(all="ignore"):
-        return np.clip(np.where(by_chance > 0, covariance / by_chance, np.nan), -1, 1)
+    return _of_spreads(kappa_of, c)
 
 
 def mean(values: Any, weights: Any) -> Any:

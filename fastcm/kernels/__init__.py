@@ -3,4 +3,5 @@
 from collections.abc import Callable
 
 # Called when a kernel is not in the cache, so that the command can explain the wait.
-compile_listeners: list[Callable[[], None]] = []
+# The argument says whether the cache is empty, as on a first run.
+compile_listeners: list[Callable[[bool], None]] = []

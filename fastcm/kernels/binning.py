@@ -222,3 +222,60 @@ def fill_windows(
                 missed[misses] = first + i
                 misses += np.int64(slots[i] == 0)
     return misses
+
+
+@kernel
+def index_bins(scores: np.ndarray, shifts: np.ndarray, pins: Any, index: tuple[np.ndarray, ...]) -> None:
+    """Hash the bins of finished histograms, given by a score of each. See `look_up` for the index."""
+    bin_offsets, table_offsets, bits, keys, table = index
+    for unit in range(len(shifts)):
+        own_keys, own_table = keys[bin_offsets[unit] :], table[table_offsets[unit] :]
+        for number in range(bin_offsets[unit + 1] - bin_offsets[unit]):
+            key = _pinned_key(scores[bin_offsets[unit] + number], np.uint64(shifts[unit]), pins)
+            own_table[_find(key, own_keys, own_table, np.uint64(bits[unit]))] = number + 1
+            own_keys[number + 1] = key
+
+
+@kernel
+def look_up(
+    labels: np.ndarray,
+    scores: np.ndarray,
+    offsets: np.ndarray,
+    units: np.ndarray,
+    shifts: np.ndarray,
+    pins: Any,
+    index: tuple[np.ndarray, ...],
+    values: np.ndarray,
+    out: np.ndarray,
+    scratch: np.ndarray,
+) -> int:
+    """Copy to `out[:, row]` the two `values` of each row's bin and label. Return how many rows have no bin.
+
+    Group g has the histogram `units[g]`. The index holds each histogram's first bin, the start and the bits of its
+    table, the bins' keys and the tables. Keys and values are numbered from 1.
+    """
+    bin_offsets, table_offsets, bits, keys, table = index
+    strays = 0
+    for group in range(len(units)):
+        unit = units[group]
+        own_keys, own_table, own_values = (
+            keys[bin_offsets[unit] :],
+            table[table_offsets[unit] :],
+            values[bin_offsets[unit] :],
+        )
+        shift, own_bits = np.uint64(shifts[unit]), np.uint64(bits[unit])
+        for start in range(offsets[group], offsets[group + 1], BLOCK):
+            first, count = np.uint64(start), np.uint64(min(BLOCK, offsets[group + 1] - start))
+            # Step by step over a block, so that the cache misses of many rows overlap.
+            for i in range(count):
+                scratch[0, i] = _pinned_key(np.float64(scores[first + i]), shift, pins)
+            for i in range(count):
+                scratch[1, i] = own_table[scratch[0, i] * _GOLDEN >> np.uint64(64) - own_bits]
+            for i in range(count):
+                if own_keys[scratch[1, i]] != scratch[0, i] or not scratch[1, i]:
+                    scratch[1, i] = own_table[_find(scratch[0, i], own_keys, own_table, own_bits)]
+                    strays += scratch[1, i] == 0
+            for i in range(count):
+                out[0, first + i] = own_values[scratch[1, i], labels[first + i], 0]
+                out[1, first + i] = own_values[scratch[1, i], labels[first + i], 1]
+    return strays

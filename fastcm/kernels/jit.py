@@ -1,6 +1,7 @@
 """The compile policy of every kernel."""
 
 import contextlib
+import glob
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -35,7 +36,7 @@ class _SharedCache(FunctionCache):
             compiled = super().load_overload(sig, target_context)
         if compiled is None:
             for listener in compile_listeners:
-                listener()
+                listener(not glob.glob("*.nbi", root_dir=self.cache_path))
         return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:

@@ -54,6 +54,19 @@ def _exp_of_minus(x: float) -> float:
     return total * np.int64((1023 - np.int64(halvings)) << 52).view(np.float64) if x < 700 else 0.0
 
 
+@helper
+def _judge(score: float, y: bool, logits: Any) -> tuple[float, float, float]:
+    """Return the probability, and the log loss as a likelihood and a remainder: the loss is remainder - log(likelihood)."""
+    if logits is None:
+        p = 0.0 if score < 0 else 1.0 if score > 1 else score
+        likelihood = p if y else 1 - p
+        likelihood = _EPSILON if likelihood < _EPSILON else likelihood
+        return p, 1 - _EPSILON if likelihood > 1 - _EPSILON else likelihood, 0.0
+    odds = _exp_of_minus(abs(score))
+    likelihood = 1 / (1 + odds)
+    return likelihood if score >= 0 else odds * likelihood, likelihood, abs(score) if (score >= 0) != y else 0.0
+
+
 @summing_kernel
 def tally(
     labels: np.ndarray,
@@ -87,16 +100,9 @@ def tally(
                 score = np.float64(scores[first + i])
                 flag = score >= threshold
                 w = 1.0 if weights is None else weights[first + i]
-                if logits is None:
-                    p = 0.0 if score < 0 else 1.0 if score > 1 else score
-                    likelihood = p if y else 1 - p
-                    likelihood = _EPSILON if likelihood < _EPSILON else likelihood
-                    likelihood = 1 - _EPSILON if likelihood > 1 - _EPSILON else likelihood
-                else:
-                    odds = _exp_of_minus(abs(score))
-                    likelihood = 1 / (1 + odds)
-                    p = likelihood if score >= 0 else odds * likelihood
-                    loss += w * abs(score) if (score >= 0) != y else 0.0
+                p, likelihood, remainder = _judge(score, y, logits)
+                if logits is not None:
+                    loss += w * remainder
                 if weights is None:
                     positives += np.int64(y)
                     flagged += np.int64(flag)
@@ -144,3 +150,49 @@ def tally(
 
 def tally_scratch(calibration_bins: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.empty(BLOCK), np.empty(BLOCK, np.uint32), np.zeros(calibration_bins * LANES)
+
+
+@summing_kernel
+def tally_differences(
+    labels: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray,
+    weights: Any,
+    logits: Any,
+    offsets: np.ndarray,
+    thresholds: tuple[float, float],
+    influences: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add to each group's row of `out` the sums that `state.paired.PairedSums` lists, for two models' scores.
+
+    `influences` holds, for each model, each row's influence on ROC AUC and on average precision.
+    """
+    for group in range(len(offsets) - 1):
+        for start in range(offsets[group], offsets[group + 1], BLOCK):
+            first, count = np.uint64(start), np.uint64(min(BLOCK, offsets[group + 1] - start))
+            loss1 = loss2 = loss3 = brier1 = brier2 = brier3 = of_negatives = of_positives = precision = 0.0
+            for i in range(count):
+                row = first + i
+                y, w = labels[row] != 0, 1.0 if weights is None else weights[row]
+                p_old, likelihood_old, remainder_old = _judge(np.float64(old[row]), y, logits)
+                p_new, likelihood_new, remainder_new = _judge(np.float64(new[row]), y, logits)
+                loss = w * (_log(likelihood_old / likelihood_new) + (remainder_new - remainder_old))
+                brier = w * (p_new - p_old) * (p_new + p_old - (2.0 if y else 0.0))
+                loss1, loss2, loss3 = loss1 + loss, loss2 + w * loss, loss3 + loss * loss
+                brier1, brier2, brier3 = brier1 + brier, brier2 + w * brier, brier3 + brier * brier
+                placed = (w * (influences[1, 0, row] - influences[0, 0, row])) ** 2
+                of_negatives += 0.0 if y else placed
+                of_positives += placed if y else 0.0
+                precision += (w * (influences[1, 1, row] - influences[0, 1, row])) ** 2
+            a = b = c = d = a2 = b2 = c2 = d2 = 0.0
+            for i in range(count):
+                row = first + i
+                y, w = labels[row] != 0, 1.0 if weights is None else weights[row]
+                by_old, by_new = old[row] >= thresholds[0], new[row] >= thresholds[1]
+                lost, gained = (w if by_old > by_new else 0.0), (w if by_new > by_old else 0.0)
+                e, f, g, h = (lost if y else 0.0), (gained if y else 0.0), (0.0 if y else lost), (0.0 if y else gained)
+                a, b, c, d, a2, b2, c2, d2 = a + e, b + f, c + g, d + h, a2 + e * e, b2 + f * f, c2 + g * g, d2 + h * h
+            sums = (loss1, loss2, loss3, brier1, brier2, brier3, of_negatives, of_positives, precision)
+            for place, value in enumerate((*sums, a, b, c, d, a2, b2, c2, d2, float(count))):
+                out[group, place] += value

@@ -55,7 +55,7 @@ class State:
 def row_measures(settings: Settings) -> tuple[str, ...]:
     """Name the values that are computed row by row, from all of a row's classes."""
     if settings.task == "multilabel":
-        return ("one", "subset_accuracy", "f1_samples", "wrong_labels")
+        return ("one", "subset_accuracy", "f1_samples")
     if settings.task == "multiclass" and settings.scored:
         return ("one", "unnormalised", "log_loss", "brier", *(f"top_{k}_accuracy" for k in settings.top_k))
     return ()
@@ -75,6 +75,9 @@ def empty_sums(settings: Settings, groups: int) -> dict[str, np.ndarray]:
     if measures := row_measures(settings):
         # The sums of w·x, w²·x and w²·x².
         shapes["moments"] = (len(measures), 3)
+    if settings.task == "multilabel":
+        # The evaluated rows that lack each label.
+        shapes["unlabelled"] = (settings.width,)
     if settings.task == "multiclass" and settings.scored:
         shapes["top_calibration"] = (settings.calibration_bins,)
     return {name: np.zeros((groups, *shape)) for name, shape in shapes.items()}

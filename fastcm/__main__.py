@@ -1,0 +1,3 @@
+from fastcm.cli import main
+
+main()

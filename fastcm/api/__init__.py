@@ -1,0 +1,1 @@
+"""The Python entry points. The command line calls the same code."""

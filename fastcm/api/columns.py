@@ -1,0 +1,88 @@
+"""A call with arrays in place of a source: name the arrays, and flatten those with more axes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastcm.errors import InputError
+from fastcm.sources.arrays import as_array
+from fastcm.spec.keys import parse_key
+from fastcm.spec.labels import canonical, is_usual_pair
+from fastcm.spec.values import several
+
+
+def named_arrays(roles: Mapping[str, Any], by: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the arrays by column name, and the keywords that refer to them by those names."""
+    if (
+        roles["label"] is None
+        or len([array for role, array in roles.items() if role != "weight" and array is not None]) < 2
+    ):
+        raise InputError("Pass a source, or arrays: the labels, with the scores or the predictions.")
+    arrays: dict[str, Any] = {}
+    keywords: dict[str, Any] = {}
+    if by is not None:
+        if not isinstance(by, Mapping):
+            raise InputError("With arrays, by is a dict of them, such as by={'country': countries}.")
+        for names, values in by.items():
+            if isinstance(names, tuple) and len(values) != len(names):
+                raise InputError(f"by={{{names}: ...}} crosses {len(names)} keys, so it takes as many arrays.")
+            for name, array in zip(names, values, strict=True) if isinstance(names, tuple) else [(names, values)]:
+                arrays[parse_key(str(name)).column] = _array(array, name)
+        keywords["by"] = [names if isinstance(names, tuple) else (names,) for names in by]
+    for role, array in roles.items():
+        if array is not None:
+            keywords[role] = name = f"{role} argument" if role in arrays else role
+            arrays[name] = array if type(array) is np.ndarray else _array(array, role)
+    return arrays, keywords
+
+
+def _array(array: Any, name: str) -> Any:
+    if isinstance(array, str):
+        raise InputError(
+            f"{name}={array!r} names a column, but there is no source. Pass the data first, or pass arrays."
+        )
+    return as_array(array, name)
+
+
+def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mapping[str, Any]) -> int:
+    """How many of the labels' axes count rows: all of them, or all but the last if that holds several labels."""
+    label, task = arrays[names["label"]], options.get("task")
+    axes = getattr(label, "ndim", 1)
+    score = arrays.get(names.get("score", names.get("baseline", "")))
+    if axes < 2 or getattr(score, "ndim", 0) > axes or task == "binary":
+        return axes
+    if score is not None or task == "multilabel":
+        return axes - 1
+    if task == "multiclass" or options.get("positive") is not None:
+        return axes if task else axes - 1
+    ignored = set(map(canonical, several(options.get("ignore_label"))))
+    seen = {canonical(value) for value in set(label.ravel().tolist()) if value is not None and value == value}
+    return axes - 1 if is_usual_pair(seen - ignored) else axes
+
+
+def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> dict[str, Any]:
+    """Make rows of the first `axes` axes. A weight or a key for each of the first axis alone covers all of its rows."""
+    if axes < 2:
+        return arrays
+    shape = arrays[names["label"]].shape[:axes]
+    per_row = [name for role, name in names.items() if role not in ("weight", "by")]
+    flat = {}
+    for name, array in arrays.items():
+        array = np.asanyarray(array)
+        if name not in per_row and array.shape == shape[: array.ndim]:
+            array = np.repeat(array.ravel(), np.prod(shape[array.ndim :], dtype=int)).reshape(shape)
+        if array.shape[:axes] != shape or array.ndim > axes + 1:
+            raise InputError(
+                f"{name} has the shape {array.shape}, which does not fit labels of the shape {shape}. The classes go last."
+            )
+        flat[name] = array.reshape(np.prod(shape), *array.shape[axes:])
+    return flat
+
+
+def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Return a source, and the options with every column given by its name."""
+    if source is not None:
+        return source, {**options, **roles}
+    arrays, names = named_arrays(roles | {"weight": options.get("weight")}, options.get("by"))
+    return flattened(arrays, names, row_axes(arrays, names, options)), {**options, **dict.fromkeys(roles), **names}

@@ -1,0 +1,47 @@
+"""`compare`: two binary models on the same rows."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from fastcm.api.columns import as_source
+from fastcm.api.evaluating import options_from, record
+from fastcm.api.inquiry import Inquiry
+from fastcm.api.keywords import ForCompare, Running, check_names, pick
+from fastcm.engines.jobs import Engine, open_job
+from fastcm.engines.passes import Progress
+from fastcm.errors import InputError
+from fastcm.results.comparison import Comparison
+from fastcm.results.evaluation import Evaluation
+from fastcm.results.gates import judge
+from fastcm.results.paired import Paired, bin_influences
+from fastcm.scan.pairing import CountingBoth, Pairing
+
+
+def compare(
+    source: Any = None, *, baseline: Any, candidate: Any, label: Any = None, **options: Unpack[ForCompare]
+) -> Comparison:
+    """Judge two columns of scores on the same rows, with paired intervals and tests. With no source, they are arrays.
+
+    It reads the data twice. The other keywords are those of `evaluate`.
+    """
+    check_names("compare", options, ForCompare)
+    return run_comparison(*as_source(source, {"label": label, "baseline": baseline, "candidate": candidate}, options))
+
+
+def run_comparison(source: Any, keywords: Mapping[str, Any], progress: Progress | None = None) -> Comparison:
+    if keywords["baseline"] is None or keywords["candidate"] is None:
+        raise InputError("A comparison needs the scores of both models: baseline and candidate.")
+    sides = [options_from({**keywords, "score": keywords[side]}) for side in ("baseline", "candidate")]
+    inquiry = Inquiry(keywords)
+    inquiry.check(sides[1], paired=True)
+    if refusal := inquiry.refusals().get("binary"):
+        raise InputError(refusal)
+    counting = CountingBoth(*sides)
+    with open_job(source, counting.request, Engine(**pick(keywords, Running)), progress, passes=2) as job:
+        old, new = (
+            Evaluation(partial.whole(job.name), (record(job, options),), inquiry.asked)
+            for partial, options in zip(job.run(counting), sides, strict=True)
+        )
+        sums = job.run(Pairing(counting, [old.state, new.state], [bin_influences(old), bin_influences(new)]))
+    paired = Paired(old, new, sums, job.name)
+    return Comparison(paired, judge(inquiry.gates, new, paired.deltas_for))

@@ -1,0 +1,70 @@
+"""The questions, gates and baseline of a call: checked before any data is read, and then put to a state."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from fastcm import storage
+from fastcm.api.keywords import Asking, Gating, pick
+from fastcm.errors import InputError
+from fastcm.results.deltas import Against
+from fastcm.results.evaluation import Evaluation
+from fastcm.results.gates import judge
+from fastcm.results.result import Result
+from fastcm.results.rules import gates
+from fastcm.spec.options import ScanOptions
+from fastcm.spec.questions import questions
+from fastcm.state import file
+from fastcm.state.coverage import Run
+from fastcm.state.state import State
+
+
+def opened(state: Any, filesystem: Any, name: str) -> tuple[str, file.Saved]:
+    """Return the name and the content of a saved state or of a result, which goes by `name`."""
+    if isinstance(state, Result):
+        return name, state._saved()
+    if not isinstance(state, str | os.PathLike):
+        raise InputError(f"A state is the path of a .fcm file or a Result, not {type(state).__name__}.")
+    return storage.redacted(os.fspath(state)), file.load(state, filesystem)
+
+
+class Inquiry:
+    def __init__(self, keywords: Mapping[str, Any]) -> None:
+        self.asked = questions(**pick(keywords, Asking))
+        self.gates = gates(**pick(keywords, Gating))
+        self._baseline = None
+        if keywords.get("against") is not None:
+            self._baseline = opened(keywords["against"], keywords.get("filesystem"), "the baseline")
+
+    def check(self, options: ScanOptions, paired: bool = False) -> None:
+        has_baseline = paired or self._baseline is not None
+        self.gates.check(
+            self.asked,
+            scored=bool(options.score),
+            sliced=bool(options.by),
+            top_k=options.top_k,
+            has_baseline=has_baseline,
+        )
+
+    def refusals(self) -> dict[str, str]:
+        return self.gates.refusals()
+
+    def answer(self, state: State, runs: tuple[Run, ...]) -> Result:
+        settings, has_baseline = state.settings, self._baseline is not None
+        self.gates.check(
+            self.asked,
+            scored=settings.scored,
+            sliced=bool(settings.by),
+            top_k=settings.top_k,
+            has_baseline=has_baseline,
+        )
+        if refusal := self.refusals().get(state.task):
+            raise InputError(refusal)
+        evaluation = Evaluation(state, runs, self.asked)
+        against = None
+        if self._baseline is not None:
+            name, saved = self._baseline
+            against = Against(evaluation, Evaluation(saved.state, saved.runs, self.asked), name)
+            evaluation.delta = against.deltas()
+        evaluation.checks = judge(self.gates, evaluation, against.deltas if against else None)
+        return Result(evaluation)

@@ -1,0 +1,46 @@
+"""The `fastcm` command, and its exit statuses."""
+
+import os
+import sys
+from typing import NoReturn
+
+DONE, RULE_FAILED, BAD_INPUT, UNDECIDED, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def main() -> NoReturn:
+    try:
+        status = _run()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr, flush=True)
+        # Other threads may be deep in a read or a compile, which a normal exit would wait for.
+        os._exit(INTERRUPTED)
+    sys.exit(status)
+
+
+def _run() -> int:
+    import gc
+
+    import click
+
+    from fastcm.cli.commands import fastcm
+    from fastcm.errors import InputError
+    from fastcm.render.text import printable
+
+    # Importing Numba and pyarrow makes many objects and no garbage, so the usual collections only cost time.
+    gc.set_threshold(200_000)
+    # Nothing here multiplies matrices, and the library's idle threads would spin on the cores that the scan needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        return fastcm(prog_name="fastcm", standalone_mode=False) or DONE
+    except click.Abort:
+        raise KeyboardInterrupt from None
+    except click.ClickException as error:
+        error.show()
+    except InputError as error:
+        click.echo(f"Error: {printable(str(error))}", err=True)
+    except MemoryError:
+        click.echo("Error: out of memory. Use fewer --threads, slices or bins.", err=True)
+    finally:
+        gc.freeze()
+    return BAD_INPUT

@@ -1,0 +1,97 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+from typing import Any
+
+import click
+
+from fastcm import __version__
+from fastcm.cli.options import Command, options
+
+_STATUSES = "Exit status: 0 done, 1 a rule failed, 2 bad call or input, 3 a rule is undecided, 130 interrupted."
+_sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}, epilog=_STATUSES)
+@click.version_option(__version__, prog_name="fastcm")
+def fastcm() -> None:
+    """Evaluate a classifier in one pass, in flat memory, with proven bounds.
+
+    Start with: fastcm inspect FILE
+    """
+
+
+@options(without="baseline candidate allow-overlap")
+@fastcm.command("eval", cls=Command, epilog=_STATUSES, short_help="Evaluate the labels and scores in files.")
+@_sources
+def evaluate(sources: tuple[str, ...], **keywords: Any) -> int:
+    """Evaluate files, folders, globs, URIs or - (standard input).
+
+    Example: fastcm eval preds/ --label y --score p --by country
+    """
+    from fastcm.cli.outputs import Outputs
+    from fastcm.cli.progress import watching
+
+    outputs = Outputs(keywords, sources)
+    with watching() as watch:
+        from fastcm.api.evaluating import run_evaluation
+
+        result = run_evaluation(list(sources), keywords, watch)
+    return outputs.deliver(result, watch.seconds)
+
+
+@options(
+    only="at beta max-fpr ci confidence require require-each min-rows against allow-overlap json table curve report save",
+    hidden="threshold by where top-k positive logits pin bins slice-bins calibration-bins exact weight drop-missing",
+)
+@fastcm.command(cls=Command, epilog=_STATUSES, short_help="Add up saved states, without the data.")
+@click.argument("states", nargs=-1, required=True, metavar="STATE...")
+def merge(states: tuple[str, ...], **keywords: Any) -> int:
+    """Give the outputs of eval from one or more saved states, without the data.
+
+    Example: fastcm merge states/*.fcm --at 'precision>=0.9' --report week.html
+    """
+    from fastcm.api import merging
+    from fastcm.cli.outputs import Outputs
+
+    outputs = Outputs(keywords, states, may_replace_input="save")
+    return outputs.deliver(merging.merge(states, **keywords))
+
+
+@options(without="score pred top-k against allow-overlap save")
+@fastcm.command(cls=Command, epilog=_STATUSES, short_help="Judge two binary models on the same rows.")
+@_sources
+def compare(sources: tuple[str, ...], **keywords: Any) -> int:
+    """Judge two binary models on the same rows, with paired intervals and tests. Plain rules judge the candidate.
+
+    Example: fastcm compare preds/ --baseline old --candidate new --require 'delta.roc_auc>=0'
+    """
+    from fastcm.cli.outputs import Outputs
+    from fastcm.cli.progress import watching
+
+    outputs = Outputs(keywords, sources)
+    with watching() as watch:
+        from fastcm.api.comparing import run_comparison
+
+        comparison = run_comparison(list(sources), keywords, watch)
+    return outputs.deliver(comparison, watch.seconds)
+
+
+@options(only="encoding names json")
+@fastcm.command(cls=Command, short_help="Show a source's files and columns.")
+@_sources
+def inspect(sources: tuple[str, ...], encoding: str | None, names: str | None, json: bool) -> None:
+    """Show the files, rows, columns and types of a source, and an eval command to start from."""
+    from fastcm.cli.inspecting import inspect_sources
+    from fastcm.spec.values import comma_separated
+
+    inspect_sources(list(sources), encoding, None if names is None else comma_separated(names), json)
+
+
+@options(only="json")
+@fastcm.command(cls=Command, short_help="List the metrics, or explain one.")
+@click.argument("name", required=False)
+def metrics(name: str | None, json: bool) -> None:
+    """List the metrics. For one: its formula, other names, range, when to prefer it, and how it misleads."""
+    from fastcm.cli.explaining import explain
+
+    explain(name, json)

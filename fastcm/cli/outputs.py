@@ -1,0 +1,85 @@
+"""What a command writes and prints, and its exit status."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from typing import IO, Any
+
+import click
+
+from fastcm import storage
+from fastcm.cli import DONE, RULE_FAILED, UNDECIDED
+from fastcm.errors import InputError
+from fastcm.render.text import printable
+
+# Indenting JSON is slow, and nobody reads that many slices by eye.
+_INDENTED_SLICES = 1000
+
+
+class Outputs:
+    def __init__(self, keywords: dict[str, Any], inputs: Sequence[str], may_replace_input: str = "") -> None:
+        """Take the output options out of `keywords`, and refuse now what could not be written later."""
+        self._as_json = keywords.pop("json")
+        asked = {kind: keywords.pop(kind, None) for kind in ("save", "table", "curve", "report")}
+        self._paths = {kind: path for kind, path in asked.items() if path is not None}
+        self._kinds: dict[str, str] = {}
+        for kind, path in self._paths.items():
+            storage.check_writable(path)
+            if (other := self._kinds.setdefault(storage.locate(path).resolved(), kind)) != kind:
+                raise InputError(f"--{other} and --{kind} name the same file, {storage.redacted(path)}.")
+        if "curve" in self._paths and keywords.get("pred") and not keywords.get("score"):
+            raise InputError("--curve needs scores. Name their column with --score.")
+        self._spare(map(os.path.realpath, inputs), may_replace_input)
+        self._spare([os.path.realpath(keywords.get("against") or "")], "save")
+
+    def deliver(self, result: Any, seconds: float | None = None) -> int:
+        """Take a result or a comparison. Its files appear together, once all of them are written."""
+        evaluation = getattr(result, "candidate", result)._evaluation
+        self._spare(stamp[0] for run in evaluation.runs for stamp in run.files)
+        with ExitStack() as files:
+            for kind, path in self._paths.items():
+                file = files.enter_context(storage.writing(path))
+                _write(result, kind, path, file)
+                file.flush()
+        try:
+            self._print(result, seconds)
+            sys.stdout.flush()
+        except OSError as error:
+            # What is left in the buffer would fail again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            # A reader that has seen enough must not change the verdict.
+            if not isinstance(error, BrokenPipeError):
+                raise InputError(f"Cannot write to standard output: {storage.reason(error)}.") from None
+        for warning in result.warnings:
+            click.echo(f"Warning: {printable(warning['message'])}", err=True)
+        verdicts = {check["verdict"] for check in result.checks}
+        return RULE_FAILED if "fail" in verdicts else UNDECIDED if "undecided" in verdicts else DONE
+
+    def _print(self, result: Any, seconds: float | None) -> None:
+        if self._as_json:
+            indent = 2 if len(result.slices) <= _INDENTED_SLICES else None
+            sys.stdout.write(json.dumps(result.to_dict(), indent=indent, allow_nan=False) + "\n")
+        else:
+            from fastcm.render.terminal import show
+
+            show(result._view(), seconds=seconds)
+
+    def _spare(self, inputs: Iterable[str], except_for: str = "") -> None:
+        for path in inputs:
+            if self._kinds.get(path, except_for) != except_for:
+                raise InputError(f"--{self._kinds[path]} would overwrite {path}, which is an input. Name another file.")
+
+
+def _write(result: Any, kind: str, path: str, file: IO[bytes]) -> None:
+    if kind == "save":
+        from fastcm.state.file import write
+
+        write(result._saved(), file)
+    elif kind == "report":
+        result._write_report(file)
+    else:
+        from fastcm.render.table_file import write_table
+
+        write_table(result.table() if kind == "table" else result.curve(), storage.redacted(path), file)

@@ -1,0 +1,52 @@
+"""Metrics over many classes, each written as a function of sums over the classes of terms of their counts.
+
+In that form one step computes them for all groups, whatever classes each has, and another differentiates them.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcm.formulas import matrix
+from fastcm.formulas.catalog import family
+from fastcm.formulas.counts import Counts, compute, of_cells, ratio
+
+
+class OverClasses(NamedTuple):
+    terms: Callable[[Counts], Sequence[Any]]
+    # Takes each term's sum.
+    value: Callable[..., Any]
+
+
+def _weighted_terms(name: str, beta: float | None, weight: Callable[[Counts], Any], c: Counts) -> tuple[Any, Any]:
+    value = compute(name, c, beta)
+    return np.where(np.isnan(value), 0, value) * weight(c), weight(c)
+
+
+def _seen(c: Counts) -> Any:
+    return (np.real(c.tp + c.fp + c.fn) > 0) * 1.0
+
+
+def _support(c: Counts) -> Any:
+    return c.tp + c.fn
+
+
+def over_classes(task: str, beta: float | None) -> dict[str, OverClasses]:
+    found = {}
+    if task == "multiclass":
+        found["accuracy"] = OverClasses(lambda c: (c.tp, _support(c)), ratio)
+        with_rows = partial(_weighted_terms, "recall", None, lambda c: (np.real(_support(c)) > 0) * 1.0)
+        found["balanced_accuracy"] = OverClasses(with_rows, ratio)
+        found["mcc"] = OverClasses(matrix.spread_terms, matrix.mcc_of)
+        found["kappa"] = OverClasses(matrix.spread_terms, matrix.kappa_of)
+    else:
+        found["hamming_loss"] = OverClasses(lambda c: (c.fp + c.fn, c.tp + c.fp + c.fn + c.tn), ratio)
+    for metric in family("counts"):
+        if metric.averages and not (metric.needs and beta is None):
+            name = metric.name
+            found[f"{name}_macro"] = OverClasses(partial(_weighted_terms, name, beta, _seen), ratio)
+            found[f"{name}_micro"] = OverClasses(tuple, partial(of_cells, name, beta))
+            found[f"{name}_weighted"] = OverClasses(partial(_weighted_terms, name, beta, _support), ratio)
+    return found

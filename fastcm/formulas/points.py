@@ -1,0 +1,88 @@
+"""Operating points: the threshold that a rule picks among the bins' lowest scores, and its exact counts."""
+
+from collections.abc import Collection
+from math import inf
+
+import numpy as np
+
+from fastcm.formulas.catalog import declare
+from fastcm.formulas.counts import Counts, compute
+from fastcm.formulas.runs import Run
+from fastcm.spec.questions import PointRule
+from fastcm.state.histograms import rounded
+
+# The rows of a point: its merit, its threshold, the four cells, and their sums of w². All NaN when out of reach.
+MERIT, THRESHOLD, CELLS, SQUARES = 0, 1, slice(2, 6), slice(6, 10)
+_MAXIMISED = {"max-f1": "f1", "max-mcc": "mcc", "max-youden": "youden_j"}
+
+declare(
+    "lift",
+    "operating point",
+    formula="precision / prevalence",
+    prefer="For a budget that reaches only the top share of the rows: how many times better than a random pick.",
+    misleads="It is at most 1 / prevalence, and it nears 1 as the share grows.",
+    range=(0, inf),
+    undefined="no row is positive",
+    needs="at top=SHARE",
+)
+declare(
+    "cost",
+    "operating point",
+    formula="FP × its cost + FN × its cost",
+    prefer="When you can price both errors: it is what the threshold should minimise.",
+    misleads="It grows with the data, and it is only as right as the two prices.",
+    range=(0, inf),
+    better="lower",
+    needs="at cost=FP:FN",
+    interval=None,
+)
+
+
+def lift(c: Counts) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return compute("precision", c) / compute("prevalence", c)
+
+
+def cost(c: Counts, rule: PointRule) -> np.ndarray:
+    return rule.values[0] * c.fp + rule.values[1] * c.fn
+
+
+def best_point(rule: PointRule, run: Run, score_types: Collection[str]) -> np.ndarray:
+    """Return the point of each histogram, as a column. Ties take the highest threshold."""
+    merit = np.where(run.negatives + run.positives > 0, _merit(rule, run, score_types), np.nan)
+    best = np.fmax.reduce(merit, axis=-1, keepdims=True)
+    chosen = merit.shape[-1] - 1 - (merit >= best - _tolerance(rule, best))[:, ::-1].argmax(axis=-1)
+    cells = [cell[np.arange(len(chosen)), chosen] for cell in (run.low, *run.counts)]
+    point = np.array([best[:, 0], *cells, *(run.squares_at(chosen) if run.weighted else cells[1:])])
+    return np.where(np.isnan(best[:, 0]), np.nan, point)
+
+
+def better_point(rule: PointRule, higher: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """Choose between the points of two runs, one above the other."""
+    beaten = np.isnan(higher[MERIT]) | (lower[MERIT] - _tolerance(rule, lower[MERIT]) > higher[MERIT])
+    return np.where(beaten, lower, higher)
+
+
+def _tolerance(rule: PointRule, best: np.ndarray) -> np.ndarray | float:
+    """Merits that differ only by rounding are tied."""
+    return 1e-15 if rule.kind in _MAXIMISED else 4e-16 * np.abs(best) if rule.kind == "cost" else 0.0
+
+
+def _merit(rule: PointRule, run: Run, score_types: Collection[str]) -> np.ndarray:
+    """Higher is better, and NaN breaks the rule."""
+    c = run.counts
+    if rule.kind in _MAXIMISED:
+        return compute(_MAXIMISED[rule.kind], c)
+    if rule.kind == "cost":
+        return -cost(c, rule)
+    [target] = rule.values
+    if rule.kind == "precision":
+        return np.where(compute("precision", c) >= target, c.tp, np.nan)
+    if rule.kind == "fpr":
+        return np.where(compute("fpr", c) <= target, c.tp, np.nan)
+    if rule.kind == "recall":
+        return np.where(compute("recall", c) >= target, 0, np.nan)
+    if rule.kind == "top":
+        with np.errstate(all="ignore"):
+            return np.where((c.tp + c.fp) / (c.tp + c.fp + c.fn + c.tn) >= target, 0, np.nan)
+    return np.where(run.low >= min(rounded(target, stored) for stored in score_types), -run.low, np.nan)

@@ -1,0 +1,1 @@
+"""A state and the questions asked of it, as the objects that users hold."""

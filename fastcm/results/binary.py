@@ -1,0 +1,114 @@
+"""The sheets of binary problems: a binary task's groups, or each class against the rest."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fastcm.formulas import influence, intervals, points, ranking
+from fastcm.formulas.catalog import CATALOG, family
+from fastcm.formulas.counts import CELLS, Counts, compute
+from fastcm.formulas.probability import probability_metrics
+from fastcm.formulas.runs import Run
+from fastcm.results.cells import Cells
+from fastcm.results.sheet import Sheet
+from fastcm.spec.questions import PointRule, Questions
+from fastcm.state.histograms import HIGH, LOW, Histograms
+from fastcm.state.ragged import rectangles
+from fastcm.state.state import State
+
+NO_ROWS = "there are no rows"
+NOT_PROBABILITIES = "scores lie outside [0, 1]; pass --logits if they are logits"
+
+
+def count_sheet(c: Counts, squares: Counts, weighted: bool, asked: Questions) -> Sheet:
+    sheet = Sheet(whole=() if weighted else CELLS)
+    for metric in family("counts"):
+        if not metric.needs or asked.beta is not None:
+            sheet.values[metric.name] = compute(metric.name, c, asked.beta)
+            if asked.ci and metric.interval:
+                z = intervals.critical(asked.confidence)
+                sheet.ci[metric.name] = intervals.count_interval(metric.name, c, squares, asked.beta, z)
+    return sheet
+
+
+def binary_sheet(state: State, cells: Cells, asked: Questions) -> tuple[Sheet, dict[str, np.ndarray]]:
+    """Return the sheet, and the standard errors of its metrics from scores if intervals are asked for."""
+    c, errors = cells.counts, {}
+    sheet = count_sheet(c, cells.squares, state.settings.weighted, asked)
+    if state.histograms is not None:
+        shares = over_units(state.histograms, lambda _, run: ranking.shares(run, asked.max_fpr))
+        bounded = ranking.finish(shares, asked.max_fpr)
+        for metric in family("ranking"):
+            if metric.name in bounded:
+                sheet.values[metric.name], sheet.bounds[metric.name] = bounded[metric.name][0], bounded[metric.name][1:]
+        losses, residuals = (state.sums[name].reshape(len(c.tp), -1) for name in ("losses", "calibration"))
+        probabilities = probability_metrics(losses, residuals, c.tp + c.fn, c.fp + c.tn)
+        sheet.values |= probabilities
+        sheet.undefine(probabilities, outside_unit_interval(state), NOT_PROBABILITIES)
+        if asked.ci:
+            errors = _add_score_intervals(sheet, state, asked)
+    sheet.undefine([name for name in sheet.values if name not in CELLS], sum(c) == 0, NO_ROWS)
+    sheet.reasons.reverse()
+    return sheet, errors
+
+
+def point_sheet(state: State, rule: PointRule, asked: Questions) -> tuple[Sheet, np.ndarray]:
+    """Return each unit's metrics at the threshold that it picks, and those thresholds."""
+    assert state.histograms is not None
+    point = over_units(state.histograms, lambda _, run: {"": points.best_point(rule, run, state.score_types)})[""]
+    c, squares = Counts(*point[points.CELLS]), Counts(*point[points.SQUARES])
+    sheet = count_sheet(c, squares, state.settings.weighted, asked)
+    if rule.kind == "top":
+        sheet.values["lift"] = points.lift(c)
+        if asked.ci:
+            error, z = intervals.delta_method(points.lift, c, squares), intervals.critical(asked.confidence)
+            sheet.ci["lift"] = intervals.transformed(sheet.values["lift"], error, z, CATALOG["lift"].range)
+    elif rule.kind == "cost":
+        sheet.values["cost"] = points.cost(c, rule)
+    sheet.undefine(sheet.values, np.isnan(point[points.MERIT]), "no threshold satisfies the rule")
+    return sheet, point[points.THRESHOLD]
+
+
+def runs(histograms: Histograms) -> Iterator[tuple[np.ndarray, Run]]:
+    for units, block in rectangles(histograms.bins, histograms.offsets):
+        yield units, Run(block)
+
+
+def over_units(
+    histograms: Histograms, formula: Callable[[np.ndarray, Run], dict[str, np.ndarray]]
+) -> dict[str, np.ndarray]:
+    """Gather what a formula gives for each block of units. The units are the last axis."""
+    order, pieces = [], defaultdict(list)
+    for units, run in runs(histograms):
+        order.append(units)
+        for name, values in formula(units, run).items():
+            pieces[name].append(values)
+    places = np.argsort(np.concatenate(order))
+    return {name: np.concatenate(found, axis=-1)[..., places] for name, found in pieces.items()}
+
+
+def outside_unit_interval(state: State) -> np.ndarray:
+    """Mark the units whose scores cannot be probabilities."""
+    assert state.histograms is not None
+    bins, offsets = state.histograms.bins, state.histograms.offsets
+    outside = offsets[1:] > offsets[:-1] if not state.settings.logits else np.zeros(len(offsets) - 1, bool)
+    outside[outside] = (bins[LOW, offsets[:-1][outside]] < 0) | (bins[HIGH, offsets[1:][outside] - 1] > 1)
+    return outside
+
+
+def _add_score_intervals(sheet: Sheet, state: State, asked: Questions) -> dict[str, np.ndarray]:
+    assert state.histograms is not None
+    scored = {name: values for name, values in sheet.values.items() if CATALOG[name].family != "counts"}
+
+    def of_block(units: np.ndarray, run: Run) -> dict[str, np.ndarray]:
+        values = {name: found[units] for name, found in scored.items()}
+        return influence.standard_errors(run, values, asked.max_fpr, state.settings.raw_logits)
+
+    errors, z = over_units(state.histograms, of_block), intervals.critical(asked.confidence)
+    for name in (name for name in scored if name in errors):
+        metric = CATALOG[name]
+        form = intervals.symmetric if metric.interval == "DeLong" else intervals.transformed
+        limits = (0, asked.max_fpr or 1) if name == "partial_auc_raw" else metric.range
+        sheet.ci[name] = form(scored[name], errors[name], z, limits)
+    return errors

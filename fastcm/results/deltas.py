@@ -1,0 +1,90 @@
+"""Differences between two evaluations: the new one less its baseline."""
+
+from dataclasses import dataclass
+from math import erfc, inf, sqrt
+from typing import Any
+
+import numpy as np
+
+from fastcm.errors import InputError
+from fastcm.formulas.intervals import critical
+from fastcm.results.evaluation import Evaluation
+from fastcm.results.rules import Rule
+from fastcm.results.sheet import Sheet
+
+_erfc = np.vectorize(erfc, otypes=[float])
+
+
+@dataclass
+class Deltas(Sheet):
+    def limits(self, name: str) -> tuple[float, float]:
+        return -inf, inf
+
+    def usual_reason(self, name: str) -> str:
+        return "it is undefined on one side or both"
+
+    def of(self, item: int) -> dict[str, dict[str, Any]]:
+        found: dict[str, dict[str, Any]] = {name: {"value": value} for name, value in self.metrics_of(item).items()}
+        p_values = {name: p for name, values in self.p_values.items() if (p := values[item].item()) == p}
+        for key, extras in (("bounds", self.bounds_of(item)), ("ci", self.ci_of(item)), ("p_value", p_values)):
+            for name, extra in extras.items():
+                found[name][key] = extra
+        return found
+
+
+def p_value(statistic: np.ndarray) -> np.ndarray:
+    """Two-sided, of a standard normal statistic."""
+    return _erfc(np.abs(statistic) / sqrt(2))
+
+
+def subtract(new: Sheet, old: Sheet, places: np.ndarray) -> Deltas:
+    """`places` gives the item of `old` that each item of `new` is compared with, or -1."""
+    deltas = Deltas(whole=[name for name in new.whole if name in old.whole])
+    with np.errstate(invalid="ignore"):
+        for name, values in new.values.items():
+            if name in old.values:
+                deltas.values[name] = values - old.values[name][places]
+                if name in new.bounds:
+                    ends = new.bounds[name] - old.bounds[name][::-1, places]
+                    deltas.bounds[name] = np.where(places < 0, np.nan, ends)
+    deltas.undefine(deltas.values, places < 0, "the baseline has no such slice")
+    return deltas
+
+
+class Against:
+    """A baseline on other rows, so the intervals are unpaired."""
+
+    def __init__(self, new: Evaluation, old: Evaluation, name: str) -> None:
+        self._new, self._old, self._name = new, old, name
+        ours, theirs = new.state.settings, old.state.settings
+        for what, here, there in (("task", new.task, old.task), ("positive label", ours.positive, theirs.positive)):
+            if here != there:
+                raise InputError(f"--against {name}: its {what} is {there!r}, but this one's is {here!r}.")
+        for setting in ("threshold", "weighted", "logits", "classes"):
+            if getattr(ours, setting) != getattr(theirs, setting):
+                message = f"{name} was evaluated with another setting of {setting}, which moves some deltas by itself."
+                new.notes.append(("baseline_differs", message))
+        group_of = {identity: group for group, identity in enumerate(old.slices.identities())}
+        self._places = np.array([group_of.get(identity, -1) for identity in new.slices.identities()])
+
+    def deltas(self, rule: Rule | None = None) -> Deltas:
+        if rule and rule.point and not self._old.state.settings.scored:
+            raise InputError(f"The rule {rule.text!r} needs scores, and {self._name} has only predictions.")
+        new, old = (side.sheet_for(rule) if rule else side.groups for side in (self._new, self._old))
+        deltas = subtract(new, old, self._places)
+        if rule and rule.metric not in deltas.values:
+            raise InputError(f"The rule {rule.text!r} needs {rule.metric}, which {self._name} does not have.")
+        for name in (name for name in new.ci if name in old.ci):
+            self._add_interval(
+                deltas, name, new.ci[name] - new.values[name], (old.ci[name] - old.values[name])[::-1, self._places]
+            )
+        return deltas
+
+    def _add_interval(self, deltas: Deltas, name: str, of_new: np.ndarray, of_old: np.ndarray) -> None:
+        """Newcombe's method: on each side, the two intervals' reaches add in quadrature."""
+        delta, (down, up) = deltas.values[name], np.hypot(of_new, of_old)
+        deltas.ci[name] = np.array([delta - down, delta + up])
+        with np.errstate(all="ignore"):
+            deltas.p_values[name] = p_value(
+                delta / np.where(delta > 0, down, up) * critical(self._new.asked.confidence)
+            )

@@ -1,0 +1,73 @@
+"""Judge rules. A rule passes or fails only if every value that the metric could have agrees."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastcm.formulas.counts import CELLS
+from fastcm.results.evaluation import Evaluation
+from fastcm.results.rules import TALLIES, Gates, Rule
+from fastcm.results.sheet import Sheet
+
+Check = dict[str, Any]
+_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+# These describe the rows at hand, and estimate nothing.
+_FACTS = (*TALLIES, *CELLS, "cost")
+
+
+def judge(gates: Gates, evaluation: Evaluation, deltas: Callable[[Rule], Sheet] | None) -> list[Check]:
+    checks = []
+    evaluated, dropped = evaluation.state.sums["rows"].T
+    for rule in gates.rules:
+        sheet = deltas(rule) if rule.delta and deltas else evaluation.sheet_for(rule)
+        groups = [0]
+        if rule.each:
+            # A slice whose rows were all dropped must not escape a rule about its rows.
+            rows = evaluated + dropped if rule.metric in TALLIES else evaluated
+            groups = [group for group in evaluation.slices.order if rows[group] >= gates.min_rows]
+        if not groups:
+            message = f"No slice has {gates.min_rows:,} rows or more, so {rule.text} was not judged."
+            checks.append({"rule": rule.text, "value": math.nan, "verdict": "undecided", "message": message})
+        noisy = evaluation.asked.ci and rule.metric not in _FACTS
+        ends = sheet.interval(rule.metric) if noisy else sheet.ends(rule.metric)
+        checks += [_check(rule, sheet, group, ends[:, group], noisy, evaluation.slices.by(group)) for group in groups]
+    return checks
+
+
+def _check(rule: Rule, sheet: Sheet, group: int, ends: np.ndarray, noisy: bool, by: dict[str, Any]) -> Check:
+    name, (low, high) = rule.metric, ends.tolist()
+    value = sheet.values[name][group].item()
+    value = int(value) if name in sheet.whole and not math.isnan(value) else value
+    holds = [_OPERATORS[rule.operator](end, rule.limit) for end in (low, high)]
+    span = f"its {'interval' if noisy else 'bounds'} [{_shown(low, rule)}, {_shown(high, rule)}]"
+    if math.isnan(value):
+        verdict, finding = "undecided", f"is undefined: {sheet.reason(name, group)}"
+    elif math.isnan(low):
+        verdict, finding = "undecided", f"is {_shown(value, rule)}, but has no interval: {sheet.no_ci_of(group)[name]}"
+    elif holds[0] != holds[1]:
+        way_out = "More rows would narrow it" if noisy else "Evaluate with --exact, --pin or more bins"
+        verdict, finding = "undecided", f"is {_shown(value, rule)}, but the limit lies within {span}. {way_out}"
+    elif holds[0]:
+        verdict, finding = "pass", f"is {_shown(value, rule)}"
+    else:
+        side = "below" if ">" in rule.operator else "above"
+        gap = f"{abs(value - rule.limit):,.4g} {side}" if value != rule.limit else "equal to"
+        verdict, finding = "fail", f"is {_shown(value, rule)}, {gap} the limit of {rule.limit:,.15g}"
+
+    subject = ("delta." if rule.delta else "") + name + (f" at {rule.point.text}" if rule.point else "")
+    place = " for " + ", ".join(f"{key}={'null' if held is None else held}" for key, held in by.items()) if by else ""
+    check = {"rule": rule.text, **({"by": by} if by else {}), "value": value, "verdict": verdict}
+    if not math.isnan(low) and (noisy or name in sheet.bounds):
+        check["ci" if noisy else "bounds"] = [low, high]
+    return check | {"message": f"{subject}{place} {finding}."}
+
+
+def _shown(value: float, rule: Rule) -> str:
+    """Six digits, or all of them where six would hide the difference from the limit."""
+    if isinstance(value, int):
+        return f"{value:,}"
+    short = f"{value:.6g}"
+    return repr(value) if float(short) == rule.limit != value else short

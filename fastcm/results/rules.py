@@ -1,0 +1,112 @@
+"""Gate rules, such as `roc_auc>=0.9`, `recall[fpr<=0.01]>=0.3` and `delta.log_loss<0`. They are checked before a scan."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from fastcm.errors import InputError, suggestion
+from fastcm.formulas.catalog import CATALOG, Metric, find
+from fastcm.spec.options import TASKS
+from fastcm.spec.questions import PointRule, Questions, parse_point
+from fastcm.spec.values import number, texts, whole_number
+
+TALLIES = ("rows", "dropped_share")
+_RULE = re.compile(r"(delta\.)?(\w+)(?:\[(.+)\])?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE)
+_ALSO_MULTICLASS = ("accuracy", "balanced_accuracy", "mcc", "kappa", "log_loss", "brier", "ece")
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    delta: bool
+    metric: str
+    point: PointRule | None
+    operator: str
+    limit: float
+    each: bool
+
+
+@dataclass(frozen=True)
+class Gates:
+    rules: tuple[Rule, ...] = ()
+    min_rows: int = 1
+
+    @property
+    def points(self) -> tuple[PointRule, ...]:
+        return tuple(rule.point for rule in self.rules if rule.point)
+
+    def check(
+        self, asked: Questions, *, scored: bool, sliced: bool, top_k: tuple[int, ...], has_baseline: bool
+    ) -> None:
+        """Refuse what the options cannot give."""
+        if not scored and (asked.at or asked.max_fpr):
+            raise InputError("--at and --max-fpr need scores, and there are only predictions. Evaluate with --score.")
+        for rule in self.rules:
+            if rule.each and not sliced:
+                lack = "slices: evaluate with --by"
+            elif rule.delta and not has_baseline:
+                lack = "something to compare with: pass --against STATE"
+            else:
+                lack = "" if rule.metric in TALLIES else _lack(rule, find(rule.metric), asked, scored, top_k)
+            if lack:
+                raise InputError(f"The rule {rule.text!r} needs {lack}.")
+
+    def refusals(self) -> dict[str, str]:
+        """For each task that lacks a rule's metric, the message that says so."""
+        return {task: fault for task in TASKS for rule in self.rules if (fault := _task_fault(rule, task))}
+
+
+def gates(require: Any = None, require_each: Any = None, min_rows: Any = None) -> Gates:
+    rules = [_parse(text, False) for text in texts("--require", require)]
+    rules += [_parse(text, True) for text in texts("--require-each", require_each)]
+    return Gates(tuple(rules), 1 if min_rows is None else whole_number("--min-rows", min_rows, 0))
+
+
+def _parse(text: str, each: bool) -> Rule:
+    match = _RULE.fullmatch("".join(text.split()))
+    if not match:
+        raise InputError(
+            f"{text!r} is not a rule. Write a metric, one of >=, <=, > and <, and a number, as 'roc_auc>=0.9', "
+            "'recall[fpr<=0.01]>=0.3' or 'delta.roc_auc>=-0.005'. Quote it, since a shell reads > as a redirection."
+        )
+    delta, name, point, operator, limit = match.groups()
+    try:
+        metric = name.lower() if name.lower() in TALLIES else find(name).name
+    except InputError as error:
+        raise InputError(f"In the rule {text!r}: {error}{suggestion(name, TALLIES)}") from None
+    if point and (metric not in CATALOG or CATALOG[metric].family not in ("counts", "operating point")):
+        raise InputError(f"In the rule {text!r}: {metric} does not depend on a threshold, so it takes no [...].")
+    value = number(f"The limit in {text!r}", limit)
+    if not math.isfinite(value):
+        raise InputError(f"The limit in {text!r} must be finite.")
+    return Rule(text, bool(delta), metric, parse_point(point) if point else None, operator, value, each)
+
+
+def _lack(rule: Rule, metric: Metric, asked: Questions, scored: bool, top_k: tuple[int, ...]) -> str:
+    if not scored and (rule.point or metric.family in ("ranking", "probability")):
+        return "scores: evaluate with --score"
+    if metric.needs == "top_k" and metric.name not in [f"top_{k}_accuracy" for k in top_k]:
+        return "an evaluation with that --top-k"
+    if metric.family == "operating point":
+        kind = "top" if metric.name == "lift" else "cost"
+        return "" if rule.point and rule.point.kind == kind else f"its operating point, as {metric.name}[{kind}=...]"
+    if metric.needs in ("beta", "max_fpr") and getattr(asked, metric.needs) is None:
+        return f"--{metric.needs.replace('_', '-')}"
+    return ""
+
+
+def _task_fault(rule: Rule, task: str) -> str | None:
+    if rule.metric in TALLIES:
+        return None
+    metric = find(rule.metric)
+    if metric.family in TASKS:
+        tasks: tuple[str, ...] = (metric.family,)
+    elif rule.metric not in CATALOG:
+        tasks = ("multiclass", "multilabel")
+    else:
+        tasks = ("binary", "multiclass") if rule.metric in _ALSO_MULTICLASS and not rule.point else ("binary",)
+    if task in tasks:
+        return None
+    hint = f" Name an average, such as {rule.metric}_macro." if metric.averages and not rule.point else ""
+    return f"The rule {rule.text!r} is for a {' or '.join(tasks)} task, but this one is {task}.{hint}"

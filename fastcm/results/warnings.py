@@ -1,0 +1,132 @@
+"""What a reader of the result should know. Findings about classes and slices are summed up."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastcm.errors import listing
+from fastcm.results.binary import outside_unit_interval
+from fastcm.results.evaluation import Evaluation
+from fastcm.state.state import row_measures
+
+_WIDE = 1e-3
+# Bounds within this share of a slice's standard error are lost in its noise.
+_BESIDE_NOISE = 0.5
+Finding = tuple[str, str]
+
+
+def warnings_of(evaluation: Evaluation) -> list[dict[str, str]]:
+    found = [*evaluation.notes, *_absent_positive(evaluation), *_majority(evaluation)]
+    if evaluation.state.settings.scored:
+        found += [*_not_probabilities(evaluation), *_classes_left_out(evaluation), *_wide_bounds(evaluation)]
+    return [{"code": code, "message": message} for code, message in found]
+
+
+def _absent_positive(evaluation: Evaluation) -> Iterator[Finding]:
+    settings, labels = evaluation.state.settings, evaluation.state.labels
+    if settings.label_rule == "usual":
+        return
+    if not (evaluation.cells.counts.tp + evaluation.cells.counts.fn)[evaluation.items_of(0)].any():
+        yield (
+            "absent_positive",
+            f"No row has the positive label {settings.positive!r}. The labels seen are {listing(labels)}.",
+        )
+
+
+def _majority(evaluation: Evaluation) -> Iterator[Finding]:
+    if evaluation.task == "multilabel":
+        return
+    tp, fp, fn, tn = (cell[evaluation.items_of(0)] for cell in evaluation.cells.counts)
+    right, sizes = (tp + tn, np.append(tp + fn, fp + tn)) if evaluation.task == "binary" else (tp, tp + fn)
+    if right.sum() <= sizes.max():
+        instead = "MCC or balanced accuracy" + (
+            ", or pick a threshold with --at" if evaluation.state.settings.threshold is not None else ""
+        )
+        yield (
+            "no_better_than_majority",
+            f"Accuracy ({right.sum() / sizes.sum():.4g}) is no better than always naming the majority class "
+            f"({sizes.max() / sizes.sum():.4g}). Judge by {instead}.",
+        )
+
+
+def _not_probabilities(evaluation: Evaluation) -> Iterator[Finding]:
+    state = evaluation.state
+    if outside_unit_interval(state)[: state.settings.width].any():
+        yield (
+            "scores_out_of_range",
+            "Some scores lie outside [0, 1], so the probability metrics are undefined. Pass --logits if they are logits.",
+        )
+    elif "unnormalised" in (measures := row_measures(state.settings)):
+        mass = state.sums["moments"][0, :, 0]
+        if share := mass[measures.index("unnormalised")] / mass[0]:
+            yield (
+                "rows_not_normalised",
+                f"In {100 * share:.3g}% of the rows the scores do not sum to 1. They are used as they are, not rescaled.",
+            )
+
+
+def _classes_left_out(evaluation: Evaluation) -> Iterator[Finding]:
+    if evaluation.task != "binary":
+        undefined = np.isnan(evaluation.items.values["roc_auc"][evaluation.items_of(0)])
+        if names := [evaluation.classes[number] for number in np.flatnonzero(undefined)]:
+            yield (
+                "classes_left_out",
+                f"The averages of ranking metrics leave out {listing(names)}: no row has that class, or every row has.",
+            )
+
+
+def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
+    suffix = "" if evaluation.task == "binary" else "_macro"
+    names = [f"roc_auc{suffix}", f"average_precision{suffix}"]
+    reaches = np.array([np.diff(evaluation.groups.bounds[name], axis=0)[0] / 2 for name in names])
+    if wide := [f"{name} (±{reach:.2g})" for name, reach in zip(names, reaches[:, 0], strict=True) if reach > _WIDE]:
+        yield (
+            "wide_bounds",
+            f"The bounds of {' and '.join(wide)} are wide. {_worst_bin(evaluation)} If many rows share one score there, "
+            "pass --pin SCORE. --exact gives exact values and names that score; more --bins also help.",
+        )
+
+    c, squares, cells = evaluation.cells.counts, evaluation.cells.squares, evaluation.cells
+    with np.errstate(all="ignore"):
+        # A rough standard error: that of a proportion among the rows of the rarer side.
+        scarcity = np.maximum(
+            (squares.tp + squares.fn) / (c.tp + c.fn) ** 2, (squares.fp + squares.tn) / (c.fp + c.tn) ** 2
+        )
+        beyond = np.zeros(len(scarcity), bool)
+        for name in ("roc_auc", "average_precision"):
+            value, (lower, upper) = evaluation.items.values[name], evaluation.items.bounds[name]
+            beyond |= (upper - lower) / 2 > np.maximum(_WIDE, _BESIDE_NOISE * np.sqrt(value * (1 - value) * scarcity))
+    if (
+        not wide
+        and suffix
+        and (classes := [evaluation.class_of(item) for item in evaluation.items_of(0) if beyond[item]])
+    ):
+        yield (
+            "wide_bounds",
+            f"The bounds of the classes {listing(classes, 5)} are wide. Pass --exact, --pin or more --bins.",
+        )
+    if len(groups := np.setdiff1d(cells.groups[beyond], [0])):
+        example = ", ".join(f"{key}={value}" for key, value in evaluation.slices.by(int(groups[0])).items())
+        yield (
+            "wide_bounds",
+            f"In {len(groups):,} of {evaluation.state.groups - 1:,} slices, such as {example}, the bounds of ROC AUC or "
+            "average precision are wide beside the sampling noise. Pass --exact, --pin or more --slice-bins.",
+        )
+
+
+def _worst_bin(evaluation: Evaluation) -> str:
+    histograms = evaluation.state.histograms
+    assert histograms is not None
+    units = evaluation.items_of(0)
+    unit = int(
+        np.nanargmax(
+            sum(
+                np.diff(evaluation.items.bounds[name][:, units], axis=0)[0] for name in ("roc_auc", "average_precision")
+            )
+        )
+    )
+    low, high, negatives, positives = histograms.of(unit)[:4]
+    mass = negatives + positives
+    worst = int(((low != high) * (positives / positives.sum()) * (mass / mass.sum())).argmax())
+    owner = "" if evaluation.task == "binary" else f", of class {evaluation.class_of(unit)!r},"
+    return f"The worst bin{owner} holds {mass[worst] / mass.sum():.1%} of the rows, with scores from {low[worst]:.9g} to {high[worst]:.9g}."

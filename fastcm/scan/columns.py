@@ -1,0 +1,76 @@
+"""Small steps on a batch's columns: their width, their gaps, and the scores that they hold."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcm.errors import InputError
+from fastcm.sources.batch import Batch, Column
+from fastcm.spec.layout import Layout
+
+_FLOAT_TYPES = {"e": "float16", "f": "float32"}
+# Types that float32 holds exactly.
+_NARROW = frozenset("?bBhHef")
+
+
+class ScoreColumns(NamedTuple):
+    values: Any
+    types: tuple[str, ...]
+
+
+def width_of(columns: list[Column]) -> int:
+    width = 0
+    for column in columns:
+        width += 1 if column.values.ndim == 1 else column.values.shape[1]
+    return width
+
+
+def absent(column: Column) -> np.ndarray | None:
+    """Mark nulls and NaNs; None if there are none."""
+    values = column.values
+    if values.dtype.kind == "f" and np.count_nonzero(nan := np.isnan(values)):
+        return nan if column.missing is None else nan | column.missing
+    return column.missing if values.size else np.ones(len(values), bool)
+
+
+def select(column: Column, rows: np.ndarray | None) -> Column:
+    if rows is None:
+        return column
+    missing = None if column.missing is None else column.missing[rows]
+    return Column(column.values[rows], missing, column.levels, column.untyped)
+
+
+def batch_row(selected: np.ndarray | None, row: int) -> int:
+    """The place in the batch of one of the selected rows."""
+    return row if selected is None else int(np.flatnonzero(selected)[row])
+
+
+def score_columns(columns: list[Column], counted: np.ndarray | None, layout: Layout, batch: Batch) -> ScoreColumns:
+    """Return a binary task's scores, or the scores of each class in the shape (classes, rows)."""
+    values = columns[0].values
+    if len(columns) == 1 and values.ndim == 1 and layout.settings.task == "binary":
+        values = _floats(values if counted is None else values[counted])
+        return ScoreColumns(values, (_FLOAT_TYPES.get(columns[0].values.dtype.char, "float64"),))
+
+    parts = [np.atleast_2d(_floats(select(column, counted).values).T) for column in columns]
+    types = tuple(
+        kind
+        for column, part in zip(columns, parts, strict=True)
+        for kind in [_FLOAT_TYPES.get(column.values.dtype.char, "float64")] * len(part)
+    )
+    values = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    if layout.settings.task != "binary":
+        return ScoreColumns(values, types)
+    element = layout.element or 0
+    if len(values) == 1 or not layout.settings.logits:
+        return ScoreColumns(values[element], (types[element],))
+    with np.errstate(invalid="ignore", over="ignore"):
+        odds = values[element] - np.logaddexp.reduce(np.delete(values, element, axis=0).astype(np.float64), axis=0)
+    if (undefined := np.isnan(odds)).any():
+        row = batch.offset + batch_row(counted, int(undefined.argmax())) + 1
+        raise InputError(f"{batch.origin}, row {row:,}: the logits are the same infinity, so they give no score.")
+    return ScoreColumns(odds, ("float64",))
+
+
+def _floats(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float32 if values.dtype.char in _NARROW else np.float64, copy=False)

@@ -1,0 +1,94 @@
+"""Turn labels and predictions into class numbers, or into "positive or not", and refuse the unexpected."""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from fastcm.errors import InputError, listing
+from fastcm.scan.coder import Coder
+from fastcm.sources.batch import Column
+from fastcm.spec import limits
+from fastcm.spec.labels import Label, binary_fault, canonical
+from fastcm.spec.settings import Settings
+
+# Says where a row of the column is, for a message.
+Locate = Callable[[int], str]
+_FEW_LEVELS = 8
+
+
+class LabelCoder(Coder):
+    def __init__(self, settings: Settings, seen: Collection[Label]) -> None:
+        self.settings = settings
+        self.declared = () if settings.task == "multilabel" else settings.classes or ()
+        super().__init__(self.declared if self.declared and settings.counts_pairs else seen)
+
+    def classes(self, column: Column, locate: Locate) -> np.ndarray:
+        known = len(self.numbers)
+        numbers = self.code(column, canonical)
+        if len(self.numbers) > known:
+            self._check(numbers, known, locate)
+        return numbers
+
+    def positives(self, column: Column, locate: Locate) -> np.ndarray:
+        """Return 1 for each positive row and 0 for each other, as bytes."""
+        positive, found = self.settings.positive, None
+        if len(self.numbers) <= 2 and (column.levels is None or len(column.levels) <= _FEW_LEVELS):
+            found = self._among_known(column)
+        if found is None:
+            found = self.classes(column, locate) == self.numbers.get(positive, -1)
+        return found.view(np.uint8)
+
+    def _among_known(self, column: Column) -> np.ndarray | None:
+        """The quick way, by one comparison for each label seen so far. None if some row has another label."""
+        values, matched, found = column.values, 0, None
+        levels = None if column.levels is None else [canonical(level) for level in column.levels]
+        for label in self.numbers:
+            if levels is not None:
+                stored: Label = levels.index(label) if label in levels else -1
+            elif values.dtype.kind in "biuf" and not isinstance(label, str) and abs(label) <= 2048:
+                stored = label
+            else:
+                return None
+            same = values == stored
+            matched += np.count_nonzero(same)
+            if label == self.settings.positive:
+                found = same
+        if matched < values.size:
+            return None
+        return np.zeros(values.shape, bool) if found is None else found
+
+    def _check(self, numbers: np.ndarray, known: int, locate: Locate) -> None:
+        """Refuse the first row whose label, new in this batch, is wrong or one too many."""
+        labels = list(self.numbers)
+        fresh, rows = np.unique(numbers, return_index=True)
+        seen = labels[:known]
+        for row in np.sort(rows[fresh >= known]).tolist():
+            label = labels[numbers[row]]
+            seen.append(label)
+            if fault := self._fault(label, seen, labels):
+                raise InputError(f"{locate(row)} has the label {label!r}. {fault}")
+
+    def _fault(self, label: Label, seen: Collection[Label], in_batch: Collection[Label]) -> str | None:
+        settings = self.settings
+        if isinstance(label, float):
+            return "A label or a prediction is a class, not a fraction. If the column holds scores, pass it as --score."
+        if self.declared and label not in self.declared:
+            return (
+                f"It is not among the classes ({listing(self.declared)}). Name each score's class, or every class, "
+                "with --classes, or leave its rows out with --ignore-label."
+            )
+        if settings.task == "multilabel" and binary_fault(seen, settings.label_rule):
+            return "In a multilabel task each label is 0/1, -1/1 or true/false, or one of two values with --positive."
+        if settings.task == "binary" and binary_fault(seen, settings.label_rule):
+            return binary_fault(in_batch, settings.label_rule)
+        return limits.classes_fault(len(seen))
+
+
+def has_label(column: Column, labels: Collection[Label]) -> np.ndarray:
+    """Mark the rows whose label is one of these."""
+    values = column.values
+    if column.levels is not None:
+        found = np.array([canonical(level) in labels for level in column.levels] or [False]).take(values, mode="clip")
+    else:
+        found = np.isin(values, [label for label in labels if not isinstance(label, str)])
+    return found if column.missing is None else found & ~column.missing

@@ -1,0 +1,154 @@
+"""The two passes of a comparison: count both models, then set each row's part in one against its part in the other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fastcm.kernels.binning import BLOCK, index_bins, look_up
+from fastcm.kernels.jit import frozen
+from fastcm.kernels.tally import tally_differences
+from fastcm.scan.accumulator import Accumulator
+from fastcm.scan.counting import Counting
+from fastcm.scan.problems import by_group
+from fastcm.scan.reader import RowReader, request_for
+from fastcm.scan.rows import Rows, cut
+from fastcm.sources.batch import Batch
+from fastcm.spec.options import ScanOptions
+from fastcm.state.histograms import LOW, pinned_scores, rounded
+from fastcm.state.paired import WIDTH, changed
+from fastcm.state.partial import Partial, merge_partials
+from fastcm.state.ragged import offsets_of
+from fastcm.state.state import State
+
+_BINARY_ONLY = dict.fromkeys(
+    ("multiclass", "multilabel"),
+    "A comparison takes binary models. To compare one class against the rest, pass --task binary and --positive.",
+)
+# A run of this many rows, with their influences, stays in the cache.
+_RUN = 2**13
+
+
+class CountingBoth:
+    def __init__(self, baseline: ScanOptions, candidate: ScanOptions) -> None:
+        self._sides = Counting(baseline, _BINARY_ONLY), Counting(candidate, _BINARY_ONLY)
+        self._scores = (*baseline.score, *candidate.score)
+        self.request = request_for(replace(baseline, score=self._scores))
+
+    def readers(self) -> list[RowReader]:
+        """Each drops the rows that lack either model's score."""
+        return [
+            RowReader(side.options, side.layout_for, [name for name in self._scores if name not in side.options.score])
+            for side in self._sides
+        ]
+
+    def start(self) -> "_Both":
+        return _Both([Accumulator(reader) for reader in self.readers()])
+
+    def merge(self, parts: Sequence[list[Partial]]) -> list[Partial]:
+        return [merge_partials([part[side] for part in parts]) for side in range(2)]
+
+
+class _Both:
+    def __init__(self, sides: list[Accumulator]) -> None:
+        self._sides = sides
+
+    def add(self, batch: Batch) -> None:
+        for side in self._sides:
+            side.add(batch)
+
+    def finish(self) -> list[Partial]:
+        return [side.finish() for side in self._sides]
+
+
+class _Model:
+    """Finds each row's influence, through its bin in a finished histogram."""
+
+    def __init__(self, state: State, influences: np.ndarray) -> None:
+        assert state.histograms is not None
+        self._scores, self._offsets, self._shifts = (
+            state.histograms.bins[LOW],
+            state.histograms.offsets,
+            state.histograms.shifts,
+        )
+        self._pins = pinned_scores(state.settings.pins) if state.settings.pins else None
+        self._influences = np.concatenate([np.zeros((1, 2, 2)), influences])
+
+    @cached_property
+    def _index(self) -> tuple[np.ndarray, ...]:
+        bits = np.frexp(3 * np.diff(self._offsets) + 1)[1].astype(np.int64)
+        table_offsets = offsets_of(1 << bits)
+        index = (
+            self._offsets.copy(),
+            table_offsets,
+            bits,
+            np.zeros(len(self._scores) + 1, np.uint64),
+            np.zeros(table_offsets[-1], np.uint32),
+        )
+        index_bins(frozen(self._scores), frozen(self._shifts), self._pins, index)
+        return index
+
+    def look_up(
+        self, labels: np.ndarray, scores: np.ndarray, offsets: np.ndarray, units: np.ndarray, out: np.ndarray
+    ) -> int:
+        shifts, values, scratch = frozen(self._shifts), frozen(self._influences), np.empty((2, BLOCK), np.uint64)
+        return look_up(labels, scores, offsets, units, shifts, self._pins, self._index, values, out, scratch)
+
+
+class Pairing:
+    """Its part is an array of `state.paired` sums."""
+
+    def __init__(self, first: CountingBoth, states: Sequence[State], influences: Sequence[np.ndarray]) -> None:
+        """`influences` has, for each model, each bin's influence on two metrics, in the shape (bins, label, metric)."""
+        self.request, self.first, self.settings = first.request, first, states[0].settings
+        self.models = [_Model(*side) for side in zip(states, influences, strict=True)]
+        self.group_of = {key: group for group, key in enumerate(states[0].slices, 1)}
+
+    def start(self) -> "_Pairer":
+        return _Pairer(self)
+
+    def merge(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        return sum(parts, np.zeros((len(self.group_of) + 1, WIDTH)))
+
+
+class _Pairer:
+    def __init__(self, pairing: Pairing) -> None:
+        self._pairing, self._readers = pairing, pairing.first.readers()
+        self._sums = pairing.merge([])
+        # For each `--by`, the state's group of each slice that the reader has numbered.
+        self._groups = [np.empty(0, np.int64) for _ in self._readers[0].slicers]
+
+    def add(self, batch: Batch) -> None:
+        old, new = (reader.read(batch) for reader in self._readers)
+        if old.rows is None or new.rows is None:
+            return
+        rows = old.rows._replace(pred=new.rows.scores)
+        baseline, candidate = (
+            rounded(self._pairing.settings.threshold or 0, side.score_types[0]) for side in (old, new)
+        )
+        for start in range(0, len(rows.truth), _RUN):
+            self._add(cut(rows, slice(start, start + _RUN)), np.zeros(1, np.int64), (baseline, candidate), batch)
+        for number, slicer in enumerate(self._readers[0].slicers):
+            if len(self._groups[number]) < len(slicer):
+                self._groups[number] = np.array(
+                    [self._pairing.group_of.get((number, values), -1) for values in slicer.slices()]
+                )
+            self._add(rows._replace(groups=old.groups[number]), self._groups[number], (baseline, candidate), batch)
+
+    def _add(self, rows: Rows, groups: np.ndarray, thresholds: tuple[float, float], batch: Batch) -> None:
+        if groups.min() < 0:
+            raise changed(batch.origin)
+        rows, offsets = by_group(rows, len(groups))
+        labels, old, new = map(frozen, rows[:3])
+        weights = None if rows.weights is None else frozen(rows.weights)
+        influences = np.empty((2, 2, len(labels)))
+        for model, scores, out in zip(self._pairing.models, (old, new), influences, strict=True):
+            if model.look_up(labels, scores, offsets, groups, out):
+                raise changed(batch.origin)
+        sums, logits = np.zeros((len(groups), WIDTH)), self._pairing.settings.logits or None
+        tally_differences(labels, old, new, weights, logits, offsets, thresholds, influences, sums)
+        self._sums[groups] += sums
+
+    def finish(self) -> np.ndarray:
+        return self._sums

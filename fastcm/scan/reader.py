@@ -1,0 +1,227 @@
+"""Check a batch and turn it into rows to count. Every row is evaluated, dropped or filtered."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastcm.errors import InputError
+from fastcm.scan.columns import ScoreColumns, absent, batch_row, score_columns, select, width_of
+from fastcm.scan.labels import LabelCoder, has_label
+from fastcm.scan.rows import UNKNOWN, Rows
+from fastcm.scan.slicing import Slicer, wanted_for
+from fastcm.sources.batch import Batch, Column, Request, Wanted
+from fastcm.spec import limits
+from fastcm.spec.labels import Label
+from fastcm.spec.layout import Layout, Widths
+from fastcm.spec.options import ScanOptions
+
+# Gives the layout for the widths that a batch has, or refuses them. The second argument names the batch's origin.
+Settle = Callable[[Widths, str], Layout]
+
+
+def request_for(options: ScanOptions) -> Request:
+    columns = [
+        *(Wanted(name, "value") for name in (*options.label, *options.pred)),
+        *(Wanted(name, "number") for name in (*options.score, options.weight) if name is not None),
+        *(wanted_for(key) for keys in options.by for key in keys),
+    ]
+    return Request(tuple(dict.fromkeys(columns)), options.where, options.encoding, options.names)
+
+
+@dataclass(slots=True)
+class Reading:
+    # None when the batch has no row to count.
+    rows: Rows | None
+    # The float type that each class's score is stored in.
+    score_types: tuple[str, ...]
+    # For each `--by`, the slice of each row in `rows`.
+    groups: list[np.ndarray]
+    filtered: int = 0
+    # The rows that are dropped, and those of weight 0: how many, and their slices for each `--by`.
+    dropped: tuple[int, list[np.ndarray]] | None = None
+    weightless: tuple[int, list[np.ndarray]] | None = None
+
+
+class RowReader:
+    def __init__(
+        self, options: ScanOptions, settle: Settle, also_required: Sequence[str] = (), labels_seen: Sequence[Label] = ()
+    ) -> None:
+        """A row also counts as missing when it lacks one of the scores `also_required`."""
+        self.options = options
+        self.layout: Layout | None = None
+        self.labels: LabelCoder | None = None
+        self.slicers = [Slicer(keys) for keys in options.by]
+        self.text_keys: set[str] = set()
+        self._settle, self._labels_seen = settle, labels_seen
+        self._label = [Wanted(name, "value") for name in options.label]
+        self._pred = [Wanted(name, "value") for name in options.pred]
+        self._score = [Wanted(name, "number") for name in options.score]
+        self._weight = None if options.weight is None else Wanted(options.weight, "number")
+        others = [Wanted(name, "number") for name in (*also_required, options.weight) if name is not None]
+        self._besides_labels = [*self._score, *self._pred, *others]
+        self._required = [*self._label, *self._besides_labels]
+        self._slice_coders = [coder for slicer in self.slicers for coder in slicer.coders]
+
+    def read(self, batch: Batch) -> Reading:
+        """If this raises, the reader is as it was."""
+        layout, labels = self.layout, self.labels
+        coders = self._slice_coders if labels is None else [labels, *self._slice_coders]
+        sizes = [len(coder.numbers) for coder in coders]
+        try:
+            return self._read(batch)
+        except BaseException:
+            self.layout, self.labels = layout, labels
+            for coder, size in zip(coders, sizes, strict=True):
+                coder.truncate(size)
+            raise
+
+    def _read(self, batch: Batch) -> Reading:
+        columns = batch.columns
+        reading = Reading(None, (), [])
+        kept, complete, unknown = batch.keep, None, None
+        for wanted in self._required:
+            if self.options.ignore_label or absent(columns[wanted]) is not None:
+                kept, complete, unknown = self._sort_out(batch)
+                break
+        counted = kept if complete is None else complete
+        weighty = None if self._weight is None else self._check_weights(batch, self._weight, counted)
+        if kept is not None:
+            reading.filtered = batch.rows - int(np.count_nonzero(kept))
+        if self.slicers:
+            reading.groups = self._number_slices(batch, kept)
+        if complete is not None or weighty is not None:
+            groups = reading.groups
+            kept = np.ones(batch.rows, bool) if kept is None else kept
+            evaluated = kept if counted is None else counted
+            counted = evaluated if weighty is None else evaluated & weighty
+            reading.dropped, reading.weightless = (
+                (int(np.count_nonzero(mask)), [numbers[mask[kept]] for numbers in groups])
+                for mask in (kept & ~evaluated, evaluated & ~counted)
+            )
+            reading.groups = [numbers[counted[kept]] for numbers in groups]
+        if batch.rows and (counted is None or counted.any()):
+            self._fill(reading, batch, counted, unknown)
+        if self.slicers:
+            self._check_slices(batch)
+        return reading
+
+    def _sort_out(self, batch: Batch) -> tuple[Any, Any, Any]:
+        """Return masks of the rows that pass the filters, of those among them that lack nothing, and of unknown labels."""
+        columns, options = batch.columns, self.options
+        kept = batch.keep
+        labels = [columns[wanted] for wanted in self._label]
+        several = width_of(labels) > 1
+        unknown = np.zeros((width_of(labels), batch.rows), bool) if several else None
+        if options.ignore_label:
+            ignored = np.vstack([has_label(column, options.ignore_label).T for column in labels])
+            unknown = ignored if several else None
+            kept = ~ignored.all(axis=0) if kept is None else kept & ~ignored.all(axis=0)
+
+        lacking = None
+        for wanted in self._besides_labels if several and options.drop_missing else self._required:
+            if (gaps := absent(columns[wanted])) is None:
+                continue
+            gaps = gaps if gaps.ndim == 1 else gaps.any(axis=1)
+            gaps = gaps if kept is None else gaps & kept
+            if not options.drop_missing and gaps.any():
+                raise InputError(
+                    f"{batch.place(int(gaps.argmax()), wanted.name)} is null or NaN. "
+                    "Pass --drop-missing to leave such rows out and count them."
+                )
+            lacking = gaps if lacking is None else lacking | gaps
+        if unknown is not None:
+            for_each = [(absent(column), column.values.shape) for column in labels]
+            unknown |= np.vstack([(np.zeros(shape, bool) if gaps is None else gaps).T for gaps, shape in for_each])
+            lacking = unknown.all(axis=0) if lacking is None else lacking | unknown.all(axis=0)
+        if lacking is None:
+            return kept, None, None
+        return kept, ~lacking if kept is None else kept & ~lacking, unknown
+
+    def _check_weights(self, batch: Batch, wanted: Wanted, counted: np.ndarray | None) -> np.ndarray | None:
+        """Return a mask of the rows whose weight is not 0, or None if all are."""
+        weights = _weights(batch, wanted)
+        if not len(weights) or (weights.min() > 0 and float(weights.max()) <= limits.WEIGHT):
+            return None
+        bad = (weights < 0) | (weights > np.float64(limits.WEIGHT))
+        if (bad := bad if counted is None else bad & counted).any():
+            row = int(bad.argmax())
+            raise InputError(
+                f"{batch.place(row, wanted.name)} has the weight {weights[row]}. "
+                f"A weight must lie between 0 and {limits.WEIGHT:g}. To leave such rows out, use --where."
+            )
+        return weights != 0
+
+    def _number_slices(self, batch: Batch, kept: np.ndarray | None) -> list[np.ndarray]:
+        return [
+            slicer.number([select(batch.columns[wanted_for(key)], kept) for key in slicer.keys], batch.origin)
+            for slicer in self.slicers
+        ]
+
+    def _check_slices(self, batch: Batch) -> None:
+        settings = self.layout.settings if self.layout else None
+        largest = max(self.slicers, key=len)
+        by = ",".join(key.name for key in largest.keys)
+        limits.check_slices(sum(map(len, self.slicers)), len(settings.classes or (0,)) if settings else 1, by)
+        for key in (key for slicer in self.slicers for key in slicer.keys):
+            column = batch.columns[wanted_for(key)]
+            if column.levels and not column.untyped and isinstance(column.levels[0], str | bytes):
+                self.text_keys.add(key.name)
+
+    def _fill(self, reading: Reading, batch: Batch, counted: np.ndarray | None, unknown: np.ndarray | None) -> None:
+        columns = batch.columns
+        scores = [columns[wanted] for wanted in self._score]
+        widths = (
+            width_of([columns[wanted] for wanted in self._label]),
+            width_of(scores),
+            width_of([columns[wanted] for wanted in self._pred]) if self._pred else 0,
+        )
+        if self.layout is None or widths != self.layout.widths:
+            self.layout = self._settle(Widths(*widths), batch.origin)
+            self.labels = LabelCoder(self.layout.settings, self._labels_seen)
+        truth = self._coded(batch, self._label, counted, unknown)
+        pred = self._coded(batch, self._pred, counted, None) if self._pred else None
+        found = ScoreColumns(None, ())
+        if scores:
+            found = score_columns(scores, counted, self.layout, batch)
+        weights = None
+        if self._weight is not None:
+            weights = _weights(batch, self._weight)
+            weights = (weights if counted is None else weights[counted]).astype(np.float64, copy=False)
+        reading.rows, reading.score_types = Rows(truth, found.values, pred, weights), found.types
+
+    def _coded(self, batch: Batch, role: list[Wanted], counted: Any, unknown: np.ndarray | None) -> np.ndarray:
+        assert self.labels is not None
+        settings = self.labels.settings
+        code = self.labels.classes if settings.counts_pairs else self.labels.positives
+        if settings.task != "multilabel":
+            column = batch.columns[role[0]]
+            if counted is not None or column.values.ndim > 1:
+                column = Column(select(column, counted).values.reshape(-1), None, column.levels)
+            return code(column, partial(_locate, batch, role[0].name, counted))
+
+        counted = np.ones(batch.rows, bool) if counted is None else counted
+        coded = np.full((settings.width, np.count_nonzero(counted)), UNKNOWN, np.uint8)
+        each = (
+            (wanted.name, values, batch.columns[wanted].levels)
+            for wanted in role
+            for values in batch.columns[wanted].values.reshape(batch.rows, -1).T
+        )
+        for number, (name, values, levels) in enumerate(each):
+            known = counted if unknown is None else counted & ~unknown[number]
+            found = code(Column(values[known], None, levels), partial(_locate, batch, name, known))
+            coded[number, known[counted]] = found
+        return coded
+
+
+def _weights(batch: Batch, wanted: Wanted) -> np.ndarray:
+    values = batch.columns[wanted].values
+    if values.size != batch.rows:
+        raise InputError(f"{batch.origin}: column {wanted.name!r} is a list, but --weight takes one number a row.")
+    return values.reshape(-1)
+
+
+def _locate(batch: Batch, name: str, counted: np.ndarray | None, row: int) -> str:
+    return batch.place(batch_row(counted, row), name)

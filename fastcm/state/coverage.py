@@ -1,0 +1,44 @@
+"""Which data a state covers, so that no rows are merged twice."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from fastcm.errors import InputError
+
+# A file's resolved path, its size, and its modification time in nanoseconds.
+Stamp = tuple[str, int, int]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One scan, or one `Evaluator`."""
+
+    source: str
+    # The columns that it read and its conditions, by option. They are a record only.
+    options: dict[str, list[str]] = field(default_factory=dict)
+    files: tuple[Stamp, ...] = ()
+    id: str = field(default_factory=lambda: os.urandom(16).hex())
+
+
+class Ledger:
+    """Gathers the runs of states as they are merged."""
+
+    def __init__(self) -> None:
+        self.runs: dict[str, Run] = {}
+        self._holder: dict[str | Stamp, str] = {}
+
+    def check(self, name: str, runs: Iterable[Run]) -> None:
+        for run in runs:
+            for mark in (*run.files, run.id):
+                if mark in self._holder:
+                    shared = f"a run over {run.source}" if isinstance(mark, str) else mark[0]
+                    raise InputError(
+                        f"{self._holder[mark]} and {name} overlap: both cover {shared}, so its rows would count twice. "
+                        "If they hold different rows of it, pass --allow-overlap."
+                    )
+
+    def add(self, name: str, runs: Iterable[Run]) -> None:
+        for run in runs:
+            self.runs[run.id] = run
+            self._holder.update(dict.fromkeys((*run.files, run.id), name))
