@@ -9,7 +9,6 @@ import numpy as np
 from fastcm.formulas.counts import compute
 from fastcm.render import formats
 from fastcm.render.sweeps import Sweep
-from fastcm.render.tables.confusion import true_rows
 from fastcm.render.text import name_of, shortened
 from fastcm.render.view import View
 from fastcm.state.histograms import NEGATIVES, POSITIVES
@@ -100,9 +99,13 @@ def _curves(view: View) -> list[_Curve]:
     names = [name for name in filled if name in chosen]
     alone = len(view.histograms) == 1 and "classes" not in view.summary
     return [
-        _Curve("" if alone else shortened(name_of(name), 32), colour, Sweep(filled[name]))
+        _Curve("" if alone else _legend_name(name), colour, Sweep(filled[name]))
         for name, colour in zip(names, COLOURS, strict=False)
     ]
+
+
+def _legend_name(label: object) -> str:
+    return shortened(name_of(label), 32)
 
 
 def _are_probabilities(curves: list[_Curve]) -> bool:
@@ -185,7 +188,7 @@ def _calibration(curves: list[_Curve], logits: bool) -> Chart:
     usable = curves if logits or _are_probabilities(curves) else []
     series = [Series(c.name, *c.sweep.calibration(_GROUPS, logits), c.colour, "marked") for c in usable]
     caption = (
-        f"Up to {_GROUPS} groups of about equal count, formed from the bins. On the dotted line, scores are right."
+        f"Up to {_GROUPS} groups of about equal count, formed from the bins. Calibrated scores lie on the dotted line."
     )
     x, y = Axis("mean predicted probability"), Axis("share of positives")
     predicted = np.concatenate([[], *(line.x for line in series)])
@@ -240,12 +243,20 @@ def _by_threshold(curves: list[_Curve], scores: Axis, of_classes: bool) -> Chart
 
 
 def _class_scatter(view: View) -> Chart:
-    classes = [part for part in view.summary["classes"] if true_rows(part) > 0]
-    points = np.array(
-        [[formats.as_float(part["metrics"][name]) for part in classes] for name in ("recall", "precision")]
-    )
-    recall, precision = np.unique(points[:, ~np.isnan(points[1])], axis=1)
-    series = [Series("", recall, precision, COLOURS[0], "dots")] if len(recall) else []
+    points = {
+        part["class"]: (part["metrics"]["recall"], part["metrics"]["precision"]) for part in view.summary["classes"]
+    }
+    if len(points) <= len(COLOURS):
+        groups = [
+            (_legend_name(label), colour, [points[label]]) for label, colour in zip(points, COLOURS, strict=False)
+        ]
+    else:
+        groups = [("", COLOURS[0], list(dict.fromkeys(points.values())))]
+    series = []
+    for name, colour, dots in groups:
+        if defined := [dot for dot in dots if None not in dot]:
+            recall, precision = np.array(defined).T
+            series.append(Series(name, recall, precision, colour, "dots"))
     noun = "label" if view.summary["task"] == "multilabel" else "class"
     caption = f"One dot for each {noun} where both are defined."
     return Chart(f"Precision and recall by {noun}", Axis("recall"), Axis("precision"), series, caption)

@@ -1,12 +1,14 @@
 """Tables as lines of fixed-width text."""
 
 import textwrap
+from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
 from fastcm.render.tables.cells import Cell, Table
 from fastcm.render.text import shortened, width
 
+_FEW_ROWS = 5
 _GAP = 2
 _GUTTER = 4
 _STYLES = {"title": "1", "good": "32", "bad": "31", "unsure": "33", "faint": "2"}
@@ -16,6 +18,13 @@ class Line(NamedTuple):
     text: str
     # In terminal cells, without the escape sequences.
     width: int
+
+
+class _Fit(NamedTuple):
+    columns: int
+    longest_name: int
+    margins_below: bool
+    gap: int = _GAP
 
 
 def styled(text: str, style: str, colour: bool) -> str:
@@ -29,8 +38,7 @@ def wrapped(text: str, room: int, indent: str = "") -> list[str]:
 def lay_out(tables: list[Table], room: int, colour: bool) -> list[str]:
     """Lay out one section, with tables side by side where they fit. Each band of tables ends with a blank line."""
     bands: list[tuple[list[Line], list[str]]] = []
-    for table in tables:
-        lines, notes = _block(table, room, colour)
+    for lines, notes in (block for table in tables for block in _blocks(table, room, colour)):
         if bands and _breadth(bands[-1][0]) + _GUTTER + _breadth(lines) <= room:
             earlier, earlier_notes = bands.pop()
             lines, notes = _beside([earlier, lines]), earlier_notes + notes
@@ -43,26 +51,34 @@ def lay_out(tables: list[Table], room: int, colour: bool) -> list[str]:
     return text
 
 
-def _block(table: Table, room: int, colour: bool) -> tuple[list[Line], list[str]]:
+def _blocks(table: Table, room: int, colour: bool) -> list[tuple[list[Line], list[str]]]:
+    """Return the lines and the notes of a table, or of its pieces."""
     title = Line(styled(table.title, "title", colour), width(table.title))
     if table.kind == "metrics":
-        return [_metrics_title(table, title, colour), *_folded(table, room, colour)], table.notes
+        return [([_metrics_title(table, title, colour), *_folded(table, room, colour)], table.notes)]
 
-    # Names give way first; then, in a listing, the last columns.
-    columns = len(table.header)
-    tries = [(columns, longest) for longest in (40, 24, 16)]
-    if table.kind == "listing":
-        tries += [(fewer, 16) for fewer in range(columns - 1, 3, -1)]
-    else:
-        tries += [(columns, 12), (columns, 9)]
-    for columns, longest in tries:
-        lines = _aligned(_grid(table, columns, longest), table.named, colour)
+    for fit in _fits(table):
+        lines = _aligned(_grid(table, fit), table.named, colour, fit.gap)
         if _breadth(lines) <= room:
             break
     if table.kind == "matrix" and _breadth(lines) > room:
-        return [title], [f"It is wider than {room} columns; --report or --json has it."]
-    left_out = table.header[columns:]
-    return [title, *lines], table.notes + ([f"No room for {', '.join(left_out)}."] if left_out else [])
+        return [([title], [f"It is wider than {room} columns; --report or --json has it."])]
+    left_out = table.header[fit.columns :]
+    if left_out and len(table.rows) <= _FEW_ROWS:
+        names = len(table.named)
+        rows = [row[:names] + row[fit.columns :] for row in table.rows]
+        rest = replace(table, title=f"{table.title}, continued", header=table.header[:names] + left_out, rows=rows)
+        return [([title, *lines], []), *_blocks(rest, room, colour)]
+    return [([title, *lines], table.notes + ([f"No room for {', '.join(left_out)}."] if left_out else []))]
+
+
+def _fits(table: Table) -> list[_Fit]:
+    """List ever narrower forms. Long names give way first, then margins, and then the last columns of a listing."""
+    columns = len(table.header)
+    fits = [_Fit(columns, 40, False), _Fit(columns, 24, False), _Fit(columns, 24, True), _Fit(columns, 16, True)]
+    if table.kind == "listing":
+        return fits + [_Fit(fewer, 16, True) for fewer in range(columns - 1, len(table.named) + 1, -1)]
+    return [*fits, _Fit(columns, 16, True, 1), _Fit(columns, 9, True, 1)]
 
 
 def _metrics_title(table: Table, title: Line, colour: bool) -> Line:
@@ -82,25 +98,23 @@ def _folded(table: Table, room: int, colour: bool) -> list[Line]:
     return lines
 
 
-def _grid(table: Table, columns: int, longest: int) -> list[list[Cell]]:
+def _grid(table: Table, fit: _Fit) -> list[list[Cell]]:
     """Shorten the names, and give the header's first words and the intervals lines of their own."""
+    columns, longest, margins_below, _ = fit
     if table.kind == "matrix":
+        # Leave room for "predicted ".
         longest += 10 * (columns == 3)
         captions = [("", table.header[0]), *(("", shortened(text, longest)) for text in table.header[1:])]
     else:
         captions = [_two_lines(text, longest) for text in table.header[:columns]]
     grid = [[Cell(text, tone="faint") for text in line] for line in zip(*captions, strict=True) if any(line)]
     for row in table.rows:
-        # An interval takes in the bounds, so it can stand for both.
-        cells = [cell._replace(margin="") if cell.interval else cell for cell in row[:columns]]
-        grid.append(
-            [
-                cell._replace(text=shortened(cell.text, longest)) if _holds_names(table, at) else cell
-                for at, cell in enumerate(cells)
-            ]
-        )
-        if any(cell.interval for cell in cells):
-            grid.append([Cell(cell.interval, tone="faint") for cell in cells])
+        cells = row[:columns]
+        below = [cell.interval or cell.margin * margins_below for cell in cells]
+        for at, cell in enumerate(cells):
+            text = shortened(cell.text, longest) if _holds_names(table, at) else cell.text
+            cells[at] = cell._replace(text=text, margin="" if margins_below else cell.margin)
+        grid += [cells, [Cell(text, tone="faint") for text in below]] if any(below) else [cells]
     return grid
 
 
@@ -115,22 +129,23 @@ def _two_lines(caption: str, longest: int) -> tuple[str, str]:
     return shortened(head + joint.strip(), 18), shortened(tail, 18)
 
 
-def _aligned(grid: list[list[Cell]], named: tuple[int, ...], colour: bool) -> list[Line]:
+def _aligned(grid: list[list[Cell]], named: tuple[int, ...], colour: bool, gap: int = _GAP) -> list[Line]:
     columns = []
     for at, cells in enumerate(zip(*grid, strict=True)):
-        # Values line up whether or not they have a margin. Captions and intervals may reach over the margins.
+        # Values line up whether or not they have a margin. Wider text may reach over the margins.
         margins = max(len(cell.margin) for cell in cells)
+        figures = max((len(cell.text) for cell in cells if cell.margin), default=-1)
         column = []
         for cell in cells:
-            is_value = cell.value is not None and margins
-            margin = f" {cell.margin:<{margins}}" if is_value else ""
+            lines_up = margins and (cell.value is not None or len(cell.text) <= figures + 2)
+            margin = f" {cell.margin:<{margins}}" if lines_up else ""
             text = styled(cell.text, cell.tone, colour) + styled(margin, "faint", colour)
             column.append(Line(text, width(cell.text) + len(margin)))
         breadth = _breadth(column)
         pads = [" " * (breadth - line.width) for line in column]
         padded = [line.text + pad if at in named else pad + line.text for line, pad in zip(column, pads, strict=True)]
         columns.append([Line(text, breadth) for text in padded])
-    return _beside(columns, _GAP)
+    return _beside(columns, gap)
 
 
 def _breadth(lines: list[Line]) -> int:

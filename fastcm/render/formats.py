@@ -65,7 +65,9 @@ def margin(value: Value, bounds: Sequence[Value]) -> str:
         return ""
     shown = float(number(exact).replace(",", ""))
     reach = max(abs(end - shown) for end in ends)
-    return "±" + _rounded(reach if _is_extreme(exact) else max(reach, 2 * rounding), decimals, ROUND_CEILING)
+    if _is_extreme(exact):
+        return "±" + _rounded(reach, decimals, ROUND_CEILING)
+    return f"±{math.ceil(reach * 10**decimals) / 10**decimals:.{decimals}f}"
 
 
 def rate(per_second: float) -> str:

@@ -171,7 +171,7 @@ def _draw_pairs(axes: Axes, table: Table) -> None:
     axes.barh(places, [float(row[2].value or 0) for row in table.rows])
     names = [f"{shortened(row[0].text, 24)} → {shortened(row[1].text, 24)}" for row in table.rows]
     axes.set_yticks(places, names, size=8, **_LITERAL)
-    axes.set_xlabel("count, true → predicted", size=9, color=_INK)
+    axes.set_xlabel("count, actual → predicted", size=9, color=_INK)
     axes.tick_params(colors=_INK)
     axes.invert_yaxis()
     _entitle(axes, table.title)

@@ -31,7 +31,7 @@ def page(view: View) -> str:
         "report.html",
         **whole.heading(summary, _MOST_CHECKS),
         compared="candidate" in summary,
-        binary=summary.get("task") == "binary",
+        binary=summary.get("task") == "binary" and "confusion_matrix" in summary,
         main=main,
         main_legend=legend(summary, [list(cells) for cells in main.values()]),
         sections=outline(view, PAGE),

@@ -29,7 +29,7 @@ class Stops(NamedTuple):
 def stops(view: View) -> Stops | None:
     """Return the stops of a binary result with scores."""
     summary = view.summary
-    if summary.get("task") != "binary" or len(view.histograms) != 1:
+    if summary.get("task") != "binary" or "confusion_matrix" not in summary or not view.histograms:
         return None
     sweep = Sweep(*view.histograms.values())
     points = [point for point in summary.get("operating_points", ()) if point["threshold"] is not None][:20]

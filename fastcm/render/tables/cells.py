@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from fastcm.formulas.counts import CELLS
 from fastcm.render import formats
 from fastcm.render.explanations import known
 from fastcm.render.formats import Value
@@ -13,7 +14,7 @@ from fastcm.render.text import name_of, printable
 # The JSON of a result, a slice, a class, an operating point or a comparison.
 Summary = dict[str, Any]
 Tone = Literal["", "good", "bad", "unsure", "faint"]
-TOTALS = ("tp", "fp", "fn", "tn", "cost")
+TOTALS = (*CELLS, "cost")
 
 
 class Cell(NamedTuple):
@@ -62,15 +63,18 @@ def count_cell(value: Value) -> Cell:
 def estimate_cell(text: str, value: Value, bounds: Sequence[Value] | None, ci: Sequence[Value] | None) -> Cell:
     if value is None:
         return Cell(formats.UNDEFINED, tone="faint")
-    return Cell(text, value, formats.margin(value, bounds) if bounds else "", formats.span(ci) if ci else "")
+    # An interval takes in the bounds, so it stands for both.
+    if ci:
+        return Cell(text, value, interval=formats.span(ci))
+    return Cell(text, value, formats.margin(value, bounds) if bounds else "")
 
 
-def metric_cell(result: Summary, name: str) -> Cell:
+def metric_cell(result: Summary, name: str, with_interval: bool = True) -> Cell:
     if name not in result.get("metrics", {}):
         return Cell("")
     value = result["metrics"][name]
     bounds, ci = (result.get(key, {}).get(name) for key in ("bounds", "ci"))
-    return estimate_cell(written(name, value), value, bounds, ci)
+    return estimate_cell(written(name, value), value, bounds, ci if with_interval else None)
 
 
 def delta_cell(result: Summary, name: str) -> Cell:

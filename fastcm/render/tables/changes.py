@@ -32,9 +32,7 @@ def change_table(summary: Summary, room: Room, main: list[str]) -> Table:
     rows = []
     for name in names:
         change = delta_cell(summary, name)
-        cells = [*(metric_cell(side, name) for side in sides.values()), change._replace(interval="")]
-        if not room.ample:
-            cells[:-1] = [cell._replace(interval="") for cell in cells[:-1]]
+        cells = [*(metric_cell(side, name, room.ample) for side in sides.values()), change._replace(interval="")]
         rows.append([Cell(name), *cells, Cell(change.interval, tone="faint"), p_value_cell(summary, name)])
 
     notes = legend(summary, rows)

@@ -35,11 +35,11 @@ def matrix_table(
         counts = [formats.as_float(amount) for amount in matrix["counts"][truth]]
         total = sum(counts) or 1
         cells = [count_cell(counts[at])._replace(share=counts[at] / total) for at in shown]
-        rows.append([Cell(("true " if binary else "") + name_of(classes[truth])), *cells])
+        rows.append([Cell(("actual " if binary else "") + name_of(classes[truth])), *cells])
     header = [("predicted " if binary else "") + name_of(classes[at]) for at in shown]
     if binary and result.get("threshold") is not None:
         title += f" at threshold {formats.in_full(result['threshold'])}"
-    return Table(title, ["" if binary else "true \\ predicted", *header], rows, notes, "matrix")
+    return Table(title, ["" if binary else "actual \\ predicted", *header], rows, notes, "matrix")
 
 
 def confused_table(view: View, most: int) -> Table | None:
@@ -51,4 +51,6 @@ def confused_table(view: View, most: int) -> Table | None:
         share = weight / sizes[truth]
         names = Cell(name_of(truth)), Cell(name_of(predicted))
         rows.append([*names, count_cell(weight), Cell(formats.number(share), share)])
-    return Table("Most confused pairs", ["true", "predicted", "count", "share of true"], rows, [], "listing", (0, 1))
+    return Table(
+        "Most confused pairs", ["actual", "predicted", "count", "share of actual"], rows, [], "listing", (0, 1)
+    )

@@ -18,7 +18,7 @@ from fastcm.render.tables.cells import (
     slice_name,
     without_empty_columns,
 )
-from fastcm.render.tables.changes import p_value_cell
+from fastcm.render.tables.changes import MODELS, p_value_cell
 from fastcm.render.tables.confusion import true_rows
 from fastcm.render.tables.whole import judged
 from fastcm.render.text import name_of, printable
@@ -59,7 +59,7 @@ def class_tables(result: Summary, room: Room) -> list[Table]:
     tables = [Table(f"By {noun}", *without_empty_columns([noun, "support", *names], rows), notes, "listing")]
     if len(shown) < len(classes):
         named = [(name_of(part["class"]), true_rows(part), part) for part in classes]
-        tables.append(_extremes(f"Worst and best {noun}", "support", named, _COLUMNS["class"][0]))
+        tables.append(_extremes(noun, "support", named, _COLUMNS["class"][0]))
     return tables + point_tables(result, room, noun, [(name_of(part["class"]), part) for part in shown], len(classes))
 
 
@@ -75,8 +75,7 @@ def slice_tables(summary: Summary, room: Room) -> list[Table]:
         if len(slices) > 1:
             named = [(slice_name(part), _rows(part), part) for part in slices]
             changes = "candidate" in summary
-            title = f"Worst and best {'change by ' if changes else ''}{key}"
-            tables.append(_extremes(title, "rows", named, main_metrics(judged(summary)), changes))
+            tables.append(_extremes(key, "rows", named, main_metrics(judged(summary)), changes))
         if room.ample:
             tables += point_tables(summary, room, key, [(slice_name(part), part) for part in shown], len(slices))
     return tables
@@ -126,7 +125,7 @@ def _slice_listing(summary: Summary, room: Room, key: str, shown: Sequence[Summa
     for part in shown:
         row = [Cell(slice_name(part)), count_cell(_rows(part))]
         if "candidate" in summary:
-            row += [metric_cell(part[model], first)._replace(interval="") for model in ("baseline", "candidate")]
+            row += [metric_cell(part[model], first, room.ample) for model in MODELS]
             row += [delta_cell(part, first), p_value_cell(part, first), *(delta_cell(part, name) for name in others)]
         else:
             row += [metric_cell(part, first), delta_cell(part, first), *(metric_cell(part, name) for name in others)]
@@ -136,7 +135,7 @@ def _slice_listing(summary: Summary, room: Room, key: str, shown: Sequence[Summa
 
 
 def _extremes(
-    title: str, size: str, named: Sequence[tuple[str, float, Summary]], names: Sequence[str], changes: bool = False
+    key: str, size: str, named: Sequence[tuple[str, float, Summary]], names: Sequence[str], changes: bool = False
 ) -> Table:
     """Find each metric's worst and best part, among all where it is defined. Of equals, the largest is named."""
     rows = []
@@ -151,9 +150,11 @@ def _extremes(
             continue
         worst = min(merits, key=lambda at: (merits[at], -named[at][1]))
         best = max(merits, key=lambda at: (merits[at], named[at][1]))
-        row = [Cell(name)]
-        for label, amount, part in (named[worst], named[best]):
+        gap = formats.number(merits[best] - merits[worst])
+        for first, end, at, last in ((name, "worst", worst, ""), ("", "best", best, gap)):
+            label, amount, part = named[at]
             cell = delta_cell(part, name) if changes else metric_cell(part, name)
-            row += [Cell(label), count_cell(amount), cell._replace(margin="", interval="")]
-        rows.append([*row, Cell(formats.number(merits[best] - merits[worst]))])
-    return Table(title, ["metric", "worst", size, "value", "best", size, "value", "gap"], rows, named=(0, 1, 4))
+            figures = [count_cell(amount), cell._replace(interval=""), Cell(cell.interval, tone="faint"), Cell(last)]
+            rows.append([Cell(first), Cell(end, tone="faint"), Cell(label), *figures])
+    header = ["metric", "", key, size, "change" if changes else "value", "interval", "gap"]
+    return Table(f"Worst and best {key}", *without_empty_columns(header, rows), named=(0, 1, 2))

@@ -4,10 +4,10 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from fastcm.formulas.catalog import AVERAGES
+from fastcm.formulas.counts import CELLS
 from fastcm.render import formats
 from fastcm.render.explanations import known
 from fastcm.render.tables.cells import (
-    TOTALS,
     Cell,
     Summary,
     Table,
@@ -18,7 +18,7 @@ from fastcm.render.tables.cells import (
     reason_notes,
     without_empty_columns,
 )
-from fastcm.render.text import printable
+from fastcm.render.text import name_of, printable
 
 _TONES: dict[str, Tone] = {"fail": "bad", "undecided": "unsure", "pass": "good"}
 
@@ -35,7 +35,13 @@ def judged(summary: Summary) -> Summary:
 
 
 def title(summary: Summary) -> str:
-    return "Comparison of two models" if "candidate" in summary else f"{summary['task'].capitalize()} evaluation"
+    """Name the task and, when a part of a result is shown on its own, that part."""
+    text = "Comparison of two models" if "candidate" in summary else f"{summary['task'].capitalize()} evaluation"
+    if summary.get("by"):
+        text += " where " + ", ".join(f"{printable(key)}={name_of(value)}" for key, value in summary["by"].items())
+    if "class" in summary:
+        text += f" of class {name_of(summary['class'])}"
+    return f"{text} at {printable(summary['rule'])}" if "rule" in summary else text
 
 
 def scope(summary: Summary) -> str:
@@ -85,7 +91,7 @@ def _by_family(names: list[str]) -> dict[str, list[str]]:
 
 
 def metric_tables(result: Summary) -> list[Table]:
-    names = [name for name in result["metrics"] if name not in TOTALS]
+    names = [name for name in result["metrics"] if name not in CELLS]
     if "classes" not in result:
         return [_metrics(family.capitalize(), result, group) for family, group in _by_family(names).items()]
     averaged = [name for name in names if name.rpartition("_")[2] in AVERAGES]

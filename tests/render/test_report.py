@@ -1,0 +1,139 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import fastcm
+
+CELLS = ("tp", "fp", "fn", "tn")
+
+
+def slide_to(page, stop):
+    page.locator("#stop").fill(str(stop))
+    return shown(page)
+
+
+def shown(page):
+    return dict(
+        page.eval_on_selector_all("[data-shows]", "all => all.map(one => [one.dataset.shows, one.textContent])")
+    )
+
+
+def read(text):
+    return np.nan if text == "undefined" else float(text.split()[0].replace(",", ""))
+
+
+def column(table, at):
+    return table.locator(f"tbody td:nth-child({at + 1})").all_text_contents()
+
+
+@pytest.mark.parametrize("options", [{}, {"score": "logit", "logits": True, "bins": 64}, {"weight": "shop"}])
+def test_the_slider_gives_what_threshold_gives(binary, open_report, options):
+    result = fastcm.evaluate(binary, **options)
+    page = open_report(result)
+    assert [read(shown(page)[cell]) for cell in CELLS] == [result[cell] for cell in CELLS]
+    last = int(page.get_attribute("#stop", "max"))
+    assert 10 < last < 1000
+    for stop in (0, 1, last // 3, last // 2, last - 1, last):
+        figures = slide_to(page, stop)
+        again = fastcm.evaluate(binary, threshold=float(figures.pop("threshold")), **options)
+        assert [read(figures[cell]) for cell in CELLS] == [again[cell] for cell in CELLS]
+        for name, text in figures.items():
+            assert read(text) == pytest.approx(again[name], abs=5.1e-5, nan_ok=True)
+
+
+def test_a_button_jumps_to_an_operating_point_and_the_mark_follows(binary, open_report):
+    result = fastcm.evaluate(binary, at="recall>=0.8")
+    point = result.operating_points[0]
+    page = open_report(result)
+    page.get_by_role("button", name="recall>=0.8").click()
+    assert float(shown(page)["threshold"]) == point.threshold
+    mark = page.locator(".mark").first.evaluate("mark => [mark.style.left, mark.style.bottom].map(parseFloat)")
+    # The axes run from -0.02 to 1.02.
+    assert np.array(mark) * 0.0104 - 0.02 == pytest.approx([point["fpr"], point["recall"]], abs=1e-3)
+
+
+def test_beside_hard_predictions_the_slider_follows_the_scores(binary, open_report):
+    page = open_report(fastcm.evaluate(label=binary["label"], score=binary["score"], pred=binary["label"]))
+    figures = shown(page)
+    flagged = binary["score"] >= float(figures["threshold"])
+    assert read(figures["fp"]) == np.count_nonzero(flagged & (binary["label"] == 0)) > 0
+
+
+def test_verdicts_come_first_and_metrics_explain_themselves(binary, open_report):
+    result = fastcm.evaluate(binary, by="country", require="roc_auc>=0.5", require_each="roc_auc>=0.8")
+    page = open_report(result)
+    opening = page.inner_text("main").split("\n")
+    [failure] = [check for check in result.to_dict()["checks"] if check["verdict"] == "fail"]
+    assert opening[0] == "FAIL"
+    assert page.locator(".verdict span").all_inner_texts()[1] == failure["message"]
+    assert page.locator("figure img").evaluate_all("all => all.map(image => image.naturalWidth > 0)") == [True] * 6
+    page.locator(".tile").get_by_text("precision", exact=True).click()
+    assert "A strict threshold buys it" in page.inner_text("#metric-precision")
+
+
+def test_slices_sort_by_number_with_undefined_last(open_report):
+    rng = np.random.default_rng(2)
+    shop = np.repeat([0, 1, 2, 3], [1000, 9, 80, 200])
+    label = (np.arange(len(shop)) % 2) * (shop != 2)
+    result = fastcm.evaluate(label=label, score=rng.random(len(shop)), by={"shop": shop})
+    table = open_report(result).locator("#slices .listing")
+    table.get_by_role("button", name="rows").click()
+    assert column(table, 1) == ["9", "80", "200", "1,000"]
+    ascending = [str(at) for at in np.argsort([part["roc_auc"] for part in result.slices])[:3]]
+    for order in (ascending, ascending[::-1]):
+        table.get_by_role("button", name="roc_auc").click()
+        assert column(table, 0) == [*order, "2"]
+
+
+def test_names_stay_text(open_report, tmp_path):
+    names = ["</script><script>window.ran=1</script>", '"><b id=ran>', "{{ 7*7 }} &amp; <!--"]
+    key = "<i id=ran>"
+    path = tmp_path / "<u id=ran>.parquet"
+    table = {"label": names * 3, "score": np.linspace(0, 1, 9), key: np.repeat(names, 3)}
+    pq.write_table(pa.table(table), path)
+    options = {"task": "binary", "positive": names[0], "by": key, "require_each": "roc_auc>=0.99"}
+    page = open_report(fastcm.evaluate(path, **options))
+    assert page.evaluate("window.ran === undefined")
+    assert set(column(page.locator("#slices .listing"), 0)) == set(names)
+    assert path.name in page.inner_text("#data")
+
+    page = open_report(fastcm.evaluate(label=names, score=np.eye(3), classes=names))
+    assert page.evaluate("window.ran === undefined")
+    assert column(page.locator("#classes .listing"), 0) == names
+
+
+def test_a_multiclass_matrix_has_the_truth_in_its_rows(class_scores, open_report):
+    data = class_scores(4)
+    page = open_report(fastcm.evaluate(**data))
+    predicted_first = data["label"][data["score"].argmax(axis=1) == 0]
+    assert list(map(read, column(page.locator(".matrix"), 1))) == list(np.bincount(predicted_first))
+    assert page.locator("#slider").count() == 0
+
+
+def test_a_multilabel_report_lists_each_label(open_report):
+    rng = np.random.default_rng(3)
+    score = rng.random((500, 3))
+    label = (rng.random((500, 3)) < score).astype(int)
+    page = open_report(fastcm.evaluate(label=label, score=score))
+    assert list(map(read, column(page.locator("#classes .listing"), 1))) == list(label.sum(axis=0))
+
+
+def test_a_comparison_overlays_the_models_and_colours_clear_changes(binary, open_report):
+    page = open_report(fastcm.compare(binary, baseline="score", candidate="weaker", by="country"))
+    assert page.locator(".legend").first.locator("span").all_inner_texts() == ["baseline", "candidate"]
+    changes = page.locator("#changes tr")
+    assert read(changes.filter(has_text="roc_auc").locator(".bad").inner_text()) < 0
+    assert read(changes.filter(has_text="log_loss").locator(".bad").inner_text()) > 0
+    assert column(page.locator("#slices .listing"), 0) == ["DE", "FR", "US"]
+
+
+def test_changes_since_an_earlier_state(binary, open_report, tmp_path):
+    earlier = fastcm.evaluate(binary, score="weaker", by="country")
+    earlier.save(tmp_path / "earlier.fcm")
+    result = fastcm.evaluate(binary, by="country", against=tmp_path / "earlier.fcm")
+    page = open_report(result)
+    change = page.locator("#changes tr").filter(has_text="roc_auc").locator("td").nth(2).inner_text()
+    assert read(change) == pytest.approx(result["roc_auc"] - earlier["roc_auc"], abs=5e-5)
+    expected = [now["roc_auc"] - then["roc_auc"] for now, then in zip(result.slices, earlier.slices, strict=True)]
+    assert list(map(read, column(page.locator("#slices .listing"), 3))) == pytest.approx(expected, abs=5e-5)
