@@ -1,0 +1,230 @@
+"""Metrics that judge each row by the scores of its classes: log loss, Brier score and top-k accuracy.
+
+The two losses are computed in the probabilities' own float type, since scikit-learn's results depend on that.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastcm.metrics._arrays import as_column, as_numbers, as_weights, sum_or_mean
+from fastcm.metrics._exceptions import warn, warn_undefined
+from fastcm.metrics._parameters import ARRAY, NONE, either, instance, public
+from fastcm.metrics._targets import MULTILABEL, SINGLE_LABEL, Target, label_list, read_target
+
+
+def require_score_matrix(scores: np.ndarray) -> None:
+    if scores.ndim != 2:
+        raise ValueError(
+            "`y_score` needs to be of shape `(n_samples, n_classes)`, since `y_true` contains multiple classes. "
+            f"Got `y_score.shape={scores.shape}`."
+        )
+
+
+def ordered_labels(labels: Any) -> list[Any]:
+    classes = label_list(labels)
+    if len(set(classes)) < len(classes):
+        raise ValueError("Parameter 'labels' must be unique.")
+    if classes != sorted(classes):
+        raise ValueError("Parameter 'labels' must be ordered.")
+    return classes
+
+
+def require_labels_cover(truth: Target, classes: Sequence[Any]) -> None:
+    if not set(truth.classes) <= set(classes):
+        raise ValueError("'y_true' contains labels not in parameter 'labels'.")
+
+
+def _as_probabilities(y_proba: Any) -> np.ndarray:
+    """Return a matrix with a column for each class, or the vector of the positive class."""
+    probabilities = as_numbers(y_proba)
+    if probabilities.dtype.char not in "efd":
+        probabilities = probabilities.astype(np.float64)
+    if probabilities.max() > 1:
+        raise ValueError(f"y_prob contains values greater than 1: {probabilities.max()}")
+    if probabilities.min() < 0:
+        raise ValueError(f"y_prob contains values lower than 0: {probabilities.min()}")
+    return as_column(probabilities) if probabilities.shape[1:] == (1,) else probabilities
+
+
+def _classes_of_columns(truth: Target, labels: Any) -> Sequence[Any]:
+    if truth.kind == MULTILABEL:
+        if labels is not None:
+            raise ValueError("labels cannot be given with multilabel input, whose columns are the classes.")
+        return range(truth.values.shape[1])
+    if truth.kind not in SINGLE_LABEL:
+        raise ValueError(f"Unknown label type: {truth.kind}")
+    if labels is None:
+        if len(truth.classes) == 1:
+            raise ValueError(
+                f"y_true contains only one label ({truth.classes[0]}). Please provide the list of all expected class "
+                "labels explicitly through the labels argument."
+            )
+        return truth.classes
+    given = label_list(labels)
+    classes = sorted(set(given))
+    if given != classes:
+        warn(
+            f"Labels passed were {labels}. But this function assumes labels are ordered lexicographically. "
+            f"Pass the ordered labels={classes} and ensure that the columns of y_prob correspond to this ordering."
+        )
+    if strangers := set(truth.classes) - set(classes):
+        raise ValueError(f"y_true contains values {strangers} not belonging to the passed labels {labels}.")
+    if len(classes) < 2:
+        raise ValueError(f"The labels array needs to contain at least two labels, got {np.array(classes)}.")
+    return classes
+
+
+def _true_cells(truth: Target, probabilities: np.ndarray, labels: Any) -> np.ndarray:
+    """Mark the probabilities that belong to a true class."""
+    classes = _classes_of_columns(truth, labels)
+    columns = 2 if probabilities.ndim == 1 else probabilities.shape[1]
+    if probabilities.ndim == 2:
+        tolerance = np.sqrt(np.finfo(probabilities.dtype).eps) + 1e-8
+        if np.abs(probabilities.sum(axis=1) - 1).max() > tolerance:
+            warn("The y_prob values do not sum to one. Make sure to pass probabilities.")
+    if columns != len(classes):
+        raise ValueError(
+            f"y_true and y_prob contain different number of classes: {len(classes)} vs {columns}. Please provide the "
+            f"true labels explicitly through the labels argument. Classes found in y_true: {np.array(classes)}"
+            if labels is None
+            else "The number of classes in labels is different from that in y_prob. "
+            f"Classes found in labels: {np.array(classes)}"
+        )
+    if truth.kind == MULTILABEL:
+        return truth.values != 0
+    if probabilities.ndim == 1:
+        return truth.rows_of(classes[1])
+    return truth.positions_by_row(classes)[:, None] == np.arange(columns)
+
+
+def _log(probabilities: np.ndarray) -> np.ndarray:
+    tiny = np.finfo(probabilities.dtype).eps
+    return np.log(probabilities.clip(tiny, 1 - tiny))
+
+
+@public(y_proba=either(ARRAY, NONE), y_pred=either(ARRAY, instance(str)))
+def log_loss(
+    y_true: Any,
+    y_proba: Any = None,
+    *,
+    normalize: bool = True,
+    sample_weight: Any = None,
+    labels: Any = None,
+    y_pred: Any = "deprecated",
+) -> float:
+    """Return the mean, or the sum, of -ln(the true class's probability), clipped by its float type's epsilon.
+
+    `y_proba` has a column for each class, in sorted order, or is the probability of the greater of two labels.
+    `y_pred` is its deprecated name.
+    """
+    if not (isinstance(y_pred, str) and y_pred == "deprecated"):
+        if y_proba is not None:
+            raise ValueError("Cannot use both `y_pred` and `y_proba`. `y_pred` is deprecated, use `y_proba` instead.")
+        warn(
+            "`y_pred` was renamed to `y_proba` in version 1.9 and will be removed in 1.11. Use `y_proba` instead.",
+            FutureWarning,
+        )
+        y_proba = y_pred
+    probabilities, truth = _as_probabilities(y_proba), read_target(y_true)
+    weights = as_weights(sample_weight, probabilities, truth.values, narrowest=probabilities.dtype)
+    true = _true_cells(truth, probabilities, labels)
+    if truth.kind == MULTILABEL:
+        matrix = np.column_stack([1 - probabilities, probabilities]) if probabilities.ndim == 1 else probabilities
+        logs = (_log(matrix) * true).sum(axis=1)
+    else:
+        logs = _log(np.where(true, probabilities, 1 - probabilities) if true.ndim == 1 else probabilities[true])
+    return sum_or_mean(-logs, weights, mean=normalize)
+
+
+@public()
+def brier_score_loss(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    labels: Any = None,
+    scale_by_half: bool | str = "auto",
+) -> float:
+    """Return the mean squared error of the probabilities, summed over the classes and, by default, halved for two.
+
+    `y_proba` has a column for each class, in sorted order, or is the probability of `pos_label`.
+    """
+    probabilities, truth = _as_probabilities(y_proba), read_target(y_true)
+    weights = as_weights(sample_weight, probabilities, truth.values, narrowest=probabilities.dtype)
+    if probabilities.ndim == 2:
+        errors = np.square(_true_cells(truth, probabilities, labels) - probabilities).sum(axis=1)
+    else:
+        positive = truth.rows_of(_brier_positive(truth, pos_label))
+        errors = np.square(positive - probabilities) + np.square(~positive - (1 - probabilities))
+    if scale_by_half == "auto":
+        scale_by_half = probabilities.shape[1:] in ((), (2,))
+    return sum_or_mean(errors, weights, mean=True) / (2 if scale_by_half else 1)
+
+
+def _brier_positive(truth: Target, pos_label: Any) -> Any:
+    as_column(truth.values)
+    if truth.kind != "binary":
+        raise ValueError(
+            f"The type of the target inferred from y_true is {truth.kind} "
+            "but should be binary according to the shape of y_prob."
+        )
+    if pos_label is not None:
+        return pos_label
+    if truth.is_text:
+        raise truth.needs_positive()
+    return truth.default_positive() or truth.classes[-1]
+
+
+@public()
+def top_k_accuracy_score(
+    y_true: Any, y_score: Any, *, k: int = 2, normalize: bool = True, sample_weight: Any = None, labels: Any = None
+) -> float:
+    """Return the share, or the number, of rows whose class is among the `k` best scored. The later class wins a tie.
+
+    `y_score` has a column for each class, in sorted order, or is the score of the greater of two labels.
+    """
+    truth, scores = read_target(y_true), as_numbers(y_score)
+    as_column(truth.values)
+    if truth.kind not in SINGLE_LABEL:
+        raise ValueError(f"y type must be 'binary' or 'multiclass', got '{truth.kind}' instead.")
+    if truth.kind == "multiclass" or (labels is not None and len(labels) > 2):
+        require_score_matrix(scores)
+    elif scores.shape[1:] in ((), (1,)):
+        scores = as_column(scores)
+    else:
+        raise ValueError(
+            f"`y_true` is binary while y_score is 2d with {scores.shape[1]} classes. "
+            "If `y_true` does not contain all the labels, `labels` must be provided."
+        )
+    weights = as_weights(sample_weight, truth.values, scores, allow_all_zero=True)
+    classes = truth.classes if labels is None else ordered_labels(labels)
+    columns = 2 if scores.ndim == 1 else scores.shape[1]
+    if len(classes) != columns:
+        raise ValueError(
+            f"Number of {'''classes in 'y_true' ''' if labels is None else 'given labels '}({len(classes)}) "
+            f"not equal to the number of classes in 'y_score' ({columns}). `labels` lists the classes of the columns."
+        )
+    require_labels_cover(truth, classes)
+    if k >= columns:
+        warn_undefined(
+            f"'k' ({k}) greater than or equal to 'n_classes' ({columns}) will result in a perfect score "
+            "and is therefore meaningless."
+        )
+    return sum_or_mean(_classes_ahead(truth, scores, classes) < k, weights, mean=normalize)
+
+
+def _classes_ahead(truth: Target, scores: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
+    """Count, for each row, the classes that outrank the true one."""
+    if scores.ndim == 1:
+        threshold = 0.5 if scores.min() >= 0 and scores.max() <= 1 else 0
+        return ((scores > threshold) != truth.rows_of(classes[1])).view(np.uint8)
+    column = truth.positions_by_row(classes)[:, None]
+    own = np.take_along_axis(scores, column, axis=1)
+    ahead = scores > own
+    tied = scores == own
+    if np.count_nonzero(tied) > len(scores):
+        ahead |= tied & (np.arange(len(classes)) > column)
+    return ahead.sum(axis=1)
