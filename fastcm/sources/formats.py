@@ -18,6 +18,7 @@ from fastcm.sources.parts import Part, damaged, refusing_damage
 
 PARQUET, ARROW_FILE, ARROW_STREAM, OLD_FEATHER, TEXT = "Parquet", "Arrow file", "Arrow stream", "Feather 1", "text"
 
+_ONE_REQUEST_BYTES = 2**17
 _PARQUET_ENDINGS = (".parquet", ".pq", ".parq")
 _ARROW_ENDINGS = (".arrow", ".arrows", ".feather", ".ipc")
 _FORMATS = {b"PAR1": PARQUET, b"ARROW1": ARROW_FILE, b"\xff\xff\xff\xff": ARROW_STREAM, b"FEA1\0": OLD_FEATHER}
@@ -68,10 +69,13 @@ def opened(part: Part) -> Iterator[tuple[str, Any]]:
     with refusing_damage(part.name), ExitStack() as stack:
         file = _open_once(part, stack) if part.read_once else stack.enter_context(part.open())
         ending = os.path.splitext(part.location.path)[1].lower()
-        if ending in _PARQUET_ENDINGS and part.stamp.size and part.location.filesystem is not None:
-            # This spares a request.
-            yield PARQUET, file
-            return
+        # Each read of a store is a request.
+        if part.location.filesystem is not None:
+            if part.stamp.size <= _ONE_REQUEST_BYTES:
+                file = pa.BufferReader(file.read())
+            elif ending in _PARQUET_ENDINGS:
+                yield PARQUET, file
+                return
         stream = Peeked(file)
         if codec := _starting(stream.head, _CODECS):
             packed: Any = lzma.open(stream) if codec == "xz" else pa.CompressedInputStream(stream, codec)  # type: ignore[call-overload]  # noqa: SIM115
@@ -108,7 +112,8 @@ def part_batches(part: Part, request: Request) -> Iterator[Batch]:
         if kind == PARQUET:
             from fastcm.sources.parquet import parquet_batches
 
-            yield from parquet_batches(*arguments, is_local=part.location.filesystem is None)
+            is_local = part.location.filesystem is None or part.stamp.size <= _ONE_REQUEST_BYTES
+            yield from parquet_batches(*arguments, is_local=is_local)
         elif kind == TEXT:
             from fastcm.sources.text import text_batches
 
@@ -123,4 +128,4 @@ def part_batches(part: Part, request: Request) -> Iterator[Batch]:
 def is_parquet(part: Part) -> bool:
     """Say whether a file can be read by row groups. Spark and Athena write some with no ending."""
     with refusing_damage(part.name), part.open() as file:
-        return file.read(4) == b"PAR1"
+        return part.location.path.endswith(_PARQUET_ENDINGS) or file.read(4) == b"PAR1"

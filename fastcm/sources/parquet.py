@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar
@@ -12,15 +13,13 @@ import pyarrow.parquet as pq
 from fastcm.sources.batch import SPLIT_ROWS, Batch, Request, batch_rows
 from fastcm.sources.parts import Part, damaged, refusing_damage
 from fastcm.sources.plan import Folders, Plan
+from fastcm.sources.read_ahead import reading_ahead
 
-# Column chunks up to this size in all are fetched from a store at once, several at a time. Larger ones are streamed.
-_PREFETCH_BYTES = 64 * 2**20
-_LOCAL_BUFFER, _REMOTE_BUFFER = 2**18, 2**23
+_BUFFER_BYTES = 2**18
 
 
 def open_reader(file: pa.NativeFile, metadata: pq.FileMetaData | None = None, **options: object) -> pq.ParquetReader:
     reader = pq.ParquetReader()
-    settings = {"pre_buffer": False, "buffer_size": _LOCAL_BUFFER} | options
     # Spark's INT96 times overflow nanoseconds outside the years 1677 to 2262.
     reader.open(
         file,
@@ -28,7 +27,9 @@ def open_reader(file: pa.NativeFile, metadata: pq.FileMetaData | None = None, **
         page_checksum_verification=True,
         coerce_int96_timestamp_unit="us",
         arrow_extensions_enabled=True,
-        **settings,
+        pre_buffer=False,
+        buffer_size=_BUFFER_BYTES,
+        **options,
     )
     return reader
 
@@ -118,24 +119,29 @@ def read_groups(
         yield from plan.batches({}, rows, offset)
         return
     as_values = {address.column for wanted, address in plan.addresses.items() if wanted.role == "value"}
-    first = metadata.row_group(groups[0])
-    chunks = {leaf: first.column(leaf) for leaf in leaves}
-    options: dict[str, object] = {}
-    if coded := [
-        leaf
-        for leaf, chunk in chunks.items()
-        if len(paths[leaf]) == 1 and paths[leaf][0] in as_values and chunk.physical_type == "BYTE_ARRAY"
-    ]:
-        options["read_dictionary"] = coded
-    if not is_local:
-        size = sum(metadata.row_group(group).column(leaf).total_compressed_size for group in groups for leaf in leaves)
-        options |= {"pre_buffer": True} if size <= _PREFETCH_BYTES else {"buffer_size": _REMOTE_BUFFER}
-    if options:
-        reader = open_reader(file, metadata, **options)
-    step = batch_rows(sum(chunk.num_values for chunk in chunks.values()) / max(first.num_rows, 1))
+    row_groups = [metadata.row_group(group) for group in groups]
+    chunks = {leaf: [group.column(leaf) for group in row_groups] for leaf in leaves}
+    flat_values = [leaf for leaf in leaves if len(paths[leaf]) == 1 and paths[leaf][0] in as_values]
+    coded = [leaf for leaf in flat_values if all(map(_reads_as_dictionary, chunks[leaf]))]
+    step = batch_rows(sum(chunk.num_values for column in chunks.values() for chunk in column) / rows)
     done = 0
-    for batch in reader.iter_batches(step, groups, column_indices=leaves, use_threads=False):
-        yield from plan.batches(batch, batch.num_rows, offset + done)
-        done += batch.num_rows
+    with ExitStack() as stack:
+        if not is_local:
+            file = stack.enter_context(reading_ahead(file, [list(map(_extent, column)) for column in chunks.values()]))
+        if coded or not is_local:
+            reader = open_reader(file, metadata, read_dictionary=coded)
+        for batch in reader.iter_batches(step, groups, column_indices=leaves, use_threads=False):
+            yield from plan.batches(batch, batch.num_rows, offset + done)
+            done += batch.num_rows
     if done != rows:
         raise damaged(plan.origin, f"{done:,} rows could be read where its footer states {rows:,}")
+
+
+def _reads_as_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
+    """pyarrow builds no dictionary from the delta encodings."""
+    return chunk.physical_type == "BYTE_ARRAY" and not any("DELTA" in encoding for encoding in chunk.encodings)
+
+
+def _extent(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
+    start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
+    return start, start + chunk.total_compressed_size
