@@ -33,6 +33,8 @@ class Job:
     files: tuple[FileStamp, ...]
     # Runs a pass over all of the source, and returns its merged part.
     run: Callable[[Pass[Any]], Any]
+    # The engine's name, such as "Spark", when passes may run outside this process. None on threads.
+    remote: str | None = None
 
 
 @contextmanager
