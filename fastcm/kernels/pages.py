@@ -50,8 +50,8 @@ def _load(_: Any, data: Any, at: Any) -> Any:
     """Read eight bytes at any alignment."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(64)
-        place = _address(context, builder, data, *arguments, word(8))
+        word, (array, position) = ir.IntType(64), arguments
+        place = _address(context, builder, data, array, position, word(8))
         return builder.load(builder.bitcast(place, word.as_pointer()), align=1)
 
     return types.int64(data, types.int64), emit
@@ -62,9 +62,9 @@ def _store(_: Any, data: Any, at: Any, value: Any) -> Any:
     """Write eight bytes at any alignment. Values of any width are written so: the next one covers the excess."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(64)
-        place = _address(context, builder, data, *arguments[:2], word(8))
-        builder.store(arguments[2], builder.bitcast(place, word.as_pointer()), align=1)
+        word, (array, position, stored) = ir.IntType(64), arguments
+        place = _address(context, builder, data, array, position, word(8))
+        builder.store(stored, builder.bitcast(place, word.as_pointer()), align=1)
 
     return types.void(data, types.int64, types.int64), emit
 
@@ -90,16 +90,16 @@ def _load_padded(_: Any, data: Any, at: Any) -> Any:
     """Like `_load`, with zeros for the bytes past the end. `at` is at most the array's size."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(64)
-        left = builder.sub(context.make_array(data)(context, builder, arguments[0]).nitems, arguments[1])
+        word, (array, position) = ir.IntType(64), arguments
+        left = builder.sub(context.make_array(data)(context, builder, array).nitems, position)
         loaded, padded = cgutils.alloca_once(builder, word), cgutils.alloca_once(builder, word)
         with builder.if_else(builder.icmp_signed(">=", left, word(8)), likely=True) as (inside, at_end):
             with inside:
-                place = _address(context, builder, data, *arguments, word(8))
+                place = _address(context, builder, data, array, position, word(8))
                 builder.store(builder.load(builder.bitcast(place, word.as_pointer()), align=1), loaded)
             with at_end:
                 builder.store(word(0), padded)
-                cgutils.raw_memcpy(builder, padded, _address(context, builder, data, *arguments, left), left, 1)
+                cgutils.raw_memcpy(builder, padded, _address(context, builder, data, array, position, left), left, 1)
                 builder.store(builder.load(padded), loaded)
         return builder.load(loaded)
 
@@ -227,7 +227,7 @@ def list_pages(window: np.ndarray, at: int, rows: int, codec: bool, header: np.n
 
 
 @kernel
-def _unpack_bits(data: np.ndarray, count: int, pair: int, out: np.ndarray) -> bool:
+def _unpack_bits(data: np.ndarray, count: int, pair: Any, out: np.ndarray) -> bool:
     """Decode runs of one-bit values, each into a byte of `pair`. Return whether they were sound."""
     at = to = 0
     while to < count:

@@ -1,7 +1,5 @@
 """Decodes a flat number or bool column of a local Parquet file straight from its pages."""
 
-from typing import Any
-
 import numpy as np
 
 from fastcm.kernels.pages import (
@@ -18,25 +16,23 @@ from fastcm.sources.batch import Column
 from fastcm.sources.pages_footer import Chunk
 from fastcm.sources.pages_stream import OddPage, Pages, PageStream, allocate
 
-_MOST_LEVELS = 127
 _INDEXES = 1 << PLAIN_DICTIONARY | 1 << RLE_DICTIONARY
 _NO_BYTES = np.empty(0, np.uint8)
 
 
 class ChunkReader:
-    """Reads a chunk from its first row to its last. With `coded`, wide values with a small dictionary come as codes."""
+    """Reads a chunk from first row to last. With `narrow`, a dictionary of small whole numbers gives int8."""
 
-    def __init__(self, descriptor: int, chunk: Chunk, coded: bool = False) -> None:
+    def __init__(self, descriptor: int, chunk: Chunk, narrow: bool = False) -> None:
         self._stream = PageStream(descriptor, chunk)
         self._dtype, self._optional = chunk.column.dtype, chunk.column.optional
         is_bool = self._dtype.kind == "b"
         self._stored_width = 0 if is_bool else chunk.column.stored_type.itemsize
         self._encodings = 1 << PLAIN | is_bool << RLE
         self._dictionary = _NO_BYTES
-        self._levels: list[Any] | None = None
         entries = self._stream.dictionary()
         if entries is not None:
-            self._use_dictionary(entries, coded)
+            self._use_dictionary(entries, narrow)
         # Rows that are decoded and not yet taken: their bytes, their null flags, and whether any flag may be set.
         self._values = self._missing = _NO_BYTES
         self._has_nulls = False
@@ -48,13 +44,12 @@ class ChunkReader:
             self._decode(rows)
         values, self._values = self._values[:size].view(self._dtype), self._values[size:]
         missing, self._missing = self._missing[:rows].view(bool), self._missing[rows:]
-        return Column(values, missing if self._has_nulls and missing.any() else None, self._levels)
+        return Column(values, missing if self._has_nulls and missing.any() else None)
 
-    def _use_dictionary(self, entries: np.ndarray, coded: bool) -> None:
+    def _use_dictionary(self, entries: np.ndarray, narrow: bool) -> None:
         self._encodings |= _INDEXES
-        if coded and self._dtype.itemsize > 1 and 0 < entries.size <= _MOST_LEVELS:
-            self._levels = entries.astype(self._dtype).tolist()
-            self._dtype, self._encodings, entries = np.dtype(np.int8), _INDEXES, np.arange(entries.size)
+        if narrow and entries.size <= 256 and self._dtype.itemsize > 1 and _fit_a_byte(entries.astype(self._dtype)):
+            self._dtype, self._encodings = np.dtype(np.int8), _INDEXES
         self._dictionary = allocate(entries.size * self._dtype.itemsize + SLACK)
         self._dictionary[:-SLACK].view(self._dtype)[:] = entries
 
@@ -85,6 +80,10 @@ class ChunkReader:
         if nulls == ABSENT:
             raise OddPage("a page cannot be decoded")
         self._has_nulls |= nulls > 0
+
+
+def _fit_a_byte(values: np.ndarray) -> bool:
+    return all(-128 <= value <= 127 and value == int(value) for value in values.tolist())
 
 
 def _extended(start: np.ndarray, size: int) -> np.ndarray:

@@ -2,16 +2,20 @@
 
 import os
 import sys
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from fastcm.errors import InputError
 
 SWITCH = "FASTCM_PARQUET_READER"
 # Below this, loading the reader's kernels costs about what they save.
-_LARGE_INPUT_ROWS = 4_000_000
+_LARGE_FILE_ROWS = 2_000_000
+# pyarrow joins smaller row groups into full batches.
+_LARGE_GROUP_ROWS = 65_536
 
 _CODECS = {"UNCOMPRESSED": None, "SNAPPY": "snappy", "ZSTD": "zstd"}
 _ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE", "RLE_DICTIONARY", "BIT_PACKED"}
@@ -51,43 +55,51 @@ class Chunk(NamedTuple):
     codec: str | None
 
 
-def reads_pages(rows: int) -> bool:
-    """Whether an input of so many rows is read from its pages, where it can be."""
+def reads_pages(file_rows: int, groups: int) -> bool:
+    """Whether a local file of this size is read from its pages, where it can be."""
     choice = os.environ.get(SWITCH, "")
     if choice not in ("", "pages", "pyarrow"):
         raise InputError(f"{SWITCH} is {choice!r}. Set it to 'pyarrow' or 'pages', or unset it.")
     if sys.byteorder != "little" or not hasattr(os, "preadv"):
         return False
-    return choice == "pages" or (not choice and rows >= _LARGE_INPUT_ROWS)
+    return choice == "pages" or (not choice and file_rows >= max(_LARGE_FILE_ROWS, groups * _LARGE_GROUP_ROWS))
 
 
-def flat_column(file: Any, name: str) -> FlatColumn | None:
-    """Find a column of a pyarrow ParquetFile. None if its type is left to pyarrow."""
-    leaves = [leaf for leaf, path in enumerate(file.reader.column_paths) if path[0] == name]
-    if len(leaves) != 1:
-        return None
-    stored = file.schema.column(leaves[0])
-    dtype = _TYPES.get((stored.physical_type, str(file.schema_arrow.field(name).type)))
-    if dtype is None or stored.max_repetition_level or stored.max_definition_level > 1:
-        return None
-    stored_type = np.dtype(_STORED_TYPES[stored.physical_type])
-    return FlatColumn(leaves[0], np.dtype(dtype), stored_type, stored.max_definition_level > 0)
+def flat_columns(reader: pq.ParquetReader, names: Iterable[str]) -> dict[str, FlatColumn]:
+    """Return those of the named columns whose type is not left to pyarrow."""
+    schema, roots, found = reader.schema_arrow, [path[0] for path in reader.column_paths], {}
+    for name in names:
+        if roots.count(name) != 1 or schema.get_field_index(name) < 0:
+            continue
+        leaf = roots.index(name)
+        stored = reader.metadata.schema.column(leaf)
+        dtype = _TYPES.get((stored.physical_type, str(schema.field(name).type)))
+        if dtype and not stored.max_repetition_level and stored.max_definition_level <= 1:
+            stored_type = np.dtype(_STORED_TYPES[stored.physical_type])
+            found[name] = FlatColumn(leaf, np.dtype(dtype), stored_type, stored.max_definition_level == 1)
+    return found
 
 
-def locate(file: Any, group: int, column: FlatColumn) -> Chunk | None:
-    """Find a column's chunk in a row group. None if it is left to pyarrow. The file should have a `buffer_size`."""
+def chunk_metadata(reader: pq.ParquetReader, group: int, leaf: int) -> pq.ColumnChunkMetaData:
+    """Asked for directly, an encrypted or damaged chunk's metadata aborts the process. Opening the chunk only raises.
+
+    With a `buffer_size` and no `pre_buffer`, that reads nothing. No batches may be under way from this reader.
+    """
+    next(reader.iter_batches(0, [group], column_indices=[leaf], use_threads=False), None)
+    return reader.metadata.row_group(group).column(leaf)
+
+
+def locate(reader: pq.ParquetReader, group: int, column: FlatColumn) -> Chunk | None:
+    """Find a column's chunk in a row group. None if it is left to pyarrow."""
     try:
-        # Asking for an encrypted or damaged chunk's metadata aborts the process; opening the chunk only raises.
-        next(file.reader.iter_batches(0, [group], column_indices=[column.leaf], use_threads=False), None)
-        row_group = file.metadata.row_group(group)
-        chunk = row_group.column(column.leaf)
+        chunk = chunk_metadata(reader, group, column.leaf)
         if chunk.compression not in _CODECS or not _ENCODINGS.issuperset(chunk.encodings) or chunk.file_path:
             return None
     except (OSError, ValueError, pa.ArrowException):
         return None
-    start = chunk.data_page_offset
+    start, rows = chunk.data_page_offset, reader.metadata.row_group(group).num_rows
     if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
         start = chunk.dictionary_page_offset
-    if start < 4 or chunk.num_values != row_group.num_rows:
+    if start < 4 or chunk.num_values != rows or _STORED_TYPES.get(chunk.physical_type, "V") != column.stored_type:
         return None
-    return Chunk(column, start, start + chunk.total_compressed_size, row_group.num_rows, _CODECS[chunk.compression])
+    return Chunk(column, start, start + chunk.total_compressed_size, rows, _CODECS[chunk.compression])

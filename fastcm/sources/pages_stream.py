@@ -82,15 +82,14 @@ class PageStream:
         return pages
 
     def _list(self, rows: int) -> np.ndarray:
-        count = (
-            list_pages(self._window, self._at, rows, bool(self._codec), self._header, self._table)
-            if self._at < self._window.size
-            else 0
+        has_codec = self._codec is not None
+        count = self._at < self._window.size and list_pages(
+            self._window, self._at, rows, has_codec, self._header, self._table
         )
         if not count:
             self._position, self._at, self._window = self._position + self._at, 0, self._buffer[:0]
             self._fill(min(_WINDOW_BYTES, self._chunk.end - self._position))
-            count = list_pages(self._window, 0, rows, bool(self._codec), self._header, self._table)
+            count = list_pages(self._window, 0, rows, has_codec, self._header, self._table)
         if not count:
             raise OddPage("a page header cannot be read")
         return self._table[:count]

@@ -82,7 +82,7 @@ def damaged(sound, rng):
     return data
 
 
-def outcome(path, coded):
+def outcome(path, narrow):
     """Say what became of a file. Raises if the page reader fails, or returns what pyarrow would not."""
     try:
         with opened(path) as file:
@@ -91,7 +91,7 @@ def outcome(path, coded):
         return "footer refused"
     columns, finished = [], False
     try:
-        for column in page_columns(path, name, 256, coded):
+        for column in page_columns(path, name, 256, narrow):
             columns.append(column)
         finished = True
     except OddPage:
@@ -107,7 +107,7 @@ def outcome(path, coded):
         return "left to pyarrow"
     expected = pa.chunked_array([batch[0] for batch in batches], file.schema_arrow.field(0).type)
     if finished or len(expected) >= rows:
-        assert_same(columns, expected if finished else expected[:rows])
+        assert_same(columns, expected if finished else expected[:rows], narrow)
     return "read alike" if finished else "left to pyarrow"
 
 
@@ -123,7 +123,7 @@ def run(files, first_seed=0):
             path.write_bytes(damaged(sound[rng.integers(len(sound))], rng))
             faulthandler.dump_traceback_later(_SECONDS_FOR_A_FILE, exit=True, file=sys.__stderr__)
             try:
-                outcomes[outcome(path, coded=seed % 2 == 0)] += 1
+                outcomes[outcome(path, narrow=seed % 2 == 0)] += 1
             except Exception as error:
                 print(f"seed {seed}: {error!r}", file=sys.stderr)
                 outcomes["FAILED"] += 1

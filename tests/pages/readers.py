@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastcm.sources.pages import ChunkReader
-from fastcm.sources.pages_footer import flat_column, locate
+from fastcm.sources.pages_footer import flat_columns, locate
 from fastcm.sources.pages_stream import OddPage
 
 TYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64"]
@@ -15,20 +15,20 @@ def opened(path):
     return pq.ParquetFile(path, pre_buffer=False, buffer_size=4096, page_checksum_verification=True)
 
 
-def page_columns(path, name, batch_rows=1000, coded=False):
+def page_columns(path, name, batch_rows=1000, narrow=False):
     """Yield the page reader's batches. Raises OddPage where any chunk would go to pyarrow."""
     with opened(path) as file, open(path, "rb") as raw:
-        column = flat_column(file, name)
+        column = flat_columns(file.reader, [name]).get(name)
         for group in range(file.num_row_groups):
-            chunk = column and locate(file, group, column)
+            chunk = column and locate(file.reader, group, column)
             if not chunk:
                 raise OddPage("the chunk is left to pyarrow")
-            reader = ChunkReader(raw.fileno(), chunk, coded)
+            reader = ChunkReader(raw.fileno(), chunk, narrow)
             for done in range(0, chunk.rows, batch_rows):
                 yield reader.take(min(batch_rows, chunk.rows - done))
 
 
-def assert_same(columns, expected):
+def assert_same(columns, expected, narrow=False):
     """The batches hold the Arrow column's type, nulls and very bits."""
     assert sum(column.values.size for column in columns) == len(expected)
     dtype = np.dtype(expected.type.to_pandas_dtype())
@@ -40,20 +40,20 @@ def assert_same(columns, expected):
         assert np.array_equal(column.missing, missing) if missing.any() else column.missing is None
         values = column.values[~missing]
         wanted = present[seen : seen + values.size]
-        if column.levels is None:
+        if narrow and values.dtype != dtype:
+            assert values.dtype == np.int8
+            assert values.tolist() == wanted.tolist()
+        else:
             assert values.dtype == dtype
             assert values.tobytes() == wanted.tobytes()
-        else:
-            assert (column.values >= 0).all()
-            np.testing.assert_array_equal(np.array(column.levels, dtype)[values], wanted)
         row, seen = row + missing.size, seen + values.size
 
 
-def assert_read_alike(path, names=None, **options):
+def assert_read_alike(path, names=None, narrow=False, **options):
     with opened(path) as file:
         table = file.read(names, use_threads=False)
     for name in table.column_names:
-        assert_same(list(page_columns(path, name, **options)), table[name])
+        assert_same(list(page_columns(path, name, narrow=narrow, **options)), table[name], narrow)
 
 
 def null_mask(pattern, rows, rng):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fastcm.sources.pages_footer import flat_column, locate
+from fastcm.sources.pages_footer import flat_columns, locate
 from pages.readers import assert_read_alike, opened, page_columns, sample_table
 
 NULLS = ["required", "none", "all", "last", "rare", "half", "stretches"]
@@ -39,7 +39,7 @@ def test_pyarrow(path, version, dictionary, codec, nulls):
         dictionary_pagesize_limit=2000,
         write_page_checksum=dictionary,
     )
-    assert_read_alike(path, coded=codec == "snappy")
+    assert_read_alike(path, narrow=codec == "snappy")
 
 
 @pytest.mark.parametrize("nulls", ["none", "half"])
@@ -68,14 +68,14 @@ def test_pages_that_grow_within_a_batch(path):
 @pytest.mark.parametrize("codec", ["uncompressed", "snappy", "zstd"])
 def test_polars(path, codec, nulls):
     pl.from_arrow(sample_table(5000, nulls)).write_parquet(path, compression=codec, data_page_size=2000)
-    assert_read_alike(path, coded=codec == "snappy")
+    assert_read_alike(path, narrow=codec == "snappy")
 
 
 @pytest.mark.parametrize("nulls", NULLS[1:])
 @pytest.mark.parametrize("codec", ["uncompressed", "snappy", "zstd"])
 def test_duckdb(path, codec, nulls):
     duckdb.from_arrow(sample_table(5000, nulls)).write_parquet(str(path), compression=codec, row_group_size=2048)
-    assert_read_alike(path, coded=codec == "snappy")
+    assert_read_alike(path, narrow=codec == "snappy")
 
 
 def flat_number_columns(file):
@@ -90,8 +90,8 @@ def test_spark(public_data):
     columns = 0
     for path in sorted((public_data / "spark").rglob("*.parquet")):
         names = flat_number_columns(opened(path))
-        for coded in (False, True):
-            assert_read_alike(path, names, coded=coded)
+        for narrow in (False, True):
+            assert_read_alike(path, names, narrow=narrow)
         columns += len(names)
     assert columns > 50
 
@@ -100,19 +100,30 @@ def test_parquet_testing(public_data):
     columns = 0
     for path in sorted((public_data / "parquet-testing").glob("*.parquet")):
         file = opened(path)
-        for name in flat_number_columns(file):
-            if all(locate(file, group, flat_column(file, name)) for group in range(file.num_row_groups)):
+        for name, column in flat_columns(file.reader, file.schema_arrow.names).items():
+            if all(locate(file.reader, group, column) for group in range(file.num_row_groups)):
                 assert_read_alike(path, [name])
                 columns += 1
     assert columns > 60
 
 
-def test_wide_labels_come_as_codes_with_one_list_of_levels(path):
-    pq.write_table(pa.table({"x": [1.0, 0.0, 0.0, 1.0]}), path)
-    first, second = page_columns(path, "x", batch_rows=2, coded=True)
-    assert first.values.dtype == np.int8
-    assert (first.values.tolist(), second.values.tolist(), first.levels) == ([0, 1], [1, 0], [1.0, 0.0])
-    assert first.levels is second.levels
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [
+        (np.array([1.0, 0.0, -128.0, 127.0]), "i1"),
+        (np.array([1, 0, 2]), "i1"),
+        (np.array([1, 128]), "i8"),
+        (np.array([1, 2**64 - 1], "u8"), "u8"),
+        (np.array([1, 0.5], "f4"), "f4"),
+        (np.array([1, np.nan]), "f8"),
+        (np.array([1, np.inf]), "f8"),
+    ],
+)
+def test_only_small_whole_numbers_are_narrowed(path, values, dtype):
+    pq.write_table(pa.table({"x": values}), path)
+    (column,) = page_columns(path, "x", narrow=True)
+    assert column.values.dtype == dtype
+    np.testing.assert_array_equal(column.values, values)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +145,7 @@ def test_wide_labels_come_as_codes_with_one_list_of_levels(path):
 )
 def test_other_types_are_left_to_pyarrow(path, values):
     pq.write_table(pa.table({"x": values}), path, store_decimal_as_integer=True)
-    assert flat_column(opened(path), "x") is None
+    assert not flat_columns(opened(path).reader, ["x"])
 
 
 @pytest.mark.parametrize(
@@ -147,5 +158,5 @@ def test_other_types_are_left_to_pyarrow(path, values):
 )
 def test_other_codecs_and_encodings_are_left_to_pyarrow(path, options):
     pq.write_table(pa.table({"x": [1, 2]}), path, **options)
-    file = opened(path)
-    assert locate(file, 0, flat_column(file, "x")) is None
+    reader = opened(path).reader
+    assert locate(reader, 0, flat_columns(reader, ["x"])["x"]) is None

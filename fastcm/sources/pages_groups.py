@@ -1,0 +1,82 @@
+"""Reads row groups with each column chunk decoded from its pages where it can be, and by pyarrow where not."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from fastcm.sources.arrow_columns import arrow_width
+from fastcm.sources.batch import Batch, Request, batch_rows
+from fastcm.sources.pages import ChunkReader
+from fastcm.sources.pages_footer import Chunk, FlatColumn, locate
+from fastcm.sources.pages_stream import OddPage
+from fastcm.sources.plan import Plan
+from fastcm.sources.where import conditions
+
+
+class GroupReader:
+    """`leaves` are all that the plan needs, and `flat` the columns among them to try."""
+
+    def __init__(
+        self,
+        descriptor: int,
+        reader: pq.ParquetReader,
+        request: Request,
+        plan: Plan,
+        leaves: list[int],
+        flat: dict[str, FlatColumn],
+        step: int,
+    ) -> None:
+        self._descriptor, self._reader, self._plan = descriptor, reader, plan
+        self._leaves, self._flat, self._step = leaves, flat, step
+        # As a label or a key, 1.0 is 1. A condition is rounded to its column's type, so that type must stay.
+        conditioned = [condition.wanted for condition in conditions(request.where)]
+        self._narrow = set(flat) - {
+            address.column
+            for wanted, address in plan.addresses.items()
+            if wanted.role != "value" or wanted in conditioned
+        }
+
+    def batches(self, groups: Iterable[int], offset: int) -> Iterator[Batch]:
+        """The caller checks that the rows add up to the footer's."""
+        for group in groups:
+            first = offset
+            try:
+                for arrays, rows in self._from_pages(group):
+                    yield self._plan.batch(arrays, rows, offset)
+                    offset += rows
+            except OddPage:
+                # pyarrow starts the row group again, and either refuses it or gives the rest.
+                repeated = offset - first
+                for table in self._decoded(group, self._leaves):
+                    fresh, repeated = table.slice(min(repeated, len(table))), max(repeated - len(table), 0)
+                    yield from self._plan.batches(fresh, len(fresh), offset)
+                    offset += len(fresh)
+
+    def _decoded(self, group: int, leaves: list[int]) -> Iterator[Any]:
+        return self._reader.iter_batches(self._step, [group], column_indices=leaves, use_threads=False)
+
+    def _from_pages(self, group: int) -> Iterator[tuple[dict[str, Any], int]]:
+        chunks: dict[str, Chunk] = {}
+        for name, column in self._flat.items():
+            if chunk := locate(self._reader, group, column):
+                chunks[name] = chunk
+        if not chunks:
+            raise OddPage("no chunk is for this reader")
+        readers = {name: ChunkReader(self._descriptor, chunk, name in self._narrow) for name, chunk in chunks.items()}
+        taken = {chunk.column.leaf for chunk in chunks.values()}
+        for others, rows in self._others(group, [leaf for leaf in self._leaves if leaf not in taken], len(readers)):
+            yield others | {name: reader.take(rows) for name, reader in readers.items()}, rows
+
+    def _others(self, group: int, leaves: list[int], more_columns: int) -> Iterator[tuple[dict[str, Any], int]]:
+        """Yield each batch's size, with the columns that pyarrow decodes."""
+        if not leaves:
+            rows = self._reader.metadata.row_group(group).num_rows
+            yield from (({}, min(self._step, rows - done)) for done in range(0, rows, self._step))
+            return
+        for table in self._decoded(group, leaves):
+            # Sparse vectors are wider than what is stored.
+            step = batch_rows(more_columns + sum(map(arrow_width, table.columns)))
+            for start in range(0, len(table), step):
+                part = table.slice(start, step)
+                yield dict(zip(part.schema.names, part.columns, strict=True)), len(part)
