@@ -3,7 +3,8 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-__version__ = "0.1.0"
+from fastcm.version import VERSION as __version__
+
 __all__ = ["Comparison", "Evaluator", "InputError", "Result", "compare", "evaluate", "load", "merge"]
 
 # Each loads when first used, so that `--help` waits for nothing and `merge` does not wait for Numba.

@@ -73,9 +73,7 @@ def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> di
         if name not in per_row and array.shape == shape[: array.ndim]:
             array = np.repeat(array.ravel(), np.prod(shape[array.ndim :], dtype=int)).reshape(shape)
         if array.shape[:axes] != shape or array.ndim > axes + 1:
-            raise InputError(
-                f"{name} has the shape {array.shape}, which does not fit labels of the shape {shape}. The classes go last."
-            )
+            raise InputError(f"{name} has the shape {array.shape}, but the labels have {shape}. The classes go last.")
         flat[name] = array.reshape(np.prod(shape), *array.shape[axes:])
     return flat
 

@@ -31,7 +31,7 @@ def merge(states: Any, *, allow_overlap: bool = False, filesystem: Any = None, *
 
 
 def load(path: Any, *, filesystem: Any = None, **options: Unpack[Judging]) -> Result:
-    """Open a saved state. It answers the questions that it was saved with (`at`, `beta`, `ci`...), unless given others."""
+    """Open a saved state. It keeps the questions that it was saved with (`at`, `beta`, `ci`), unless given others."""
     check_names("load", options, ForEvaluate)
     _, saved = opened(path, filesystem, "the result")
     _check_answerable(saved.state.settings, options)
@@ -55,7 +55,7 @@ def _check_answerable(settings: Settings, options: Mapping[str, Any]) -> None:
         if name == "threshold":
             if number("--threshold", value) != settings.threshold:
                 raise InputError(
-                    f"A state has exact counts only at the --threshold that it was made with ({settings.threshold}). Pass "
+                    f"A state has exact counts only at its own --threshold ({settings.threshold}). Pass "
                     f"--at threshold={value} for the nearest threshold that it holds, or evaluate the data again."
                 )
         elif name == "by":

@@ -4,15 +4,15 @@ from typing import Any
 
 import click
 
-from fastcm import __version__
 from fastcm.cli.options import Command, options
+from fastcm.version import VERSION
 
 _STATUSES = "Exit status: 0 done, 1 a rule failed, 2 bad call or input, 3 a rule is undecided, 130 interrupted."
 _sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}, epilog=_STATUSES)
-@click.version_option(__version__, prog_name="fastcm")
+@click.version_option(VERSION, prog_name="fastcm")
 def fastcm() -> None:
     """Evaluate a classifier in one pass, in flat memory, with proven bounds.
 
@@ -40,7 +40,8 @@ def evaluate(sources: tuple[str, ...], **keywords: Any) -> int:
 
 
 @options(
-    only="at beta max-fpr ci confidence require require-each min-rows against allow-overlap json table curve report save",
+    only="at beta max-fpr ci confidence require require-each min-rows against allow-overlap "
+    "json table curve report save",
     hidden="threshold by where top-k positive logits pin bins slice-bins calibration-bins exact weight drop-missing",
 )
 @fastcm.command(cls=Command, epilog=_STATUSES, short_help="Add up saved states, without the data.")

@@ -29,7 +29,8 @@ class Command(click.Command):
 # An option's section, its help, and whether it may be repeated.
 _OPTIONS = {
     "--label COL": ("Columns", "The truth [default: label]. Repeat it for a multilabel task.", True),
-    "--score COL": ("Columns", "The scores [default: score]. Repeat it, or name a vector, for one score a class. COL[i] and COL.field take a part.", True),
+    "--score COL": ("Columns", "The scores [default: score]. Repeat it, or name a vector, for one score a class. "
+                               "COL[i] and COL.field take a part.", True),
     "--baseline COL": ("Columns", "The scores of the model in use.", False),
     "--candidate COL": ("Columns", "The scores of its challenger.", False),
     "--pred COL": ("Columns", "Hard predictions. They decide the confusion matrix.", True),
@@ -39,13 +40,14 @@ _OPTIONS = {
     "--task NAME": ("Task", "binary, multiclass or multilabel [default: from the columns].", False),
     "--threshold T": ("Task", "Predict positive when score >= T [default: 0.5, or 0 with --logits].", False),
     "--logits": ("Task", "The scores are logits.", False),
-    "--by COL[,COL]": ("Rows", "Slice by a column; a comma crosses. COL:day groups times, COL:10:100 cuts numbers.", True),
+    "--by COL[,COL]": ("Rows", "Slice by a column; a comma crosses. COL:day groups times, COL:10:100 cuts.", True),
     "--where COND": ("Rows", "Keep the rows where it holds, as 'age>=18' or country=US,BR.", True),
     "--drop-missing": ("Rows", "Drop and count rows with a null or NaN, instead of refusing them.", False),
     "--ignore-label VALUE": ("Rows", "Leave out rows with this label, such as the padding -100.", True),
     "--encoding NAME": ("Rows", "The encoding of text files [default: UTF-8].", False),
     "--names A,B,C": ("Rows", "The columns of text files with no header.", False),
-    "--at RULE": ("Metrics", "An operating point: 'precision>=X', 'recall>=X', 'fpr<=X', max-f1, max-mcc, max-youden, top=SHARE, cost=FP:FN or threshold=T.", True),
+    "--at RULE": ("Metrics", "An operating point: 'precision>=X', 'recall>=X', 'fpr<=X', max-f1, max-mcc, max-youden, "
+                             "top=SHARE, cost=FP:FN or threshold=T.", True),
     "--beta B": ("Metrics", "Add fbeta. Above 1 favours recall.", False),
     "--max-fpr F": ("Metrics", "Add the partial ROC AUC up to this false-positive rate.", False),
     "--top-k K": ("Metrics", "Add top_K_accuracy.", True),
@@ -60,7 +62,7 @@ _OPTIONS = {
     "--require RULE": ("Gates", "Exit 1 unless it holds, as 'roc_auc>=0.9' or 'recall[fpr<=0.01]>=0.3'.", True),
     "--require-each RULE": ("Gates", "The same, for every slice.", True),
     "--min-rows N": ("Gates", "Judge only the slices with this many rows [default: 1].", False),
-    "--against STATE": ("Gates", "Show the changes since a saved state, for rules such as 'delta.roc_auc>=-0.005'.", False),
+    "--against STATE": ("Gates", "Show the changes since a saved state, for rules like 'delta.roc_auc>=-0.005'.", False),
     "--allow-overlap": ("Gates", "Merge states even if they cover the same file.", False),
     "--json": ("Output", "Print JSON.", False),
     "--table FILE": ("Output", "Write one row a slice, class and metric (.csv or .parquet).", False),
@@ -73,7 +75,7 @@ _OPTIONS = {
 
 
 def options(*, only: str = "", without: str = "", hidden: str = "") -> Callable[[click.Command], click.Command]:
-    """Give a command options, by their names without dashes. Hidden ones are taken, so as to be refused with a reason."""
+    """Give a command options, named without dashes. Hidden ones are taken so as to be refused with a reason."""
 
     def attach(command: click.Command) -> click.Command:
         for declaration, (section, help, multiple) in _OPTIONS.items():

@@ -42,7 +42,7 @@ def over_classes(task: str, beta: float | None) -> dict[str, OverClasses]:
         found["mcc"] = OverClasses(matrix.spread_terms, matrix.mcc_of)
         found["kappa"] = OverClasses(matrix.spread_terms, matrix.kappa_of)
     else:
-        found["hamming_loss"] = OverClasses(lambda c: (c.fp + c.fn, c.tp + c.fp + c.fn + c.tn), ratio)
+        found["hamming_loss"] = OverClasses(lambda c: (c.fp + c.fn, c.total), ratio)
     for metric in family("counts"):
         if metric.averages and not (metric.needs and beta is None):
             name = metric.name

@@ -28,6 +28,10 @@ class Counts(NamedTuple):
     fn: Any
     tn: Any
 
+    @property
+    def total(self) -> Any:
+        return self.tp + self.fp + self.fn + self.tn
+
 
 def compute(name: str, counts: Counts, beta: float | None = None) -> Any:
     """Return a count metric, NaN where it is undefined."""
@@ -57,7 +61,7 @@ def ratio(top: Any, bottom: Any) -> Any:
 
 def _shares(c: Counts) -> Counts:
     """Scale the cells by a power of two (so, exactly) until their products can neither overflow nor vanish."""
-    scale = np.ldexp(1.0, -np.frexp(np.real(c.tp + c.fp + c.fn + c.tn))[1])
+    scale = np.ldexp(1.0, -np.frexp(np.real(c.total))[1])
     return Counts(*(cell * scale for cell in c))
 
 
@@ -83,7 +87,7 @@ for _index, (_said, _truth) in enumerate(product(("positive", "negative"), repea
     among=CELLS,
 )
 def prevalence(c: Counts) -> Any:
-    return ratio(c.tp + c.fn, c.tp + c.fp + c.fn + c.tn)
+    return ratio(c.tp + c.fn, c.total)
 
 
 @_metric(
@@ -93,7 +97,7 @@ def prevalence(c: Counts) -> Any:
     among=CELLS,
 )
 def accuracy(c: Counts) -> Any:
-    return ratio(c.tp + c.tn, c.tp + c.fp + c.fn + c.tn)
+    return ratio(c.tp + c.tn, c.total)
 
 
 @_metric(

@@ -84,5 +84,5 @@ def _merit(rule: PointRule, run: Run, score_types: Collection[str]) -> np.ndarra
         return np.where(compute("recall", c) >= target, 0, np.nan)
     if rule.kind == "top":
         with np.errstate(all="ignore"):
-            return np.where((c.tp + c.fp) / (c.tp + c.fp + c.fn + c.tn) >= target, 0, np.nan)
+            return np.where((c.tp + c.fp) / c.total >= target, 0, np.nan)
     return np.where(run.low >= min(rounded(target, stored) for stored in score_types), -run.low, np.nan)

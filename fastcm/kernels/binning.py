@@ -214,13 +214,13 @@ def fill_windows(
             entry = entry_0 if negative else entry_3 if large else entry_2 if past_half else entry_1
             distance = (magnitude >> shift) - lowest
             slots[i] = entry + distance if distance < size else np.uint64(0)
-            outside += np.int64(distance >= size)
+            outside += int(distance >= size)
         for i in range(count):
             _add_row(entries, slots[i], first + i, labels, scores, weights)
         if outside:
             for i in range(count):
                 missed[misses] = first + i
-                misses += np.int64(slots[i] == 0)
+                misses += int(slots[i] == 0)
     return misses
 
 

@@ -20,7 +20,7 @@ _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 
 
 @helper
-def _split(x: float) -> tuple[float, int]:
+def _split(x: float) -> tuple[Any, Any]:
     """Return m in [√½, √2) and e with x = m·2^e."""
     bits = np.float64(x).view(np.int64)
     exponent = (bits - _ROOT_HALF_BITS) >> 52
@@ -56,7 +56,7 @@ def _exp_of_minus(x: float) -> float:
 
 @helper
 def _judge(score: float, y: bool, logits: Any) -> tuple[float, float, float]:
-    """Return the probability, and the log loss as a likelihood and a remainder: the loss is remainder - log(likelihood)."""
+    """Return the probability, a likelihood and a remainder. The log loss is remainder - log(likelihood)."""
     if logits is None:
         p = 0.0 if score < 0 else 1.0 if score > 1 else score
         likelihood = p if y else 1 - p
@@ -104,9 +104,9 @@ def tally(
                 if logits is not None:
                     loss += w * remainder
                 if weights is None:
-                    positives += np.int64(y)
-                    flagged += np.int64(flag)
-                    hits += np.int64(y & flag)
+                    positives += int(y)
+                    flagged += int(flag)
+                    hits += int(y & flag)
                     mantissa, exponent = _split(likelihood)
                     product *= mantissa
                     exponents += exponent
@@ -133,10 +133,8 @@ def tally(
                 fn = fn2 = float(positives - hits)
                 tn = tn2 = float(np.int64(count) - positives - flagged + hits)
                 loss -= math.log(product) + exponents * _LN2
-            cell = 0
-            for mass in (tp, fp, fn, tn, tp2, fp2, fn2, tn2):
+            for cell, mass in enumerate((tp, fp, fn, tn, tp2, fp2, fn2, tn2)):
                 cells[group, cell] += mass
-                cell += 1
             losses[group, 0] += loss
             losses[group, 1] += brier
             losses[group, 2] += expected

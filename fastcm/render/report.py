@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fastcm import __version__
 from fastcm.render import plots, slider
 from fastcm.render.charts import Chart, charts, legend_of, overlay_note
 from fastcm.render.explanations import facts, known
@@ -17,6 +16,7 @@ from fastcm.render.tables.outline import outline
 from fastcm.render.tables.parts import main_metrics
 from fastcm.render.text import printable
 from fastcm.render.view import View
+from fastcm.version import VERSION
 
 _MOST_CHECKS = 200
 _MOST_SOURCES = 200
@@ -44,7 +44,7 @@ def page(view: View) -> str:
         about={printable(caption): printable(str(text)) for caption, text in view.about.items()},
         sources=[printable(source) for source in view.sources[:_MOST_SOURCES]],
         source_count=len(view.sources),
-        version=__version__,
+        version=VERSION,
     )
 
 

@@ -48,7 +48,7 @@ def binary_sheet(state: State, cells: Cells, asked: Questions) -> tuple[Sheet, d
         sheet.undefine(probabilities, outside_unit_interval(state), NOT_PROBABILITIES)
         if asked.ci:
             errors = _add_score_intervals(sheet, state, asked)
-    sheet.undefine([name for name in sheet.values if name not in CELLS], sum(c) == 0, NO_ROWS)
+    sheet.undefine([name for name in sheet.values if name not in CELLS], c.total == 0, NO_ROWS)
     sheet.reasons.reverse()
     return sheet, errors
 

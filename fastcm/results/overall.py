@@ -20,7 +20,7 @@ def overall_sheet(state: State, cells: Cells, classes: Sheet, errors: dict[str, 
     """`classes` and `errors` are those of each class against the rest."""
     sheet = Sheet()
     z = intervals.critical(asked.confidence) if asked.ci else None
-    mass = cells.total(sum(cells.counts))
+    mass = cells.total(cells.counts.total)
     with np.errstate(all="ignore"):
         _add_count_metrics(sheet, state, cells, asked.beta, z)
         if state.settings.scored:
@@ -28,7 +28,7 @@ def overall_sheet(state: State, cells: Cells, classes: Sheet, errors: dict[str, 
         _add_row_means(sheet, state, z)
     sheet.undefine(sheet.values, mass == 0, NO_ROWS)
     if state.task == "multiclass" and state.settings.scored:
-        outside = outside_unit_interval(state).reshape(state.groups, -1).any(axis=1)
+        outside = cells.total(outside_unit_interval(state) * 1.0) > 0
         sheet.undefine(("log_loss", "brier", "ece"), outside, NOT_PROBABILITIES)
     return sheet
 

@@ -79,7 +79,7 @@ class Paired:
         self._add("roc_auc", error, rarer)
         self._add("gini", 2 * error, rarer)
         self._add("average_precision", np.sqrt(sums.average_precision) + 0 * error, rarer)
-        ones = np.stack([sum(c), sum(squares)], axis=-1)
+        ones = np.stack([c.total, squares.total], axis=-1)
         for name in ("log_loss", "brier"):
             self._add(name, intervals.mean_error(ones, getattr(sums, name)), self._rows(c._fields))
 

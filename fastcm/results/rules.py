@@ -1,4 +1,4 @@
-"""Gate rules, such as `roc_auc>=0.9`, `recall[fpr<=0.01]>=0.3` and `delta.log_loss<0`. They are checked before a scan."""
+"""Gate rules, such as `roc_auc>=0.9`, `recall[fpr<=0.01]>=0.3` and `delta.log_loss<0`, checked before a scan."""
 
 import math
 import re

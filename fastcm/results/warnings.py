@@ -54,14 +54,14 @@ def _not_probabilities(evaluation: Evaluation) -> Iterator[Finding]:
     if outside_unit_interval(state)[: state.settings.width].any():
         yield (
             "scores_out_of_range",
-            "Some scores lie outside [0, 1], so the probability metrics are undefined. Pass --logits if they are logits.",
+            "Some scores lie outside [0, 1], so the probability metrics are undefined. Are they logits? Pass --logits.",
         )
     elif "unnormalised" in (measures := row_measures(state.settings)):
         mass = state.sums["moments"][0, :, 0]
         if share := mass[measures.index("unnormalised")] / mass[0]:
             yield (
                 "rows_not_normalised",
-                f"In {100 * share:.3g}% of the rows the scores do not sum to 1. They are used as they are, not rescaled.",
+                f"In {100 * share:.3g}% of the rows the scores do not sum to 1. They are not rescaled.",
             )
 
 
@@ -82,8 +82,9 @@ def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
     if wide := [f"{name} (±{reach:.2g})" for name, reach in zip(names, reaches[:, 0], strict=True) if reach > _WIDE]:
         yield (
             "wide_bounds",
-            f"The bounds of {' and '.join(wide)} are wide. {_worst_bin(evaluation)} If many rows share one score there, "
-            "pass --pin SCORE. --exact gives exact values and names that score; more --bins also help.",
+            f"The bounds of {' and '.join(wide)} are wide. {_worst_bin(evaluation)} "
+            "If many rows share one score there, pass --pin SCORE. --exact gives exact values and names that "
+            "score; more --bins also help.",
         )
 
     c, squares, cells = evaluation.cells.counts, evaluation.cells.squares, evaluation.cells
@@ -109,8 +110,8 @@ def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
         example = ", ".join(f"{key}={value}" for key, value in evaluation.slices.by(int(groups[0])).items())
         yield (
             "wide_bounds",
-            f"In {len(groups):,} of {evaluation.state.groups - 1:,} slices, such as {example}, the bounds of ROC AUC or "
-            "average precision are wide beside the sampling noise. Pass --exact, --pin or more --slice-bins.",
+            f"In {len(groups):,} of {evaluation.state.groups - 1:,} slices, such as {example}, the bounds of ROC AUC "
+            "or average precision are wide beside the sampling noise. Pass --exact, --pin or more --slice-bins.",
         )
 
 
@@ -129,4 +130,5 @@ def _worst_bin(evaluation: Evaluation) -> str:
     mass = negatives + positives
     worst = int(((low != high) * (positives / positives.sum()) * (mass / mass.sum())).argmax())
     owner = "" if evaluation.task == "binary" else f", of class {evaluation.class_of(unit)!r},"
-    return f"The worst bin{owner} holds {mass[worst] / mass.sum():.1%} of the rows, with scores from {low[worst]:.9g} to {high[worst]:.9g}."
+    span = f"from {low[worst]:.9g} to {high[worst]:.9g}"
+    return f"The worst bin{owner} holds {mass[worst] / mass.sum():.1%} of the rows, with scores {span}."

@@ -50,7 +50,7 @@ class LabelCoder(Coder):
             else:
                 return None
             same = values == stored
-            matched += np.count_nonzero(same)
+            matched += int(np.count_nonzero(same))
             if label == self.settings.positive:
                 found = same
         if matched < values.size:

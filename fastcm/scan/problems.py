@@ -58,7 +58,7 @@ def softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def problems(settings: Settings, rows: Rows, offsets: np.ndarray) -> Iterator[Problem]:
-    """Yield one problem for each class. The rows are sorted by group, and multiclass logits have been through softmax."""
+    """Yield one problem for each class. The rows come sorted by group, and multiclass logits after softmax."""
     weights = None if rows.weights is None else frozen(rows.weights)
     if rows.truth.ndim == 1 and settings.task != "multiclass":
         yield Problem(frozen(rows.truth), frozen(rows.scores), rows.pred, weights, offsets)

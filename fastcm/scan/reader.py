@@ -109,9 +109,9 @@ class RowReader:
         return reading
 
     def _sort_out(self, batch: Batch) -> tuple[Any, Any, Any]:
-        """Return masks of the rows that pass the filters, of those among them that lack nothing, and of unknown labels."""
+        """Mark the rows that pass the filters, those among them that lack nothing, and the unknown labels."""
         columns, options = batch.columns, self.options
-        kept = batch.keep
+        kept: Any = batch.keep
         labels = [columns[wanted] for wanted in self._label]
         several = width_of(labels) > 1
         unknown = np.zeros((width_of(labels), batch.rows), bool) if several else None
@@ -122,7 +122,8 @@ class RowReader:
 
         lacking = None
         for wanted in self._besides_labels if several and options.drop_missing else self._required:
-            if (gaps := absent(columns[wanted])) is None:
+            gaps: Any = absent(columns[wanted])
+            if gaps is None:
                 continue
             gaps = gaps if gaps.ndim == 1 else gaps.any(axis=1)
             gaps = gaps if kept is None else gaps & kept

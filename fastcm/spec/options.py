@@ -46,7 +46,7 @@ def scan_options(
     classes: Any = None,
     task: str | None = None,
     threshold: Any = None,
-    logits: bool = False,
+    logits: Any = False,
     top_k: Any = None,
     calibration_bins: Any = None,
     by: Any = None,
@@ -56,7 +56,7 @@ def scan_options(
     bins: Any = None,
     slice_bins: Any = None,
     pin: Any = None,
-    drop_missing: bool = False,
+    drop_missing: Any = False,
     ignore_label: Any = None,
 ) -> ScanOptions:
     if task is not None and task not in TASKS:

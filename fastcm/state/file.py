@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from fastcm import __version__, storage
+from fastcm import storage, version
 from fastcm.errors import InputError
 from fastcm.spec.keys import parse_key
 from fastcm.spec.questions import Questions, questions
@@ -49,7 +49,7 @@ def load(path: Any, filesystem: Any = None) -> Saved:
             f"{name} is damaged, or is not a state that --save wrote ({error}). For data, use `fastcm eval`."
         ) from None
     raise InputError(
-        f"{name} has state format version {document['version']}, newer than this fastcm reads ({VERSION}). Upgrade fastcm."
+        f"{name} has format version {document['version']}, newer than this fastcm reads ({VERSION}). Upgrade fastcm."
     )
 
 
@@ -68,7 +68,7 @@ def write(saved: Saved, file: IO[bytes]) -> None:
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "written_by": __version__,
+        "written_by": version.VERSION,
         "settings": settings,
         "labels": state.labels,
         "slices": state.slices,
