@@ -100,8 +100,8 @@ def arrow_width(array: Any) -> int:
 class ArrowColumns:
     """Converts one column, batch after batch. `clean` rewrites each text value, and may make it null."""
 
-    def __init__(self, clean: Callable[[str], str | None] | None = None) -> None:
-        self._clean = clean
+    def __init__(self, clean: Callable[[str], str | None] | None = None, untyped: bool = False) -> None:
+        self._clean, self._untyped = clean, untyped
         self._last: tuple[pa.Array, list[Any], np.ndarray | None] | None = None
 
     def column(self, array: Any, fields: tuple[str, ...], role: Role) -> Column:
@@ -164,7 +164,7 @@ class ArrowColumns:
         if nulls is not None:
             null_rows = nulls.take(codes.astype(np.intp), mode="clip")
             missing = any_marked(null_rows if missing is None else missing | null_rows)
-        return Column(codes, missing, levels, untyped=self._clean is not None)
+        return Column(codes, missing, levels, self._untyped)
 
     def _lists(self, array: pa.Array, role: Role) -> Column:
         missing = _nulls(array)

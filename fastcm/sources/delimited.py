@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +13,14 @@ from fastcm.sources.header import Header, looks_like_data
 from fastcm.sources.plan import Folders, Plan
 from fastcm.sources.quotes import UnclosedQuote, whole_rows
 from fastcm.sources.text import ROW_LIMIT, wrong_encoding
-from fastcm.sources.words import NULL_WORDS, cell_value, decimal_mark_of, shown
+from fastcm.sources.words import NULL_WORDS, are_numbers, cell_value, decimal_mark_of, shown
 
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 _THREAD_BYTES = 2**20
+
+
+def _cells(column: pa.ChunkedArray) -> list[str]:
+    return [cell for chunk in column.chunks for cell in getattr(chunk, "dictionary", chunk).to_pylist()]
 
 
 class DelimitedReader:
@@ -25,8 +28,9 @@ class DelimitedReader:
         self._header, self._request, self._name = header, request, name
         start = "That looks like a row of data" if looks_like_data(header.names) else "If the file has no header"
         advice = "" if request.names else f" {start}: name the columns with --names A,B,C."
-        clean = partial(cell_value, delimiter=header.delimiter)
-        self._plan = plan = Plan(header.names, request, name, folders, any_case=True, advice=advice, clean=clean)
+        self._plan = plan = Plan(
+            header.names, request, name, folders, any_case=True, advice=advice, clean=self._clean, untyped=True
+        )
         # Columns go by their positions, since the names of the others may repeat.
         self._keys = {column: str(header.names.index(column)) for column in plan.needed}
         roles: dict[str, set[str]] = {column: set() for column in plan.needed}
@@ -40,6 +44,8 @@ class DelimitedReader:
             self._keys[column]: pa.float64() for column in roles if roles[column] == {"number"}
         }
         self._decimal_mark: str | None = None
+        self._values = [column for column in plan.needed if "value" in roles[column]]
+        self._holds_numbers: dict[str, bool] = {}
         self._offset = 0
         blank = rb'(?:[ \t%s]|"")++' % re.escape(header.delimiter.encode())
         again = rb"|(?:\xef\xbb\xbf)?" + re.escape(header.line) if header.line else b""
@@ -58,6 +64,9 @@ class DelimitedReader:
                 break
         if rest:
             raise self._unclosed(rest)
+
+    def _clean(self, column: str, cell: str) -> str | None:
+        return cell_value(cell, self._header.delimiter, self._holds_numbers[column])
 
     def _unclosed(self, row: bytes) -> InputError:
         line = shown(row[:200].decode(errors="replace").splitlines()[0])
@@ -79,6 +88,8 @@ class DelimitedReader:
             if table is None:
                 table = self._text(data)
         self._note_decimal_mark(table)
+        for column in self._values if not self._offset else ():
+            self._holds_numbers[column] = are_numbers(_cells(table[self._keys[column]]))
         for batch in table.to_batches():
             arrays = {column: batch[key] for column, key in self._keys.items()}
             yield from self._plan.batches(arrays, batch.num_rows, self._offset)
@@ -90,7 +101,7 @@ class DelimitedReader:
             if table[key].type == pa.float64() and not table[key].null_count and not column[:1].isdigit():
                 return False
             if table[key].type == _CODED_TEXT:
-                cells = {cell.strip() for chunk in table[key].chunks for cell in chunk.dictionary.to_pylist()}
+                cells = map(str.strip, _cells(table[key]))
                 if not any(
                     cell == "" or cell.lstrip('\ufeff"').casefold().startswith(column.casefold()) for cell in cells
                 ):

@@ -1,6 +1,7 @@
 """JSON Lines. pyarrow parses each block with the types of its first rows, and Python where types are mixed."""
 
 import json
+import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -58,6 +59,10 @@ def _has_fields(kind: pa.DataType, fields: tuple[str, ...]) -> bool:
     return True
 
 
+def _composed(column: str, text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
 class JsonReader:
     def __init__(self, first: bytes, request: Request, name: str, folders: Folders) -> None:
         self._name, self._encoding, self._threads = name, request.encoding, request.threads != 1
@@ -71,7 +76,7 @@ class JsonReader:
             if not unseen and row >= SAMPLE_ROWS:
                 break
         advice = f" Only its first {BLOCK_BYTES >> 20} MiB were searched." if len(first) > BLOCK_BYTES // 2 else ""
-        self._plan = Plan(list(keys), request, name, folders, any_case=True, advice=advice)
+        self._plan = Plan(list(keys), request, name, folders, any_case=True, advice=advice, clean=_composed)
         self._schema: pa.Schema | None = None
 
     def batches(self, blocks: Iterable[bytes]) -> Iterator[Batch]:

@@ -1,6 +1,7 @@
 """A request bound to the columns of one file or object: what to decode, and how that becomes a batch."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,10 @@ def wanted_columns(request: Request, folders: Folders) -> list[Wanted]:
 
 
 class Plan:
-    """`needed` names the top-level columns to decode. A column of the file hides a folder of the same name."""
+    """`needed` names the top-level columns to decode. A column of the file hides a folder of the same name.
+
+    `clean(column, text)` rewrites the labels and keys of a text file.
+    """
 
     def __init__(
         self,
@@ -37,12 +41,13 @@ class Plan:
         *,
         any_case: bool = False,
         advice: str = "",
-        clean: Callable[[str], str | None] | None = None,
+        clean: Callable[[str, str], str | None] | None = None,
+        untyped: bool = False,
     ) -> None:
         folders = folders or {}
         self.origin = origin
         self.decimal_mark = "."
-        self._request, self._clean = request, clean
+        self._request, self._clean, self._untyped = request, clean, untyped
         self._conditions = row_conditions(request, folders)
         self._folders = {key: value for key, value in folders.items() if key not in names}
         self._folder_levels = {key: [value] for key, value in self._folders.items()}
@@ -106,6 +111,9 @@ class Plan:
             column = array
         elif isinstance(array, np.ndarray):
             column = numpy_column(array, address.fields, role)
+            if self._clean and column.levels:
+                clean = partial(self._clean, address.column)
+                column.levels = [clean(level) if isinstance(level, str) else level for level in column.levels]
         else:
             column = self._converter(wanted).column(array, address.fields, role)
         if role == "value":
@@ -124,7 +132,8 @@ class Plan:
         if wanted not in self._converters:
             from fastcm.sources.arrow_columns import ArrowColumns
 
-            self._converters[wanted] = ArrowColumns(self._clean if wanted.role == "value" else None)
+            clean = self._clean and partial(self._clean, self.addresses[wanted].column)
+            self._converters[wanted] = ArrowColumns(clean if wanted.role == "value" else None, self._untyped)
         return self._converters[wanted]
 
 

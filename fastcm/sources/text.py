@@ -62,7 +62,7 @@ def text_start(stream: Any, encoding: str | None, name: str) -> tuple[bool, byte
     json = _JSON_START.match(first)
     if json and json[1]:
         raise InputError(f"{name} is one JSON array. Write JSON Lines, one object a line: jq -c '.[]' does that.")
-    return bool(json), first, blocks
+    return bool(json) or name.lower().endswith((".jsonl", ".ndjson")), first, blocks
 
 
 def text_batches(stream: Any, request: Request, name: str, folders: Folders) -> Iterator[Batch]:

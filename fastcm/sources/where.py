@@ -19,6 +19,7 @@ _VALUE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$)""", re.DOT
 _JOINED = re.compile(r"(\s(and|or)\s|&&|\|\|).*[<>=]", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_ZONED = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+ ?(Z|UTC|[+-][\d:]+)")
 _ORDER: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -71,6 +72,8 @@ class Condition:
 
     def _typed(self, value: str, dtype: np.dtype) -> Any:
         if dtype.kind == "M":
+            if _ZONED.fullmatch(value):
+                raise _zoned(self.text)
             try:
                 return np.datetime64(as_time(value), "us")
             except ValueError:
@@ -81,6 +84,10 @@ class Condition:
             raise BadValue(f"it holds numbers, but --where {self.text!r} compares them with {value!r}.")
         number = Decimal(value)
         return int(number) if dtype.kind in "iu" and number == int(number) else float(number)
+
+
+def _zoned(text: str) -> InputError:
+    return InputError(f"--where {text!r}: leave out the time zone. Times are compared on the column's own clock.")
 
 
 def _present(column: Column) -> Any:
@@ -110,6 +117,8 @@ def _parse(text: str) -> Condition:
     if _JOINED.search(rest) and rest[0] not in "'\"":
         raise InputError(f"--where {text!r} joins conditions. Repeat --where for 'and', and write COL=A,B for 'or'.")
     values = tuple("".join(found.groups("")) for found in _VALUE.finditer(rest) if found[0])
+    if sign in _ORDER and _ZONED.fullmatch(values[0]):
+        raise _zoned(text)
     if sign in _ORDER and len(values) > 1:
         raise InputError(f"--where {text!r}: {sign} takes one value.")
     return Condition(text, column, "=" if sign == "==" else sign, values)

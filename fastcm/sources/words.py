@@ -13,6 +13,8 @@ from fastcm.sources.batch import BadValue, Column, Role, any_marked, null_column
 # What writers put for a null among numbers or times. Among labels and keys, "NA" may be Namibia.
 NULL_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaT", "NULL", "null", "None", "\\N")
 _NULL_VALUES = frozenset(("", "NaN", "#N/A", "<NA>", "\\N"))
+_NULL_AMONG_NUMBERS = _NULL_VALUES | {"NA", "N/A", "n/a", "NULL", "null", "nan"}
+_PLAIN_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?|true|false", re.ASCII | re.IGNORECASE)
 _TRUTH = {"true": 1.0, "false": 0.0}
 _COMMA_NUMBER = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}", re.ASCII)
@@ -44,15 +46,23 @@ def as_time(word: Any) -> datetime | None:
     text = text.strip().removesuffix(" UTC")
     if text in NULL_WORDS:
         return None
+    if text[4:5] == "/":
+        text = text.replace("/", "-", 2)
     return datetime.fromisoformat(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text).replace(tzinfo=None)
 
 
-def cell_value(cell: str, delimiter: str) -> str | None:
+def are_numbers(cells: list[str]) -> bool:
+    """Say whether a column holds numbers or true and false, among which NA can only be a null."""
+    words = {cell.strip() for cell in cells} - _NULL_AMONG_NUMBERS
+    return bool(words) and all(map(_PLAIN_NUMBER.fullmatch, words))
+
+
+def cell_value(cell: str, delimiter: str, among_numbers: bool) -> str | None:
     """Clean a label or a key from a CSV file. None is a null."""
     text = unicodedata.normalize("NFC", cell.strip())
     if delimiter == ";" and _COMMA_NUMBER.fullmatch(text):
         return text.replace(",", ".")
-    return None if text in _NULL_VALUES else text
+    return None if text in (_NULL_AMONG_NUMBERS if among_numbers else _NULL_VALUES) else text
 
 
 def decimal_mark_of(words: list[str], delimiter: str) -> str | None:
@@ -117,9 +127,9 @@ def ragged(length: int, width: int, row: int) -> BadValue:
 def _not_a(role: Role, word: Any) -> str:
     if role == "time":
         return f"{shown(word)} is not a time. Write times as in 2026-12-24 or 2026-12-24 18:30:00."
-    if isinstance(word, str) and re.fullmatch(r"\s*[+-]?[\d.,' ]*\d[\d.,]*\s*", word):
+    if isinstance(word, str) and re.fullmatch(r"[-+\d.,'\s]+", word) and re.search(r"\d[.,'\s]\d", word):
         return (
-            f"{shown(word)} could be read as more than one number. "
-            "Use one decimal mark throughout, and no thousands separator."
+            f"{shown(word)} has a thousands separator, or another decimal mark than the other numbers. "
+            "Use one decimal mark throughout, and no separator."
         )
     return f"{shown(word)} is not a number. Correct it, or leave it empty and pass --drop-missing."

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import fastcm
 from fastcm.errors import InputError
 from fastcm.sources.arrays import array_batch
 from fastcm.sources.tables import needed_columns, record_batch
@@ -154,6 +155,7 @@ NOON = datetime(2026, 12, 24, 12)
         (pa.array([uuid.UUID(int=1).bytes], pa.uuid()), "value", [str(uuid.UUID(int=1))]),
         (pa.FixedShapeTensorArray.from_numpy_ndarray(np.eye(2)), "number", [[1, 0], [0, 1]]),
         (np.array([NOON, "NaT"], "M8[s]"), "time", [NOON, None]),
+        (["2026/12/24 12:00"], "time", [NOON]),
         ([NOON, pd.NaT], "time", [NOON, None]),
         (pa.array([date(2026, 12, 24)]), "time", [NOON.replace(hour=0)]),
         (pa.array([NOON.replace(tzinfo=UTC)], pa.timestamp("s", "Asia/Tokyo")), "time", [NOON.replace(hour=21)]),
@@ -199,6 +201,15 @@ def test_record_batches_for_engines():
     assert needed_columns(["k", "x", "out"], wanted) == ["out", "k"]
     batch = record_batch(pa.record_batch({"out": [{"p": 0.5}, {"p": 1}], "k": ["a", "b"]}), wanted, "part 3", 10)
     assert (batch.keep.tolist(), batch.place(1, "k")) == ([True, False], "part 3, column 'k', row 12")
+
+
+def test_a_part_whose_vectors_are_all_null(tmp_path):
+    vectors = pa.list_(pa.float64())
+    saved(tmp_path / "a.parquet", {"label": [0], "score": pa.array([None], vectors)})
+    saved(tmp_path / "b.parquet", {"label": [0, 2], "score": [[0.6, 0.2, 0.2], [0.1, 0.8, 0.1]]})
+    saved(tmp_path / "c.parquet", {"label": [None], "score": [None]})
+    result = fastcm.evaluate(tmp_path, drop_missing=True, threads=1).to_dict()
+    assert (result["rows"]["dropped"], result["metrics"]["accuracy"]) == (2, 0.5)
 
 
 def test_every_flat_column_of_other_writers(public_data):

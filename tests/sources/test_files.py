@@ -150,6 +150,8 @@ def test_where_on_rows(tmp_path, form, where, kept):
         ("p>1,2", "one value"),
         ("p=high", "holds numbers"),
         ("at=noon", "holds times"),
+        ("at>2026-01-01T00:00+09:00", "time zone"),
+        ("at=2026-01-01T00:00Z", "time zone"),
         ("k>5", "'US' is not a number"),
         ("flg=1", "Did you mean 'flag'"),
     ],

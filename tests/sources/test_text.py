@@ -68,6 +68,17 @@ def test_keys_stay_text_and_nulls_are_marked(file):
     assert read(file(rows), "k", "p:number") == [["NA", "007", None, "é"], [None, None, 1, None]]
 
 
+def test_na_is_a_null_only_among_numbers(file):
+    rows = "y,flag,k\n1,TRUE,US\nNA,NA,NA\n"
+    assert read(file(rows), "y", "flag", "k") == [["1", None], ["TRUE", None], ["US", "NA"]]
+
+
+def test_an_accent_is_one_letter_in_json(file):
+    for other in ("e", 1):
+        rows = "\n".join(json.dumps({"k": key}) for key in ("e\u0301", "\xe9", other))
+        assert read(file(rows), "k") == ["\xe9", "\xe9", str(other)]
+
+
 def test_a_row_with_only_other_columns_is_not_an_empty_row(file):
     assert read(file("id,label,score\n1,,\n,,\n"), *COLUMNS) == [[None], [None]]
 
@@ -107,8 +118,8 @@ def test_names(file):
         ("1,0.5\n", "row 31: expected 3 fields but found 2"),
         ("1,0,5,x\n", "row 31: expected 3 fields but found 4"),
         ("1,high,x\n", "column 'score', row 31: 'high' is not a number"),
-        ('1,"1,234",x\n', "row 31: '1,234' could be read as more than one number"),
-        ('1,"0,5",x\n', "more than one number"),
+        ('1,"1,234",x\n', "row 31: '1,234' has a thousands separator"),
+        ('1,"0,5",x\n', "decimal mark"),
         ('1,0.5,"a\n0,0.5,b\n', "row 31: a quote is opened"),
         ('1,0.5,"a\n0,0.5,"b"\n0,0.5,c\n', "row 31: a quote is opened"),
         ('1,0.5,"a\n0,0.5,"b\n', "row 31: a quote is opened"),
@@ -129,8 +140,8 @@ def test_bad_rows_are_refused_by_number(file, rows, words):
         ("0,0.1\nlabel,score\n1,0.9\n", "above its header"),
         ("label,score,score\n1,0.5,0.5\n", "2 columns called"),
         ("Title\nlabel,scor\n1,0.5\n", "Did you mean 'scor'"),
-        ("label\tscore\n1\t1,234\n", "more than one number"),
-        ("label;score\n1;0,5\n1;1.234\n", "more than one number"),
+        ("label\tscore\n1\t1,234\n", "decimal mark"),
+        ("label;score\n1;0,5\n1;1.234\n", "decimal mark"),
         (b"PK\x03\x04rest", "Excel"),
         ('[{"label": 1, "score": 0.5}]', "JSON Lines"),
         ('{\n "label": 1\n}', "row 1"),
