@@ -1,13 +1,16 @@
 """A source, opened, and the engine that will run passes over it."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from fastcm.engines.passes import Part, Pass, Progress
 from fastcm.engines.replay import Replay
 from fastcm.engines.threads import run_inline, run_on_threads, usable_cores
+from fastcm.errors import InputError
 from fastcm.sources import open_source
 from fastcm.sources.batch import FileStamp, Request, Source
 from fastcm.spec.values import whole_number
@@ -42,9 +45,20 @@ def open_job(
     source: Any, request: Request, engine: Engine, progress: Progress | None, passes: int = 1
 ) -> Iterator[Job]:
     """With more than one pass, input that can be read only once is kept in a temporary file."""
-    threads = usable_cores() if engine.threads is None else whole_number("--threads", engine.threads, 1, _MOST_THREADS)
-    opened = source if isinstance(source, Source) else open_source(source, request, engine.filesystem)
+    threads = None if engine.threads is None else whole_number("--threads", engine.threads, 1, _MOST_THREADS)
+    if engine.executor is not None and engine.scheduler is not None:
+        raise InputError("Pass either executor or scheduler, not both.")
+    if _is(source, "pyspark.pandas", "DataFrame"):
+        raise InputError("Pass a pandas-on-Spark frame as frame.to_spark(), so that it is evaluated where it lies.")
+    if _is(source, "pyspark.sql", "DataFrame"):
+        yield _spark_job(source, request, engine)
+        return
     with ExitStack() as stack:
+        if _is(source, "dask.dataframe", "DataFrame"):
+            yield _dask_frame_job(source, request, _executor(engine, stack), threads)
+            return
+        opened = source if isinstance(source, Source) else open_source(source, request, engine.filesystem)
+        remote, run_splits = _runner(_executor(engine, stack), threads, opened.rows)
         replay = None
         if passes > 1 and not isinstance(opened.splits, list):
             replay = stack.enter_context(Replay(opened.splits))
@@ -52,9 +66,57 @@ def open_job(
         def run(work: Pass[Part]) -> Part:
             if progress:
                 progress(0, 0.0)
-            splits = replay.splits() if replay else opened.splits
-            if opened.rows is not None and opened.rows < _FEW_ROWS:
-                return run_inline(work, splits)
-            return run_on_threads(work, splits, threads, progress)
+            return run_splits(work, replay.splits() if replay else opened.splits, progress=progress)
 
-        yield Job(opened.name, opened.files, run)
+        yield Job(opened.name, opened.files, run, remote)
+
+
+def _is(value: Any, module: str, name: str) -> bool:
+    """Whoever holds such an object has imported its library already."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _executor(engine: Engine, stack: ExitStack) -> Any:
+    if engine.scheduler is None:
+        return engine.executor
+    from fastcm.engines.dask_cluster import connected
+
+    return stack.enter_context(connected(engine.scheduler))
+
+
+def _runner(executor: Any, threads: int | None, rows: int | None) -> tuple[str | None, Callable[..., Any]]:
+    if executor is None:
+        if rows is not None and rows < _FEW_ROWS:
+            return None, lambda work, splits, progress: run_inline(work, splits)
+        return None, partial(run_on_threads, threads=threads or usable_cores())
+    if _is(executor, "distributed", "Client"):
+        from fastcm.engines.dask_cluster import run_on_dask
+
+        return "Dask", partial(run_on_dask, executor)
+    if isinstance(executor, type) or not callable(getattr(executor, "submit", None)):
+        raise InputError(
+            f"executor takes a Dask client or a concurrent.futures executor, not a {type(executor).__name__}. "
+            "A Dask scheduler's address goes in scheduler=."
+        )
+    from fastcm.engines.executors import run_on_executor
+
+    # The interface has no way to ask for the number of workers, but the usual pools keep it here.
+    slots = threads or getattr(executor, "_max_workers", None) or usable_cores()
+    return "an executor", partial(run_on_executor, executor, slots)
+
+
+def _dask_frame_job(frame: Any, request: Request, client: Any, threads: int | None) -> Job:
+    from fastcm.engines.dask_frames import NAME, narrowed, run_on_frame
+
+    if client is not None and not _is(client, "distributed", "Client"):
+        raise InputError("A Dask frame runs on Dask. Leave executor out, or pass a Dask client.")
+    scheduling = {"scheduler": client} if client is not None else {"num_workers": threads} if threads else {}
+    return Job(NAME, (), partial(run_on_frame, narrowed(frame, request), **scheduling), "Dask")
+
+
+def _spark_job(frame: Any, request: Request, engine: Engine) -> Job:
+    from fastcm.engines.spark_frames import NAME, SparkFrame
+
+    if engine.executor is not None or engine.scheduler is not None:
+        raise InputError("A Spark frame runs on its own session. Leave executor and scheduler out.")
+    return Job(NAME, (), SparkFrame(frame, request).run, "Spark")

@@ -28,7 +28,11 @@ class Counting:
         return Accumulator(RowReader(self.options, self.layout_for, labels_seen=labels_seen))
 
     def merge(self, parts: Sequence[Partial]) -> Partial:
-        return merge_partials(parts)
+        for part in parts:
+            if part.first_seen:
+                self.layout_for(*part.first_seen)
+        first_seen = next(((layout.widths, origin) for layout, origin in self._first), None)
+        return merge_partials(parts)._replace(first_seen=first_seen)
 
     def layout_for(self, widths: Widths, origin: str) -> Layout:
         if not self._first:

@@ -18,7 +18,7 @@ from fastcm.sources.batch import Batch
 from fastcm.spec.options import ScanOptions
 from fastcm.state.histograms import LOW, pinned_scores, rounded
 from fastcm.state.paired import WIDTH, changed
-from fastcm.state.partial import Partial, merge_partials
+from fastcm.state.partial import Partial
 from fastcm.state.ragged import offsets_of
 from fastcm.state.state import State
 
@@ -36,18 +36,20 @@ class CountingBoth:
         self._scores = (*baseline.score, *candidate.score)
         self.request = request_for(replace(baseline, score=self._scores))
 
+    def reader(self, number: int) -> RowReader:
+        """It drops the rows that lack either model's score."""
+        side = self._sides[number]
+        others = [name for name in self._scores if name not in side.options.score]
+        return RowReader(side.options, side.layout_for, others)
+
     def readers(self) -> list[RowReader]:
-        """Each drops the rows that lack either model's score."""
-        return [
-            RowReader(side.options, side.layout_for, [name for name in self._scores if name not in side.options.score])
-            for side in self._sides
-        ]
+        return [self.reader(0), self.reader(1)]
 
     def start(self) -> "_Both":
         return _Both([Accumulator(reader) for reader in self.readers()])
 
     def merge(self, parts: Sequence[list[Partial]]) -> list[Partial]:
-        return [merge_partials([part[side] for part in parts]) for side in range(2)]
+        return [side.merge([part[at] for part in parts]) for at, side in enumerate(self._sides)]
 
 
 class _Both:

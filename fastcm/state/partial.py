@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcm.errors import InputError
+from fastcm.spec.layout import Widths
 from fastcm.spec.settings import Settings
 from fastcm.state.state import SliceKey, State, empty_sums, merge_states
 
@@ -25,6 +26,8 @@ class Uncounted(NamedTuple):
 class Partial(NamedTuple):
     state: State | None = None
     uncounted: tuple[Uncounted, ...] = ()
+    # The widths of its rows and where they were first seen, for a merge in another process to check.
+    first_seen: tuple[Widths, str] | None = None
 
     def whole(self, source: str) -> State:
         """The state of a finished scan."""

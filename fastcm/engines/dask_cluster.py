@@ -1,0 +1,138 @@
+"""A Dask cluster. Parts stay on the workers and merge there as a tree; Dask recomputes what a lost worker held."""
+
+import operator
+import uuid
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import closing, contextmanager
+from itertools import count
+from typing import Any
+
+from fastcm.engines.passes import Part, Pass, Progress
+from fastcm.engines.sealing import packed, part_of, sealed
+from fastcm.engines.spreading import TASKS_A_SLOT, spread, workers_can_read
+from fastcm.engines.tasks import FAN_IN, Total, merge_outcomes, scan_splits
+from fastcm.errors import InputError
+from fastcm.sources.batch import Split
+from fastcm.storage import reason
+
+# Tasks that depend on one key start on the worker that holds it, so a small pass goes inside each task instead.
+_SMALL_PASS = 2**16
+# An adaptive cluster grows only if it sees tasks waiting.
+_LEAST_WINDOW = 64
+
+
+@contextmanager
+def connected(address: Any) -> Iterator[Any]:
+    """Give a client of the scheduler at an address, and close it afterwards."""
+    # Dask would take a password for part of the host's name, and repeat it in its errors.
+    if not isinstance(address, str) or not address.strip() or "@" in address or "?" in address:
+        raise InputError(
+            "--scheduler takes an address such as tcp://HOST:8786, with no user, password or query. "
+            "TLS is set in Dask's own configuration. In Python, pass a client as executor=."
+        )
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install it with: pip install 'fastcm[dask]'") from None
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address}: {reason(error)}. Check the address, and that it is running."
+        ) from None
+    with closing(client):
+        yield client
+
+
+@contextmanager
+def no_size_warning() -> Iterator[None]:
+    """Dask advises scattering what is large, but scattered data is lost with its worker."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
+def run_on_dask(client: Any, work: Pass[Part], splits: Iterable[Split], progress: Progress | None) -> Part:
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
+
+    if client.asynchronous or client.status != "running":
+        raise InputError("The Dask client is closed or asynchronous. Pass one that is running and synchronous.")
+    try:
+        with closing(_Cluster(client, work, as_tree=workers_can_read(splits))) as crew:
+            return spread(crew, splits, progress)
+    except KilledWorker as error:
+        raise InputError("Several Dask workers died on the same task. They may have run out of memory.") from error
+    except (CancelledError, CommClosedError) as error:
+        raise InputError(f"The Dask cluster did not finish the run: {reason(error)}.") from error
+
+
+class _Cluster:
+    """Without `as_tree` the parts merge here: the scheduler keeps every task below a tree, and so the data in it."""
+
+    def __init__(self, client: Any, work: Pass[Any], as_tree: bool) -> None:
+        self.slots = max(1, sum(client.nthreads().values()))
+        self.window = max(TASKS_A_SLOT * self.slots, _LEAST_WINDOW)
+        self._client, self._as_tree, self._total = client, as_tree, Total(work)
+        self._run, self._keys = uuid.uuid4().hex, count()
+        self._merge = sealed(merge_outcomes)
+        # The outcome of each task, and as much of it as comes here.
+        self._tasks: dict[int, tuple[Any, Any]] = {}
+        # The outcomes that wait for a merge, by their height in the tree.
+        self._levels: dict[int, list[Any]] = {}
+        self._work: Any = packed(work)
+        self._others = []
+        if len(self._work) > _SMALL_PASS:
+            self._work = self._submit("pass", bytes, self._work)
+            self._others.append(self._work)
+
+    def _submit(self, kind: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        key = (f"fastcm-{kind}-{self._run}", next(self._keys))
+        with no_size_warning():
+            return self._client.submit(function, *arguments, key=key, priority=int(kind != "scan"))
+
+    def start(self, number: int, splits: list[Split], when_done: Callable[[Any], None]) -> None:
+        outcome = self._submit("scan", sealed(scan_splits, splits), self._work)
+        report = self._submit("report", operator.itemgetter(0, 1), outcome) if self._as_tree else outcome
+        self._tasks[number] = outcome, report
+        report.add_done_callback(when_done)
+
+    def collect(self, number: int) -> int:
+        outcome, report = self._tasks[number]
+        rows, refusal, *part = report.result()
+        if refusal is not None:
+            raise InputError(refusal)
+        del self._tasks[number]
+        if self._as_tree:
+            self._hang(outcome, 0)
+        else:
+            self._total.add(*part)
+        report.release()
+        return rows
+
+    def _hang(self, outcome: Any, height: int) -> None:
+        level = self._levels.setdefault(height, [])
+        if len(level) == FAN_IN:
+            self._hang(self._submit("merge", self._merge, self._work, *level), height + 1)
+            level.clear()
+        level.append(outcome)
+
+    def _waiting(self) -> list[Any]:
+        return [outcome for level in self._levels.values() for outcome in level]
+
+    def cancel(self, number: int) -> None:
+        # Dask drops a task that no one wants. Unlike `cancel`, this does not wait for the scheduler.
+        for future in self._tasks.pop(number, ()):
+            future.release()
+
+    def merged(self) -> Any:
+        if waiting := self._waiting():
+            self._others.append(self._submit("merge", self._merge, self._work, *waiting))
+            self._total.add(part_of(self._others[-1].result()))
+        return self._total.merged()
+
+    def close(self) -> None:
+        for future in (*self._waiting(), *self._others):
+            future.release()

@@ -1,0 +1,75 @@
+"""A Spark data frame: each partition is scanned where it lies, a second stage merges, and a few parts come back."""
+
+import pickle
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from fastcm.engines.passes import Part, Pass
+from fastcm.engines.sealing import Outcome, packed, raising, restoring_refusals, sealed
+from fastcm.engines.tasks import Total, merge_parts, scan_batches
+from fastcm.errors import InputError
+from fastcm.sources.batch import Batch, Request
+from fastcm.sources.plan import Plan
+from fastcm.sources.tables import needed_columns
+
+NAME = "the Spark frame"
+_PARTS = "origin int, part binary"
+_MOST_MERGERS = 16
+
+
+class SparkFrame:
+    def __init__(self, frame: Any, request: Request) -> None:
+        if frame.isStreaming:
+            raise InputError("A streaming Spark frame has no end. Evaluate each batch in foreachBatch, and merge.")
+        self._names = needed_columns(frame.columns, request, NAME)
+        # mapInArrow trips over a dot in a name, so the columns travel under their numbers.
+        quoted = ("`" + name.replace("`", "``") + "`" for name in self._names)
+        self._frame = frame.select(*(frame[name].alias(f"c{at}") for at, name in enumerate(quoted)))
+
+    def run(self, work: Pass[Part]) -> Part:
+        # Spark broadcasts a stage's function, so each executor gets the pass once.
+        sent, session, tag = packed(work), self._frame.sparkSession, f"fastcm-{uuid.uuid4().hex}"
+        # Spark Connect has no context.
+        context = getattr(session, "_sc", None)
+        mergers = min(context.defaultParallelism, _MOST_MERGERS) if context else _MOST_MERGERS
+        scanned = self._frame.mapInArrow(_stage(raising(sealed(_scan_partition, sent, self._names))), _PARTS)
+        # By hash, so that a part that is computed again goes to the same merger.
+        merged = scanned.repartition(mergers, "origin").mapInArrow(_stage(raising(sealed(_merge_rows, sent))), _PARTS)
+        session.addTag(tag)
+        try:
+            with restoring_refusals():
+                rows = merged.collect()
+        except KeyboardInterrupt:
+            session.interruptTag(tag)
+            raise
+        finally:
+            session.removeTag(tag)
+        return Total(work, (row.part for row in rows)).merged()
+
+
+def _stage(task: Callable[..., bytes]) -> Callable[[Iterator[Any]], Iterator[Any]]:
+    def fastcm_stage(batches: Iterator[Any]) -> Iterator[Any]:
+        import pyarrow as pa
+        from pyspark import TaskContext
+
+        number = TaskContext.get().partitionId()
+        yield pa.record_batch({"origin": pa.array([number], pa.int32()), "part": [task(number, batches)]})
+
+    return fastcm_stage
+
+
+def _scan_partition(sent: bytes, names: list[str], number: int, batches: Iterable[Any]) -> Outcome:
+    work = pickle.loads(sent)
+    return scan_batches(work, _planned(Plan(names, work.request, f"partition {number} of {NAME}"), names, batches))
+
+
+def _planned(plan: Plan, names: list[str], batches: Iterable[Any]) -> Iterator[Batch]:
+    offset = 0
+    for batch in batches:
+        yield from plan.batches(dict(zip(names, batch.columns, strict=True)), batch.num_rows, offset)
+        offset += batch.num_rows
+
+
+def _merge_rows(sent: bytes, _: int, batches: Iterable[Any]) -> Outcome:
+    return merge_parts(sent, (part.as_py() for batch in batches for part in batch["part"]))
