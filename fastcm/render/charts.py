@@ -54,13 +54,15 @@ class _Curve(NamedTuple):
     name: str
     colour: str
     sweep: Sweep
+    # The bins that are drawn.
+    places: np.ndarray
 
     def metric(self, name: str) -> np.ndarray:
-        return compute(name, self.sweep.counts_at(self.sweep.spread_out(_POINTS)))
+        return compute(name, self.sweep.counts_at(self.places))
 
     @property
     def thresholds(self) -> np.ndarray:
-        return self.sweep.thresholds[self.sweep.spread_out(_POINTS)]
+        return self.sweep.thresholds[self.places]
 
 
 def charts(view: View) -> list[Chart]:
@@ -96,11 +98,11 @@ def overlay_note(view: View) -> str:
 def _curves(view: View) -> list[_Curve]:
     filled = {name: bins for name, bins in view.histograms.items() if bins[NEGATIVES].any() or bins[POSITIVES].any()}
     chosen = set(heapq.nlargest(len(COLOURS), filled, key=lambda name: filled[name][POSITIVES].sum()))
-    names = [name for name in filled if name in chosen]
+    sweeps = {name: Sweep(bins) for name, bins in filled.items() if name in chosen}
     alone = len(view.histograms) == 1 and "classes" not in view.summary
     return [
-        _Curve("" if alone else _legend_name(name), colour, Sweep(filled[name]))
-        for name, colour in zip(names, COLOURS, strict=False)
+        _Curve("" if alone else _legend_name(name), colour, sweep, sweep.spread_out(_POINTS))
+        for (name, sweep), colour in zip(sweeps.items(), COLOURS, strict=False)
     ]
 
 
@@ -206,7 +208,7 @@ def _calibration(curves: list[_Curve], logits: bool) -> Chart:
 def _distribution(curves: list[_Curve], scores: Axis) -> Chart:
     edges, series = _steps_along(scores), []
     caption = "Positives and negatives each add up to 1. The ends take in the few scores beyond the axis."
-    for name, colour, sweep in curves:
+    for name, colour, sweep, _ in curves:
         for side, weights in (("positives", sweep.positives), ("negatives", sweep.negatives)):
             if weights.any():
                 shares = sweep.shares_between(weights, edges)
@@ -222,6 +224,11 @@ def _distribution(curves: list[_Curve], scores: Axis) -> Chart:
 
 
 def _by_threshold(curves: list[_Curve], scores: Axis, of_classes: bool) -> Chart:
+    # Useful thresholds lie among the positives' scores, which may need no log axis when the negatives' do.
+    medians = [curve.sweep.quantile(curve.sweep.positives, 0.5) for curve in curves]
+    if scores.scale == "log" and all(median > max(scores.high, 1) / 20 for median in medians):
+        scores = Axis("score", 0, scores.high)
+
     def line(curve: _Curve, metric: str, label: str, colour: str, dashed: bool = False) -> Series:
         # Below the lowest score, every row is flagged, as at that score.
         thresholds = np.clip(np.append(scores.low, curve.thresholds), scores.low, scores.high)
@@ -238,7 +245,7 @@ def _by_threshold(curves: list[_Curve], scores: Axis, of_classes: bool) -> Chart
     else:
         names = ("precision", "recall", "f1", "specificity")
         series = [line(curves[0], name, name, colour) for name, colour in zip(names, COLOURS, strict=False)]
-    x = scores._replace(label=scores.label.replace("score", "threshold"))
+    x = scores._replace(label=f"threshold on the {scores.label}")
     return Chart("Metrics against the threshold", x, Axis(label), series, caption, follows=("threshold",))
 
 

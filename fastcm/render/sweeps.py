@@ -22,11 +22,12 @@ class Sweep:
         return Counts(*(cell[places] for cell in self.counts))
 
     def spread_out(self, most: int) -> np.ndarray:
-        """Pick at most `most` bins, evenly along a path that dwells on the positives and on the highest scores."""
+        """Pick at most `most` bins, evenly along a path that dwells on the positives and on the tails."""
         if len(self.rows) <= most:
             return np.arange(len(self.rows))
-        flagged = np.log(self.counts.tp + self.counts.fp)
-        path = _shares(_below(self.rows)) + _shares(self.counts.fn) + _shares(flagged[0] - flagged)
+        flagged, cleared = np.log(self.counts.tp + self.counts.fp), np.log(np.cumsum(self.rows))
+        tails = _shares(flagged[0] - flagged) + _shares(cleared - cleared[0]) / 3
+        path = _shares(_below(self.rows)) + _shares(self.counts.fn) + tails
         places = np.searchsorted(path, np.linspace(0, path[-1], most - 1))
         return np.union1d(np.minimum(places, len(path) - 1), [len(path) - 1])
 

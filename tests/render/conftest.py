@@ -47,7 +47,7 @@ def class_scores():
 
 
 @pytest.fixture(scope="module")
-def browser():
+def page():
     chromium = shutil.which("chromium")
     if os.environ.get("FASTCM_TEST_ALL") != "1":
         pytest.importorskip("playwright")
@@ -58,15 +58,14 @@ def browser():
 
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
-        yield launched
+        yield launched.new_page()
         launched.close()
 
 
 @pytest.fixture
-def open_report(browser, tmp_path):
+def open_report(page, tmp_path):
     """Open a result's report. The test fails if the page asks the network for anything, or logs anything."""
     faults = []
-    page = browser.new_page()
     page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", faults.append)
@@ -78,5 +77,4 @@ def open_report(browser, tmp_path):
         return page
 
     yield open_one
-    page.close()
     assert faults == []

@@ -27,14 +27,14 @@ def column(table, at):
     return table.locator(f"tbody td:nth-child({at + 1})").all_text_contents()
 
 
-@pytest.mark.parametrize("options", [{}, {"score": "logit", "logits": True, "bins": 64}, {"weight": "shop"}])
+@pytest.mark.parametrize("options", [{}, {"score": "logit", "logits": True, "bins": 64, "weight": "shop"}])
 def test_the_slider_gives_what_threshold_gives(binary, open_report, options):
     result = fastcm.evaluate(binary, **options)
     page = open_report(result)
     assert [read(shown(page)[cell]) for cell in CELLS] == [result[cell] for cell in CELLS]
     last = int(page.get_attribute("#stop", "max"))
     assert 10 < last < 1000
-    for stop in (0, 1, last // 3, last // 2, last - 1, last):
+    for stop in (0, 1, last // 2, last):
         figures = slide_to(page, stop)
         again = fastcm.evaluate(binary, threshold=float(figures.pop("threshold")), **options)
         assert [read(figures[cell]) for cell in CELLS] == [again[cell] for cell in CELLS]

@@ -101,6 +101,17 @@ def test_a_comparison_shows_both_models_and_the_change(binary):
     assert fits(text)
 
 
+def test_a_part_of_a_result_says_which_it_is(class_scores):
+    sliced = fastcm.evaluate(**class_scores(3, rows=60), by={"shop": np.arange(60) % 2})
+    assert repr(sliced.slices[1]).startswith("Multiclass evaluation where shop=1: 30 rows")
+    assert repr(sliced.classes[2]).startswith("Binary evaluation of class 2")
+    table = {"label": [1, 0, 0], "score": [0.1, 0.5, 0.9], "new": [0.9, 0.5, 0.1], "shop": [7, 7, 7]}
+    unreached = fastcm.evaluate(table, at="precision>=0.9")
+    assert "out of reach" in repr(unreached)
+    assert "no threshold satisfies the rule" in " ".join(repr(unreached.operating_points[0]).split())
+    assert "where shop=7" in repr(fastcm.compare(table, baseline="score", candidate="new", by="shop").slices[0])
+
+
 def test_failures_come_first_and_long_lists_of_checks_are_capped(binary):
     result = fastcm.evaluate(binary, by="shop", require="roc_auc>=0.5", require_each="accuracy>=0.9")
     failed = sum(check["verdict"] == "fail" for check in result.to_dict()["checks"])

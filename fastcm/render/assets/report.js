@@ -32,7 +32,8 @@ const collator = new Intl.Collator(undefined, { numeric: true });
 
 function sortKey(cell) {
   if (cell.classList.contains("name")) return cell.textContent;
-  return "v" in cell.dataset ? Number(cell.dataset.v.replace("inf", "Infinity")) : null;
+  const value = parseFloat(cell.textContent.replace(/[,<]/g, "").replace("inf", "Infinity"));
+  return Number.isNaN(value) ? null : value;
 }
 
 function sortRows(header) {

@@ -19,7 +19,7 @@ TOTALS = (*CELLS, "cost")
 
 class Cell(NamedTuple):
     text: str
-    # What the cell sorts by, when it is a number.
+    # The number, if the cell holds one.
     value: Value = None
     margin: str = ""
     interval: str = ""
@@ -128,5 +128,6 @@ def reason_notes(opening: str, reasons: dict[str, str], names: Iterable[str]) ->
     return [printable(f"{opening} {', '.join(group)}: {reason.rstrip('.')}.") for reason, group in sharing.items()]
 
 
-def slice_name(part: Summary) -> str:
-    return ", ".join(map(name_of, part["by"].values()))
+def part_name(part: Summary) -> str:
+    """Name a class or a slice."""
+    return name_of(part["class"]) if "class" in part else ", ".join(map(name_of, part["by"].values()))

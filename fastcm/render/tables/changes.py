@@ -32,7 +32,10 @@ def change_table(summary: Summary, room: Room, main: list[str]) -> Table:
     rows = []
     for name in names:
         change = delta_cell(summary, name)
-        cells = [*(metric_cell(side, name, room.ample) for side in sides.values()), change._replace(interval="")]
+        cells = [
+            *(metric_cell(side, name, compared and room.ample) for side in sides.values()),
+            change._replace(interval=""),
+        ]
         rows.append([Cell(name), *cells, Cell(change.interval, tone="faint"), p_value_cell(summary, name)])
 
     notes = legend(summary, rows)

@@ -1,6 +1,8 @@
 """Tables with one row for each class, slice or operating point."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from fastcm.render import formats
 from fastcm.render.explanations import known
@@ -15,13 +17,13 @@ from fastcm.render.tables.cells import (
     largest,
     legend,
     metric_cell,
-    slice_name,
+    part_name,
     without_empty_columns,
 )
 from fastcm.render.tables.changes import MODELS, p_value_cell
 from fastcm.render.tables.confusion import true_rows
 from fastcm.render.tables.whole import judged
-from fastcm.render.text import name_of, printable
+from fastcm.render.text import printable
 
 # For each task, the main metrics and then the lesser ones.
 _COLUMNS = {
@@ -43,7 +45,8 @@ _COLUMNS = {
 
 
 def main_metrics(result: Summary) -> list[str]:
-    return [name for name in _COLUMNS[result["task"]][0] if name in result["metrics"]]
+    # A slice of a comparison names no task.
+    return [name for name in _COLUMNS[result.get("task", "binary")][0] if name in result["metrics"]]
 
 
 def class_tables(result: Summary, room: Room) -> list[Table]:
@@ -52,15 +55,15 @@ def class_tables(result: Summary, room: Room) -> list[Table]:
     shown = largest(classes, true_rows, room.rows)
     names = _columns("class", room)
     rows = [
-        [Cell(name_of(part["class"])), count_cell(true_rows(part)), *(metric_cell(part, name) for name in names)]
+        [Cell(part_name(part)), count_cell(true_rows(part)), *(metric_cell(part, name) for name in names)]
         for part in shown
     ]
     notes = cap_notes(len(shown), len(classes), nouns) + legend(result, rows)
     tables = [Table(f"By {noun}", *without_empty_columns([noun, "support", *names], rows), notes, "listing")]
     if len(shown) < len(classes):
-        named = [(name_of(part["class"]), true_rows(part), part) for part in classes]
-        tables.append(_extremes(noun, "support", named, _COLUMNS["class"][0]))
-    return tables + point_tables(result, room, noun, [(name_of(part["class"]), part) for part in shown], len(classes))
+        tables.append(_extremes(noun, classes, _COLUMNS["class"][0]))
+    pointed = [(part_name(part), part) for part in _with_room_for_points(classes, true_rows, room)]
+    return tables + point_tables(result, room, noun, pointed, len(classes))
 
 
 def slice_tables(summary: Summary, room: Room) -> list[Table]:
@@ -73,11 +76,10 @@ def slice_tables(summary: Summary, room: Room) -> list[Table]:
         shown = largest(slices, _rows, room.rows)
         tables.append(_slice_listing(summary, room, key, shown, len(slices)))
         if len(slices) > 1:
-            named = [(slice_name(part), _rows(part), part) for part in slices]
-            changes = "candidate" in summary
-            tables.append(_extremes(key, "rows", named, main_metrics(judged(summary)), changes))
+            tables.append(_extremes(key, slices, main_metrics(judged(summary))))
         if room.ample:
-            tables += point_tables(summary, room, key, [(slice_name(part), part) for part in shown], len(slices))
+            pointed = [(part_name(part), part) for part in _with_room_for_points(slices, _rows, room)]
+            tables += point_tables(summary, room, key, pointed, len(slices))
     return tables
 
 
@@ -103,6 +105,11 @@ def point_tables(
     return [Table(title, *without_empty_columns(header, rows), notes, "listing", (0, 1) if key else (0,))]
 
 
+def _with_room_for_points(parts: Sequence[Summary], size: Callable[[Summary], float], room: Room) -> Sequence[Summary]:
+    rules = len(parts[0].get("operating_points", ())) if parts else 0
+    return largest(parts, size, max(1, room.rows // rules)) if rules else []
+
+
 def _columns(kind: str, room: Room) -> tuple[str, ...]:
     main, lesser = _COLUMNS[kind]
     return main + lesser if room.ample else main
@@ -123,7 +130,7 @@ def _slice_listing(summary: Summary, room: Room, key: str, shown: Sequence[Summa
         header += [first, f"{first} change", *others]
     rows = []
     for part in shown:
-        row = [Cell(slice_name(part)), count_cell(_rows(part))]
+        row = [Cell(part_name(part)), count_cell(_rows(part))]
         if "candidate" in summary:
             row += [metric_cell(part[model], first, room.ample) for model in MODELS]
             row += [delta_cell(part, first), p_value_cell(part, first), *(delta_cell(part, name) for name in others)]
@@ -134,27 +141,23 @@ def _slice_listing(summary: Summary, room: Room, key: str, shown: Sequence[Summa
     return Table(f"By {key}", *without_empty_columns(header, rows), notes, "listing")
 
 
-def _extremes(
-    key: str, size: str, named: Sequence[tuple[str, float, Summary]], names: Sequence[str], changes: bool = False
-) -> Table:
+def _extremes(key: str, parts: Sequence[Summary], names: Sequence[str]) -> Table:
     """Find each metric's worst and best part, among all where it is defined. Of equals, the largest is named."""
+    changes, sliced = "candidate" in parts[0], "by" in parts[0]
+    size = _rows if sliced else true_rows
+    sizes = np.array([size(part) for part in parts])
     rows = []
     for name in names:
         metric = known(name)
-        sign = -1 if metric and metric.better == "lower" else 1
-        values = [
-            part["delta"].get(name, {}).get("value") if changes else part["metrics"].get(name) for _, _, part in named
-        ]
-        merits = {at: sign * float(value) for at, value in enumerate(values) if value is not None}
-        if len(merits) < 2:
+        values = [part["delta"][name]["value"] if changes else part["metrics"].get(name) for part in parts]
+        merits = np.array(values, float) * (-1 if metric and metric.better == "lower" else 1)
+        if np.count_nonzero(~np.isnan(merits)) < 2:
             continue
-        worst = min(merits, key=lambda at: (merits[at], -named[at][1]))
-        best = max(merits, key=lambda at: (merits[at], named[at][1]))
-        gap = formats.number(merits[best] - merits[worst])
-        for first, end, at, last in ((name, "worst", worst, ""), ("", "best", best, gap)):
-            label, amount, part = named[at]
+        worst, best = (int(np.lexsort((-sizes, order))[0]) for order in (merits, -merits))
+        gap = formats.number(float(merits[best]) - float(merits[worst]))
+        for first, end, part, last in ((name, "worst", parts[worst], ""), ("", "best", parts[best], gap)):
             cell = delta_cell(part, name) if changes else metric_cell(part, name)
-            figures = [count_cell(amount), cell._replace(interval=""), Cell(cell.interval, tone="faint"), Cell(last)]
-            rows.append([Cell(first), Cell(end, tone="faint"), Cell(label), *figures])
-    header = ["metric", "", key, size, "change" if changes else "value", "interval", "gap"]
+            figures = [count_cell(size(part)), cell._replace(interval=""), Cell(cell.interval, tone="faint")]
+            rows.append([Cell(first), Cell(end, tone="faint"), Cell(part_name(part)), *figures, Cell(last)])
+    header = ["metric", "", key, "rows" if sliced else "support", "change" if changes else "value", "interval", "gap"]
     return Table(f"Worst and best {key}", *without_empty_columns(header, rows), named=(0, 1, 2))

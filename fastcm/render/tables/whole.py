@@ -72,8 +72,13 @@ def verdicts(summary: Summary, most: int) -> list[Verdict]:
     opening = f"{formats.plural(len(checks), 'check')}: {counted}."
     if len(checks) > most:
         opening += f" The first {most:,} are shown; --json has them all."
-    told = [(checks[0]["verdict"], opening), *((check["verdict"], check["message"]) for check in checks[:most])]
+    told = [(checks[0]["verdict"], opening), *((check["verdict"], _message(check)) for check in checks[:most])]
     return [Verdict(verdict.upper(), _TONES[verdict], printable(message)) for verdict, message in told]
+
+
+def _message(check: Summary) -> str:
+    # A failure's message has the limit already.
+    return f"{check['rule']}: {check['message']}" if check["verdict"] == "pass" else check["message"]
 
 
 def heading(summary: Summary, most_checks: int) -> dict[str, Any]:
