@@ -28,6 +28,8 @@ def as_array(value: Any, name: str) -> Any:
     elif isinstance(value, list | tuple):
         array = _from_list(value, name)
     elif (library := library_of(value)) in ("pandas", "polars", "pyarrow") and not hasattr(value, "columns"):
+        if library == "polars" and str(value.dtype) in ("Object", "Int128", "UInt128"):
+            return objects(value.to_list())
         return _from_pandas(value) if library == "pandas" else _from_arrow(value, name)
     elif hasattr(value, "detach"):
         array = _from_tensor(value, name)

@@ -18,7 +18,8 @@ from fastcm.sources.parts import Part, damaged, refusing_damage
 
 PARQUET, ARROW_FILE, ARROW_STREAM, OLD_FEATHER, TEXT = "Parquet", "Arrow file", "Arrow stream", "Feather 1", "text"
 
-_ONE_REQUEST_BYTES = 2**17
+_ONE_READ_BYTES = 2**17
+_PIECE_BYTES = 2**24
 _PARQUET_ENDINGS = (".parquet", ".pq", ".parq")
 _ARROW_ENDINGS = (".arrow", ".arrows", ".feather", ".ipc")
 _FORMATS = {b"PAR1": PARQUET, b"ARROW1": ARROW_FILE, b"\xff\xff\xff\xff": ARROW_STREAM, b"FEA1\0": OLD_FEATHER}
@@ -48,10 +49,14 @@ class Peeked:
         self.tail = b""
 
     def read(self, size: int = -1) -> bytes:
-        data = self._unread if size < 0 else self._unread[:size]
-        self._unread = self._unread[len(data) :]
-        if size < 0 or size > len(data):
-            data += self._stream.read() if size < 0 else self._stream.read(size - len(data))
+        left = sys.maxsize if size < 0 else size
+        pieces = [self._unread[:left]] if self._unread else []
+        left, self._unread = left - len(self._unread[:left]), self._unread[left:]
+        # In pieces, since a damaged stream may ask for more than any memory holds.
+        while left and (piece := self._stream.read(min(left, _PIECE_BYTES))):
+            pieces.append(piece)
+            left -= len(piece)
+        data = b"".join(pieces)
         self.tail = (self.tail + data[-8:])[-8:]
         return data
 
@@ -69,13 +74,15 @@ def opened(part: Part) -> Iterator[tuple[str, Any]]:
     with refusing_damage(part.name), ExitStack() as stack:
         file = _open_once(part, stack) if part.read_once else stack.enter_context(part.open())
         ending = os.path.splitext(part.location.path)[1].lower()
-        # Each read of a store is a request.
-        if part.location.filesystem is not None:
-            if part.stamp.size <= _ONE_REQUEST_BYTES:
-                file = pa.BufferReader(file.read())
-            elif ending in _PARQUET_ENDINGS:
-                yield PARQUET, file
-                return
+        # Each read of a store is a request, and each of a small file costs more than its bytes.
+        if part.stamp.size <= _ONE_READ_BYTES and not part.read_once:
+            content = file.read(part.stamp.size)
+            file, is_plainly_parquet = pa.BufferReader(content), content.startswith(b"PAR1")
+        else:
+            is_plainly_parquet = part.location.filesystem is not None and ending in _PARQUET_ENDINGS
+        if is_plainly_parquet:
+            yield PARQUET, file
+            return
         stream = Peeked(file)
         if codec := _starting(stream.head, _CODECS):
             packed: Any = lzma.open(stream) if codec == "xz" else pa.CompressedInputStream(stream, codec)  # type: ignore[call-overload]  # noqa: SIM115
@@ -112,7 +119,7 @@ def part_batches(part: Part, request: Request) -> Iterator[Batch]:
         if kind == PARQUET:
             from fastcm.sources.parquet import parquet_batches
 
-            is_local = part.location.filesystem is None or part.stamp.size <= _ONE_REQUEST_BYTES
+            is_local = part.location.filesystem is None or part.stamp.size <= _ONE_READ_BYTES
             yield from parquet_batches(*arguments, is_local=is_local)
         elif kind == TEXT:
             from fastcm.sources.text import text_batches

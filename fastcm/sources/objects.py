@@ -28,10 +28,12 @@ def open_object(source: Any, request: Request) -> Source:
     if library == "duckdb" and hasattr(source, "project"):
         name = "the DuckDB relation"
         return Source(name, _stream_splits(_relation(source, request, name), request, name))
+    if hasattr(source, "dtype") or (library == "pyarrow" and hasattr(source, "null_count")):
+        raise _not_a_table(f"The {kind} is one array, not a table.")
     if hasattr(source, "__arrow_c_stream__"):
         return Source(name, _stream_splits(_arrow_stream(source, request, name), request, name))
-    if not isinstance(source, Iterable) or isinstance(source, np.ndarray | bytes) or hasattr(source, "readline"):
-        raise _not_a_table(f"Cannot evaluate a {kind}.")
+    if not isinstance(source, Iterable) or isinstance(source, bytes) or hasattr(source, "readline"):
+        raise _not_a_table(f"Cannot evaluate an object of the type {kind}.")
     stream = _stream_splits(source, request, "the batches")
     return Source("the batches", list(stream) if isinstance(source, list | tuple) else stream)
 

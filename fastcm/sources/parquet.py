@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastcm.sources.batch import SPLIT_ROWS, Batch, Request, batch_rows
+from fastcm.sources.pages_footer import chunk_metadata
 from fastcm.sources.parts import Part, damaged, refusing_damage
 from fastcm.sources.plan import Folders, Plan
 from fastcm.sources.read_ahead import reading_ahead
@@ -119,11 +120,16 @@ def read_groups(
         yield from plan.batches({}, rows, offset)
         return
     as_values = {address.column for wanted, address in plan.addresses.items() if wanted.role == "value"}
-    row_groups = [metadata.row_group(group) for group in groups]
-    chunks = {leaf: [group.column(leaf) for group in row_groups] for leaf in leaves}
+    stored = {leaf: metadata.schema.column(leaf) for leaf in leaves}
+    repeated = [leaf for leaf in leaves if stored[leaf].max_repetition_level]
     flat_values = [leaf for leaf in leaves if len(paths[leaf]) == 1 and paths[leaf][0] in as_values]
-    coded = [leaf for leaf in flat_values if all(map(_reads_as_dictionary, chunks[leaf]))]
-    step = batch_rows(sum(chunk.num_values for column in chunks.values() for chunk in column) / rows)
+    text = [leaf for leaf in flat_values if stored[leaf].physical_type == "BYTE_ARRAY" and leaf not in repeated]
+    described = repeated + text if is_local else leaves
+    chunks = {leaf: [chunk_metadata(reader, group, leaf) for group in groups] for leaf in described}
+    coded = [leaf for leaf in text if all(map(_reads_as_dictionary, chunks[leaf]))]
+    step = batch_rows(
+        len(leaves) + sum(chunk.num_values / rows for leaf in repeated for chunk in chunks[leaf]) - len(repeated)
+    )
     done = 0
     with ExitStack() as stack:
         if not is_local:
@@ -139,7 +145,7 @@ def read_groups(
 
 def _reads_as_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
     """pyarrow builds no dictionary from the delta encodings."""
-    return chunk.physical_type == "BYTE_ARRAY" and not any("DELTA" in encoding for encoding in chunk.encodings)
+    return not any("DELTA" in encoding for encoding in chunk.encodings)
 
 
 def _extent(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:

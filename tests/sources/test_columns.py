@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -149,6 +150,7 @@ NOON = datetime(2026, 12, 24, 12)
         ([[1, None], [0, 1]], "value", [[1, None], [0, 1]]),
         (["[0.1, 0.9]", None, "[0.5 0.5]"], "number", [[0.1, 0.9], [None, None], [0.5, 0.5]]),
         (pd.Series([1, None], dtype="Int8"), "value", [1, None]),
+        (pl.Series([2**70, None], dtype=pl.Int128), "value", [2**70, None]),
         (pd.Series(pd.cut([1, 5], [0, 2, 9])), "value", ["(0, 2]", "(2, 9]"]),
         (pd.Series(pd.period_range("2026-01", periods=1, freq="M")), "value", ["2026-01"]),
         (pd.DataFrame({"a": [0.1], "b": [0.9]}), "number", [[0.1, 0.9]]),

@@ -221,6 +221,7 @@ def test_a_dataset_is_not_narrowed_to_its_first_file(tmp_path):
         (3, "Cannot evaluate"),
         ([], "empty"),
         (np.zeros(3), "label=y"),
+        (pd.Series([1]), "one array"),
         (["a.csv", TABLE], "not both"),
         ([(1, 0.5)], "tuple"),
         ([{"label": 1, "score": 0.5}], "one value a row"),

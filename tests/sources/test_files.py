@@ -221,6 +221,24 @@ def test_damage_is_refused_by_file_name(tmp_path, name):
     assert name in refusal(tmp_path, "n")
 
 
+@pytest.mark.parametrize("form", ["parquet", "file", "stream"])
+def test_any_damaged_byte_is_read_or_refused(tmp_path, form):
+    """Some damage to a footer aborts the process, unless pyarrow is asked in the right way."""
+    table = pa.table({"n": [1, None] * 5, "p": [[0.5, 0.5]] * 10, "k": ["x", "yy"] * 5})
+    if form == "parquet":
+        content = saved(tmp_path / "part", table, store_schema=False).read_bytes()
+    else:
+        content = arrow(pa.ipc.new_file if form == "file" else pa.ipc.new_stream, table)
+    refused = 0
+    for at in range(0, len(content), 1 if form == "parquet" else 3):
+        try:
+            read(saved(tmp_path / "part", flipped(content, at)), "n", "p:number", "k")
+        except InputError as error:
+            assert "part" in str(error)
+            refused += 1
+    assert refused > 20
+
+
 def test_only_the_columns_in_use_are_decoded(tmp_path):
     nested = {"s": pa.StructArray.from_arrays([np.arange(1000), np.arange(1000)], ["a", "b"])}
     options = {"compression": "none", "use_dictionary": False, "write_page_checksum": True}
