@@ -1,6 +1,7 @@
 """Decodes a flat number or bool column of a local Parquet file straight from its pages."""
 
 import numpy as np
+import pyarrow as pa
 
 from fastcm.kernels.pages import (
     ABSENT,
@@ -23,8 +24,8 @@ _NO_BYTES = np.empty(0, np.uint8)
 class ChunkReader:
     """Reads a chunk from first row to last. With `narrow`, a dictionary of small whole numbers gives int8."""
 
-    def __init__(self, descriptor: int, chunk: Chunk, narrow: bool = False) -> None:
-        self._stream = PageStream(descriptor, chunk)
+    def __init__(self, file: pa.NativeFile, chunk: Chunk, narrow: bool = False) -> None:
+        self._stream = PageStream(file, chunk)
         self._dtype, self._optional = chunk.column.dtype, chunk.column.optional
         is_bool = self._dtype.kind == "b"
         self._stored_width = 0 if is_bool else chunk.column.stored_type.itemsize
@@ -39,9 +40,12 @@ class ChunkReader:
 
     def take(self, rows: int) -> Column:
         """Return the next rows, in arrays that are never written again. Raises OddPage."""
-        size = rows * self._dtype.itemsize
+        width = self._dtype.itemsize
+        size = rows * width
         if size > self._values.size:
-            self._decode(rows)
+            # Narrow columns are decoded several batches ahead, which spreads the cost of a call.
+            left = self._values.size // width + self._stream.rows_left
+            self._decode(max(rows, min(rows * 4 // width, left)))
         values, self._values = self._values[:size].view(self._dtype), self._values[size:]
         missing, self._missing = self._missing[:rows].view(bool), self._missing[rows:]
         return Column(values, missing if self._has_nulls and missing.any() else None)

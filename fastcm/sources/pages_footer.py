@@ -55,14 +55,15 @@ class Chunk(NamedTuple):
     codec: str | None
 
 
-def reads_pages(file_rows: int, groups: int) -> bool:
-    """Whether a local file of this size is read from its pages, where it can be."""
+def reads_pages(metadata: pq.FileMetaData) -> bool:
+    """Whether a local file is read from its pages, where it can be."""
     choice = os.environ.get(SWITCH, "")
     if choice not in ("", "pages", "pyarrow"):
         raise InputError(f"{SWITCH} is {choice!r}. Set it to 'pyarrow' or 'pages', or unset it.")
-    if sys.byteorder != "little" or not hasattr(os, "preadv"):
+    if sys.byteorder != "little":
         return False
-    return choice == "pages" or (not choice and file_rows >= max(_LARGE_FILE_ROWS, groups * _LARGE_GROUP_ROWS))
+    is_large = metadata.num_rows >= max(_LARGE_FILE_ROWS, metadata.num_row_groups * _LARGE_GROUP_ROWS)
+    return choice == "pages" or (is_large and not choice)
 
 
 def flat_columns(reader: pq.ParquetReader, names: Iterable[str]) -> dict[str, FlatColumn]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastcm.sources.arrow_columns import arrow_width
@@ -19,7 +20,7 @@ class GroupReader:
 
     def __init__(
         self,
-        descriptor: int,
+        file: pa.NativeFile,
         reader: pq.ParquetReader,
         request: Request,
         plan: Plan,
@@ -27,7 +28,7 @@ class GroupReader:
         flat: dict[str, FlatColumn],
         step: int,
     ) -> None:
-        self._descriptor, self._reader, self._plan = descriptor, reader, plan
+        self._file, self._reader, self._plan = file, reader, plan
         self._leaves, self._flat, self._step = leaves, flat, step
         # As a label or a key, 1.0 is 1. A condition is rounded to its column's type, so that type must stay.
         conditioned = [condition.wanted for condition in conditions(request.where)]
@@ -63,7 +64,7 @@ class GroupReader:
                 chunks[name] = chunk
         if not chunks:
             raise OddPage("no chunk is for this reader")
-        readers = {name: ChunkReader(self._descriptor, chunk, name in self._narrow) for name, chunk in chunks.items()}
+        readers = {name: ChunkReader(self._file, chunk, name in self._narrow) for name, chunk in chunks.items()}
         taken = {chunk.column.leaf for chunk in chunks.values()}
         for others, rows in self._others(group, [leaf for leaf in self._leaves if leaf not in taken], len(readers)):
             yield others | {name: reader.take(rows) for name, reader in readers.items()}, rows

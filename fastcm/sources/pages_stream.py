@@ -34,6 +34,14 @@ def allocate(size: int) -> np.ndarray:
     return np.frombuffer(pa.allocate_buffer(size), np.uint8)
 
 
+def _read_into(file: pa.NativeFile, position: int, room: np.ndarray) -> int:
+    if isinstance(file, pa.OSFile) and hasattr(os, "preadv"):
+        return os.preadv(file.fileno(), [room.data], position)
+    data = file.read_at(room.size, position)
+    room.data[: len(data)] = data
+    return len(data)
+
+
 def _snappy_size(stored: memoryview) -> int:
     size = shift = 0
     for byte in stored[:5]:
@@ -47,12 +55,12 @@ def _snappy_size(stored: memoryview) -> int:
 class PageStream:
     """Ask for the dictionary first, and then for pages. Both raise OddPage."""
 
-    def __init__(self, descriptor: int, chunk: Chunk) -> None:
-        if not chunk.start < chunk.end <= os.fstat(descriptor).st_size:
+    def __init__(self, file: pa.NativeFile, chunk: Chunk) -> None:
+        if not chunk.start < chunk.end <= file.size():
             raise OddPage("the chunk lies outside the file")
-        self._descriptor, self._chunk = descriptor, chunk
+        self._file, self._chunk = file, chunk
         self._codec: Any = pa.Codec(chunk.codec) if chunk.codec else None
-        self._unlisted_rows = chunk.rows
+        self.rows_left = chunk.rows
         self._buffer = allocate(min(2 * _WINDOW_BYTES, chunk.end - chunk.start))
         # The filled part of the buffer, its place in the file, and where its next header starts.
         self._window, self._position, self._at = self._buffer[:0], chunk.start, 0
@@ -76,8 +84,8 @@ class PageStream:
         if table[0, KIND] == DICTIONARY:
             raise OddPage("a dictionary is not the first page")
         pages = self._open(table)
-        self._unlisted_rows -= pages.rows
-        if self._unlisted_rows < 0 or (self._unlisted_rows == 0) != (self._position + self._at == self._chunk.end):
+        self.rows_left -= pages.rows
+        if self.rows_left < 0 or (self.rows_left == 0) != (self._position + self._at == self._chunk.end):
             raise OddPage("the pages do not hold the chunk's rows")
         return pages
 
@@ -103,7 +111,7 @@ class PageStream:
             self._buffer = allocate(size + _WINDOW_BYTES)
             self._buffer[:filled] = self._window
         self._window = self._buffer[:size]
-        if os.preadv(self._descriptor, [self._window[filled:].data], self._position + filled) != size - filled:
+        if _read_into(self._file, self._position + filled, self._window[filled:]) != size - filled:
             raise OddPage("the file ends inside a chunk")
 
     def _open(self, table: np.ndarray) -> Pages:

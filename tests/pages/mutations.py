@@ -91,7 +91,7 @@ def outcome(path, narrow):
         return "footer refused"
     columns, finished = [], False
     try:
-        for column in page_columns(path, name, 256, narrow):
+        for column in page_columns(path, name, 100, narrow):
             columns.append(column)
         finished = True
     except OddPage:

@@ -17,13 +17,13 @@ def opened(path):
 
 def page_columns(path, name, batch_rows=1000, narrow=False):
     """Yield the page reader's batches. Raises OddPage where any chunk would go to pyarrow."""
-    with opened(path) as file, open(path, "rb") as raw:
+    with opened(path) as file, pa.OSFile(str(path)) as raw:
         column = flat_columns(file.reader, [name]).get(name)
         for group in range(file.num_row_groups):
             chunk = column and locate(file.reader, group, column)
             if not chunk:
                 raise OddPage("the chunk is left to pyarrow")
-            reader = ChunkReader(raw.fileno(), chunk, narrow)
+            reader = ChunkReader(raw, chunk, narrow)
             for done in range(0, chunk.rows, batch_rows):
                 yield reader.take(min(batch_rows, chunk.rows - done))
 

@@ -43,8 +43,8 @@ def read(tmp_path):
         path = tmp_path / "pages"
         path.write_bytes(pages)
         chunk = Chunk(FlatColumn(0, np.dtype("i4"), np.dtype("i4"), False), 0, len(pages), rows, codec)
-        with open(path, "rb") as raw:
-            return ChunkReader(raw.fileno(), chunk).take(min(rows, 100)).values.tolist()
+        with pa.OSFile(str(path)) as raw:
+            return ChunkReader(raw, chunk).take(min(rows, 100)).values.tolist()
 
     return first_rows
 
