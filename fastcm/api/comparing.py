@@ -1,10 +1,12 @@
 """`compare`: two binary models on the same rows."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Unpack
 
 from fastcm.api.columns import as_source
 from fastcm.api.evaluating import options_from, record
+from fastcm.api.exactness import Exactness
 from fastcm.api.inquiry import Inquiry
 from fastcm.api.keywords import ForCompare, Running, check_names, pick
 from fastcm.engines.jobs import Engine, open_job
@@ -36,11 +38,16 @@ def run_comparison(source: Any, keywords: Mapping[str, Any], progress: Progress 
     inquiry.check(sides[1], paired=True)
     if refusal := inquiry.refusals().get("binary"):
         raise InputError(refusal)
-    counting = CountingBoth(*sides)
+    counting, exactness = CountingBoth(*sides), Exactness(keywords, inquiry)
     with open_job(source, counting.request, Engine(**pick(keywords, Running)), progress, passes=2) as job:
+        exactness.check_engine(job.remote)
+        states = [
+            exactness.applied(part.whole(job.name), job, counting.request, partial(counting.reader, side))
+            for side, part in enumerate(job.run(counting))
+        ]
         old, new = (
-            Evaluation(partial.whole(job.name), (record(job, options),), inquiry.asked)
-            for partial, options in zip(job.run(counting), sides, strict=True)
+            Evaluation(state, (record(job, options),), inquiry.asked)
+            for state, options in zip(states, sides, strict=True)
         )
         sums = job.run(Pairing(counting, [old.state, new.state], [bin_influences(old), bin_influences(new)]))
     paired = Paired(old, new, sums, job.name)

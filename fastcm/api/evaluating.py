@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from fastcm.api.columns import as_source
+from fastcm.api.exactness import Exactness
 from fastcm.api.inquiry import Inquiry
 from fastcm.api.keywords import ForEvaluate, Reading, Running, check_names, pick
 from fastcm.engines.jobs import Engine, Job, open_job
@@ -30,8 +31,12 @@ def run_evaluation(source: Any, keywords: Mapping[str, Any], progress: Progress 
     inquiry = Inquiry(keywords)
     inquiry.check(options)
     counting = Counting(options, inquiry.refusals())
-    with open_job(source, counting.request, Engine(**pick(keywords, Running)), progress) as job:
+    exactness = Exactness(keywords, inquiry)
+    passes = 2 if exactness.wanted and options.score else 1
+    with open_job(source, counting.request, Engine(**pick(keywords, Running)), progress, passes) as job:
+        exactness.check_engine(job.remote)
         state = job.run(counting).whole(job.name)
+        state = exactness.applied(state, job, counting.request, lambda: counting.start().reader)
     return inquiry.answer(state, (record(job, options),))
 
 

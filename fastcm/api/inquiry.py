@@ -6,15 +6,15 @@ from typing import Any
 
 from fastcm import storage
 from fastcm.api.keywords import Asking, Gating, pick
-from fastcm.errors import InputError
+from fastcm.errors import InputError, listing
 from fastcm.results.deltas import Against
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.gates import judge
 from fastcm.results.result import Result
 from fastcm.results.rules import gates
 from fastcm.spec.options import ScanOptions
-from fastcm.spec.questions import questions
-from fastcm.state import file
+from fastcm.spec.questions import PointRule, questions
+from fastcm.state import exact, file
 from fastcm.state.coverage import Run
 from fastcm.state.state import State
 
@@ -46,6 +46,11 @@ class Inquiry:
             has_baseline=has_baseline,
         )
 
+    @property
+    def points(self) -> tuple[PointRule, ...]:
+        """The operating points that are asked for, or that a gate names."""
+        return tuple(dict.fromkeys((*self.asked.at, *self.gates.points)))
+
     def refusals(self) -> dict[str, str]:
         return self.gates.refusals()
 
@@ -61,6 +66,9 @@ class Inquiry:
         if refusal := self.refusals().get(state.task):
             raise InputError(refusal)
         evaluation = Evaluation(state, runs, self.asked)
+        if unanswered := exact.unanswered(state.exact, self.points, self.asked.max_fpr):
+            message = f"The exact run was not asked for {listing(unanswered)}, so the answer comes from the bins."
+            evaluation.notes.append(("not_exact", message))
         against = None
         if self._baseline is not None:
             name, saved = self._baseline

@@ -13,6 +13,7 @@ from fastcm.formulas.runs import Run
 from fastcm.results.cells import Cells
 from fastcm.results.sheet import Sheet
 from fastcm.spec.questions import PointRule, Questions
+from fastcm.state import exact
 from fastcm.state.histograms import HIGH, LOW, Histograms
 from fastcm.state.ragged import rectangles
 from fastcm.state.state import State
@@ -38,6 +39,8 @@ def binary_sheet(state: State, cells: Cells, asked: Questions) -> tuple[Sheet, d
     sheet = count_sheet(c, cells.squares, state.settings.weighted, asked)
     if state.histograms is not None:
         shares = over_units(state.histograms, lambda _, run: ranking.shares(run, asked.max_fpr))
+        for name, stored in exact.ranking_names(asked.max_fpr).items():
+            shares[name] = exact.overlaid(state.exact, stored, shares[name])
         bounded = ranking.finish(shares, asked.max_fpr)
         for metric in family("ranking"):
             if metric.name in bounded:
@@ -57,6 +60,7 @@ def point_sheet(state: State, rule: PointRule, asked: Questions) -> tuple[Sheet,
     """Return each unit's metrics at the threshold that it picks, and those thresholds."""
     assert state.histograms is not None
     point = over_units(state.histograms, lambda _, run: {"": points.best_point(rule, run, state.score_types)})[""]
+    point = exact.overlaid(state.exact, exact.point_name(rule), point)
     c, squares = Counts(*point[points.CELLS]), Counts(*point[points.SQUARES])
     sheet = count_sheet(c, squares, state.settings.weighted, asked)
     if rule.kind == "top":

@@ -1,17 +1,22 @@
 """What a reader of the result should know. Findings about classes and slices are summed up."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from fastcm.errors import listing
 from fastcm.results.binary import outside_unit_interval
 from fastcm.results.evaluation import Evaluation
+from fastcm.spec.questions import Questions
+from fastcm.state.exact import TIES
+from fastcm.state.histograms import rounded
 from fastcm.state.state import row_measures
 
 _WIDE = 1e-3
 # Bounds within this share of a slice's standard error are lost in its noise.
 _BESIDE_NOISE = 0.5
+_PINS_NAMED = 5
 Finding = tuple[str, str]
 
 
@@ -19,6 +24,7 @@ def warnings_of(evaluation: Evaluation) -> list[dict[str, str]]:
     found = [*evaluation.notes, *_absent_positive(evaluation), *_majority(evaluation)]
     if evaluation.state.settings.scored:
         found += [*_not_probabilities(evaluation), *_classes_left_out(evaluation), *_wide_bounds(evaluation)]
+        found += _scores_to_pin(evaluation)
     return [{"code": code, "message": message} for code, message in found]
 
 
@@ -87,16 +93,7 @@ def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
             "score; more --bins also help.",
         )
 
-    c, squares, cells = evaluation.cells.counts, evaluation.cells.squares, evaluation.cells
-    with np.errstate(all="ignore"):
-        # A rough standard error: that of a proportion among the rows of the rarer side.
-        scarcity = np.maximum(
-            (squares.tp + squares.fn) / (c.tp + c.fn) ** 2, (squares.fp + squares.tn) / (c.fp + c.tn) ** 2
-        )
-        beyond = np.zeros(len(scarcity), bool)
-        for name in ("roc_auc", "average_precision"):
-            value, (lower, upper) = evaluation.items.values[name], evaluation.items.bounds[name]
-            beyond |= (upper - lower) / 2 > np.maximum(_WIDE, _BESIDE_NOISE * np.sqrt(value * (1 - value) * scarcity))
+    beyond, cells = _beyond_noise(evaluation), evaluation.cells
     if (
         not wide
         and suffix
@@ -113,6 +110,45 @@ def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
             f"In {len(groups):,} of {evaluation.state.groups - 1:,} slices, such as {example}, the bounds of ROC AUC "
             "or average precision are wide beside the sampling noise. Pass --exact, --pin or more --slice-bins.",
         )
+
+
+def _beyond_noise(evaluation: Evaluation) -> np.ndarray:
+    """Mark the units whose bounds are wide beside their sampling noise."""
+    c, squares = evaluation.cells.counts, evaluation.cells.squares
+    with np.errstate(all="ignore"):
+        # A rough standard error: that of a proportion among the rows of the rarer side.
+        scarcity = np.maximum(
+            (squares.tp + squares.fn) / (c.tp + c.fn) ** 2, (squares.fp + squares.tn) / (c.fp + c.tn) ** 2
+        )
+        beyond = np.zeros(len(scarcity), bool)
+        for name in ("roc_auc", "average_precision"):
+            value, (lower, upper) = evaluation.items.values[name], evaluation.items.bounds[name]
+            beyond |= (upper - lower) / 2 > np.maximum(_WIDE, _BESIDE_NOISE * np.sqrt(value * (1 - value) * scarcity))
+    return beyond
+
+
+def _scores_to_pin(evaluation: Evaluation) -> Iterator[Finding]:
+    """Name the heavy ties that an exact run found, where they would widen the bounds of any other run."""
+    ties = evaluation.state.exact.get(TIES)
+    if ties is None or np.isnan(ties).all():
+        return
+    binned = Evaluation(replace(evaluation.state, exact={}), evaluation.runs, Questions())
+    wide, whole = _beyond_noise(binned), binned.items_of(0)
+    for name in ("roc_auc", "average_precision"):
+        wide[whole] |= np.diff(binned.items.bounds[name][:, whole], axis=0)[0] / 2 > _WIDE
+    found = ties.T[wide].ravel()
+    if scores := list(dict.fromkeys(found[~np.isnan(found)].tolist()))[:_PINS_NAMED]:
+        pins = " ".join(f"--pin {_shortest(score)}" for score in scores)
+        yield (
+            "heavy_tie",
+            f"Many rows share {'one score' if len(scores) == 1 else 'a few scores'}, which widens the bounds of a run "
+            f"without --exact. To tighten them there, pass {pins}.",
+        )
+
+
+def _shortest(score: float) -> str:
+    """A pin is rounded to each float type, so a float32 score needs only its own digits."""
+    return str(np.float32(score)) if rounded(score, "float32") == score else repr(score)
 
 
 def _worst_bin(evaluation: Evaluation) -> str:

@@ -14,6 +14,7 @@ from fastcm.errors import InputError
 from fastcm.spec.keys import parse_key
 from fastcm.spec.questions import Questions, questions
 from fastcm.spec.settings import Settings
+from fastcm.state import exact
 from fastcm.state.coverage import Run
 from fastcm.state.histograms import Histograms
 from fastcm.state.pairs import Pairs
@@ -138,6 +139,7 @@ def _check_shapes(state: State) -> None:
         fits &= found.bins.shape == (6 if state.settings.weighted else 4, found.offsets[-1])
         fits &= found.shifts.shape == (units,) and found.offsets.shape == (units + 1,)
         fits &= found.offsets[0] == 0 and bool((np.diff(found.offsets) >= 0).all())
+    fits &= exact.fits(state.exact, state.groups * state.settings.width if state.histograms else -1)
     if pairs := state.pairs:
         limits = np.array([[state.groups], [len(state.labels)], [len(state.labels)]])
         fits &= pairs.mass.shape == (2, pairs.index.shape[1]) and bool(

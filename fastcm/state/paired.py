@@ -31,4 +31,4 @@ class PairedSums(NamedTuple):
 
 
 def changed(origin: str) -> InputError:
-    return InputError(f"{origin} gave other rows when it was read again. A comparison needs data that holds still.")
+    return InputError(f"{origin} gave other rows when it was read again. Evaluate data that holds still.")

@@ -14,6 +14,7 @@ from fastcm.errors import InputError
 from fastcm.spec import limits
 from fastcm.spec.labels import Label, binary_fault, is_usual_pair, sorted_labels
 from fastcm.spec.settings import Settings
+from fastcm.state.exact import DROPPED
 from fastcm.state.histograms import Histograms, combine
 from fastcm.state.pairs import Pairs, add_pairs
 
@@ -120,7 +121,7 @@ def merge_states(states: Sequence[State]) -> State:
         filtered=sum(state.filtered for state in states),
         score_types=frozenset().union(*(state.score_types for state in states)),
         text_keys=frozenset().union(*(state.text_keys for state in states)),
-        notes=frozenset().union(*(state.notes for state in states)),
+        notes=frozenset().union(*(state.notes | {DROPPED} if state.exact else state.notes for state in states)),
     )
 
 

@@ -1,0 +1,57 @@
+"""The names and shapes of the arrays in `State.exact`. The units are the last axis of each."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from fastcm.spec.questions import PointRule
+
+# Marks the units whose rows were sorted. The bins of the others are all true ties, and so are exact already.
+SORTED = "sorted"
+# The scores that most rows share within a bin of other scores, heaviest first and padded with NaN.
+TIES, TIES_KEPT = "ties", 3
+RANKING = ("roc_auc", "average_precision", "pr_auc", "ks")
+POINT_FIELDS = 10
+DROPPED = (
+    "exact_dropped",
+    "Exact values do not merge, so these come from the bins, with their bounds. For exact values, evaluate all of "
+    "the data at once with --exact.",
+)
+_POINT, _PARTIAL = "point_", "partial_auc_raw_"
+
+
+def ranking_names(max_fpr: float | None) -> dict[str, str]:
+    """The array of each ranking metric that the others follow from."""
+    names = {name: name for name in RANKING}
+    return names if max_fpr is None else names | {"partial_auc_raw": f"{_PARTIAL}{max_fpr!r}"}
+
+
+def point_name(rule: PointRule) -> str:
+    return _POINT + "_".join([rule.kind, *(repr(value + 0.0) for value in rule.values)])
+
+
+def overlaid(exact: Mapping[str, np.ndarray], name: str, binned: np.ndarray) -> np.ndarray:
+    """Put the exact values, if the run found them, in place of those from the bins."""
+    return np.where(exact[SORTED], exact[name], binned) if name in exact else binned
+
+
+def unanswered(exact: Mapping[str, np.ndarray], rules: Iterable[PointRule], max_fpr: float | None) -> list[str]:
+    """The questions that an exact run has left to bins that are not exact."""
+    if not exact or not exact[SORTED].any():
+        return []
+    texts = [rule.text for rule in rules if point_name(rule) not in exact]
+    return texts if set(ranking_names(max_fpr).values()) <= set(exact) else [*texts, f"--max-fpr {max_fpr}"]
+
+
+def fits(exact: Mapping[str, np.ndarray], units: int) -> bool:
+    def kind(name: str) -> tuple[tuple[int, ...], str] | None:
+        if name == SORTED:
+            return (units,), "b1"
+        if name in RANKING or name.startswith(_PARTIAL):
+            return (units,), "f8"
+        if name == TIES:
+            return (TIES_KEPT, units), "f8"
+        return ((POINT_FIELDS, units), "f8") if name.startswith(_POINT) else None
+
+    complete = not exact or {SORTED, TIES, *RANKING} <= set(exact)
+    return complete and all((values.shape, values.dtype.str[1:]) == kind(name) for name, values in exact.items())
