@@ -76,13 +76,13 @@ class Contest:
         return value
 
     def faster_than(self, peer, call, at_least=None, rounds=3):
-        seconds, value = best_time(call, rounds)
-        self.record(f"speed-up over {peer}", seconds / self.seconds, at_least=at_least, better="higher")
+        self.peer_seconds, value = best_time(call, rounds)
+        self.record(f"speed-up over {peer}", self.peer_seconds / self.seconds, at_least=at_least, better="higher")
         return value
 
     def relative_to(self, peer, call, at_most=None, rounds=5):
-        seconds, value = best_time(call, rounds)
-        self.record(f"time over {peer}", self.seconds / seconds, at_most=at_most, better="lower")
+        self.peer_seconds, value = best_time(call, rounds)
+        self.record(f"time over {peer}", self.seconds / self.peer_seconds, at_most=at_most, better="lower")
         return value
 
     def record(self, what, value, at_least=None, at_most=None, better=None):

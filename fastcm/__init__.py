@@ -3,8 +3,9 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from fastcm.version import VERSION as __version__
+from fastcm.version import VERSION as _VERSION
 
+__version__ = _VERSION
 __all__ = ["Comparison", "Evaluator", "InputError", "Result", "compare", "evaluate", "load", "merge"]
 
 # Each loads when first used, so that `--help` waits for nothing and `merge` does not wait for Numba.

@@ -1,7 +1,10 @@
 """The `fastcm` command, and its exit statuses."""
 
 import os
+import signal
 import sys
+import threading
+import time
 from typing import NoReturn
 
 DONE, RULE_FAILED, BAD_INPUT, UNDECIDED, INTERRUPTED = 0, 1, 2, 3, 130
@@ -9,6 +12,7 @@ DONE, RULE_FAILED, BAD_INPUT, UNDECIDED, INTERRUPTED = 0, 1, 2, 3, 130
 
 def main() -> NoReturn:
     try:
+        _repeat_interrupts()
         status = _run()
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -16,6 +20,28 @@ def main() -> NoReturn:
         # Other threads may be deep in a read or a compile, which a normal exit would wait for.
         os._exit(INTERRUPTED)
     sys.exit(status)
+
+
+def _repeat_interrupts() -> None:
+    """Python misses a Ctrl-C that lands between two reads of a pipe that then stalls, so send it again until heard."""
+    in_charge = threading.current_thread() is threading.main_thread() and hasattr(signal, "pthread_kill")
+    if not in_charge or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        return
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+
+    def hear(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    def repeat(thread: int) -> None:
+        while signal.SIGINT in os.read(reader, 64):
+            time.sleep(0.1)
+            signal.pthread_kill(thread, signal.SIGINT)
+
+    signal.signal(signal.SIGINT, hear)
+    threading.Thread(target=repeat, args=(threading.get_ident(),), daemon=True).start()
 
 
 def _run() -> int:

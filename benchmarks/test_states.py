@@ -1,0 +1,39 @@
+import json
+
+import numpy as np
+import pytest
+
+import fastcm
+from harness import FASTCM, MILLION, peak_memory, predictions, sized
+
+
+@pytest.mark.parametrize("case", ["100M rows", "every bin full of float64"])
+def test_size_of_a_state(contest, dump, scratch, case):
+    if case == "100M rows":
+        result = fastcm.evaluate(dump(100)[0])
+    else:
+        rng, rows = np.random.default_rng(0), sized(10 * MILLION)
+        result = fastcm.evaluate(label=rng.random(rows) < 0.5, score=1 + rng.random(rows))
+    contest.ours(lambda: result.save(scratch / "state.fcm"))
+    contest.record("size in MB", (scratch / "state.fcm").stat().st_size / 1e6, at_most=2, better="lower")
+    assert fastcm.load(scratch / "state.fcm").metrics == result.metrics
+
+
+def test_merging_a_year(contest, scratch):
+    days, rows = sized(365, 10), sized(200_000)
+    paths = [scratch / f"{day}.fcm" for day in range(days)]
+    for day, path in enumerate(paths):
+        label, score = predictions(rows, day)
+        fastcm.evaluate(label=label, score=score).save(path)
+    fifth = paths[: days // 5]
+    contest.ours(lambda: fastcm.merge(paths), rounds=2)
+    contest.relative_to(
+        "five merges of a fifth", lambda: [fastcm.merge(fifth) for _ in range(5)], at_most=1.2, rounds=2
+    )
+    contest.record("seconds", contest.seconds)
+    peak, output = peak_memory([*FASTCM, "merge", *paths, "--json"])
+    contest.record("peak MiB", peak, better="lower")
+    contest.record(
+        "peak over that of a fifth", peak / peak_memory([*FASTCM, "merge", *fifth, "--json"])[0], at_most=1.2
+    )
+    assert json.loads(output)["rows"]["evaluated"] == days * rows

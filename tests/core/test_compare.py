@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import fastcm
+import oracles
+from support import assert_same, awkward_scores, binary, multiclass, seeds, sigmoid
+
+pytestmark = pytest.mark.kernels
+
+
+def models(rows=300, seed=0, digits=3):
+    y, p = binary(rows, seed)
+    other = sigmoid(np.log(p / (1 - p)) + np.random.default_rng(seed + 1).normal(0.3 * y, 0.7))
+    return {"label": y, "baseline": p.round(digits), "candidate": other.round(digits)}
+
+
+def assert_test(found, delta, error):
+    assert found["value"] == pytest.approx(delta, abs=1e-12)
+    assert found["ci"] == pytest.approx(stats.norm.interval(0.95, delta, error), abs=1e-10)
+    assert found["p_value"] == pytest.approx(2 * stats.norm.sf(abs(delta) / error), abs=1e-10)
+
+
+@settings(max_examples=25)
+@given(seeds, st.sampled_from([1, 6]), st.booleans())
+def test_paired_tests_match_their_oracles(seed, digits, logits):
+    y, old, new = (data := models(200, seed, digits)).values()
+    c = fastcm.compare(**data, logits=logits, threshold=0.5)
+    areas, covariance = oracles.delong(y, old, new)
+    assert_test(c.delta["roc_auc"], areas[1] - areas[0], np.sqrt(np.array([-1, 1]) @ covariance @ [-1, 1]))
+
+    shares = sigmoid(np.array([old, new])) if logits else np.array([old, new])
+    losses = {"brier": (shares - y) ** 2, "log_loss": -np.log(np.clip(np.where(y, shares, 1 - shares), 2**-52, 1))}
+    for name, (of_old, of_new) in losses.items():
+        assert_test(c.delta[name], np.mean(of_new - of_old), stats.sem(of_new - of_old))
+
+    gain = ((new >= 0.5) == y).astype(int) - ((old >= 0.5) == y)
+    assert c.only_right == {"baseline": np.sum(gain < 0), "candidate": np.sum(gain > 0)}
+    assert c.delta["accuracy"]["p_value"] == pytest.approx(stats.chi2.sf(gain.sum() ** 2 / np.abs(gain).sum(), 1))
+    assert c.delta["accuracy"]["ci"] == pytest.approx(stats.norm.interval(0.95, gain.mean(), stats.sem(gain, ddof=0)))
+    assert_same(c.candidate, fastcm.evaluate(label=y, score=new, logits=logits, threshold=0.5))
+
+
+def test_every_paired_interval_is_as_wide_as_the_bootstrap_says():
+    rng, data = np.random.default_rng(2), models(3000)
+    w = rng.choice([1.0, 4.0], 3000)
+    resampled = [fastcm.compare(**data, weight=w * rng.poisson(size=3000)).delta for _ in range(200)]
+    found = {name: delta["ci"] for name, delta in fastcm.compare(**data, weight=w).delta.items() if "ci" in delta}
+    assert {"roc_auc", "average_precision", "f1", "mcc", "precision", "log_loss"} <= set(found)
+    for name, ends in found.items():
+        assert 0.85 < np.ptp(ends) / (3.92 * np.std([deltas[name]["value"] for deltas in resampled])) < 1.2, name
+
+
+@given(seeds, st.sampled_from([5, 40, None]), st.booleans())
+def test_identical_models_do_not_differ(seed, bins, pinned):
+    y, _ = binary(300, seed)
+    score = awkward_scores(np.random.default_rng(seed), y)
+    c = fastcm.compare(label=y, baseline=score, candidate=score, bins=bins, pin=0.25 if pinned else None)
+    for name in {"roc_auc", "accuracy", "log_loss", "brier"} - set(c.baseline.undefined):
+        assert (c.delta[name]["value"], c.delta[name]["p_value"]) == (0, 1)
+        assert c.delta[name]["ci"][0] < 0 < c.delta[name]["ci"][1]
+
+
+def test_slices_streams_weights_and_missing_rows():
+    data, k = models(40_000), np.arange(40_000) % 3
+    whole = fastcm.compare(**data, by={"k": k})
+    alone = fastcm.compare(**{role: values[k == 2] for role, values in data.items()})
+    assert_same(whole.slices[2].delta, alone.delta, exact=False)
+    scaled = fastcm.compare(**data, weight=np.full(len(k), 1000))
+    assert_same(
+        *({name: c.delta[name] for name in ("roc_auc", "accuracy", "brier")} for c in (scaled, whole)), exact=False
+    )
+
+    holes = {"label": [0, 1], "baseline": [None, 0.3], "candidate": [0.4, np.nan], "k": [0, 0]}
+    chunks = [{name: values[at::7] for name, values in (data | {"k": k}).items()} for at in range(7)]
+    streamed = fastcm.compare(
+        iter([*chunks, holes]), baseline="baseline", candidate="candidate", by="k", drop_missing=True
+    )
+    assert streamed.baseline.rows["dropped"] == streamed.candidate.rows["dropped"] == 2
+    assert_same([streamed.delta, streamed.slices[1].delta], [whole.delta, whole.slices[1].delta], exact=False)
+
+
+def test_gates_use_the_paired_interval_only_with_ci():
+    data = models()
+    delta = fastcm.compare(**data).delta["roc_auc"]
+    rules = [f"delta.roc_auc>={limit}" for limit in (delta["ci"][0], delta["value"] - 1e-9, delta["ci"][1] + 1e-9)]
+    for ci, expected in ((False, ["pass", "pass", "fail"]), (True, ["pass", "undecided", "fail"])):
+        assert [check["verdict"] for check in fastcm.compare(**data, require=rules, ci=ci).checks] == expected
+    c = fastcm.compare(**data, require="f1>0")
+    assert c.checks[0]["value"] == c.candidate["f1"]
+
+
+def test_the_table_has_both_sides_and_their_difference():
+    c = fastcm.compare(**models())
+    rows = {row["metric"]: row for row in c.table().to_pylist()}
+    assert rows["candidate.f1"]["value"] - rows["baseline.f1"]["value"] == rows["delta.f1"]["value"]
+    assert rows["delta.roc_auc"]["ci_lower"] == c.delta["roc_auc"]["ci"][0]
+    assert set(c.curve()["class"].to_pylist()) == {"baseline", "candidate"}
+
+
+def test_only_binary_models_are_compared():
+    y, p = multiclass()
+    with pytest.raises(fastcm.InputError, match="binary"):
+        fastcm.compare(label=y, baseline=p, candidate=p)
