@@ -84,22 +84,3 @@ def sum_placements(
         total = precisions + term
         lost, precisions = (total - precisions) - term, total
     return outranked_twice / 2, precisions
-
-
-@kernel
-def split_stretch(
-    scores: np.ndarray, positive: np.ndarray, above: float, up_to: float, room: np.ndarray
-) -> tuple[int, int]:
-    """Like `split_by_label`, for the scores in (above, up_to] alone. `room` needs one place more than there are rows.
-
-    Return where the negatives end and where the positives start.
-    """
-    front, back = np.uint64(0), np.uint64(room.size - 1)
-    for row in range(scores.size):
-        score = scores[row]
-        room[front] = room[back] = score
-        inside = np.uint64((score > above) & (score <= up_to))
-        step = inside & np.uint64(positive[row])
-        front += inside - step
-        back -= step
-    return int(np.int64(front)), int(np.int64(back)) + 1

@@ -99,7 +99,8 @@ def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> floa
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False) -> float:
     """Return the mean recall of the classes that have rows. `adjusted` rescales it so that chance scores 0."""
     pairs = read_pairs(y_true, y_pred, sample_weight)
-    recalls = formulas.compute("recall", pairs.counts(_chosen_labels(pairs)))
+    with np.errstate(all="ignore"):
+        recalls = formulas.recall(pairs.counts(_chosen_labels(pairs)))
     if np.isnan(recalls).any():
         warn("y_pred contains classes not in y_true")
         recalls = recalls[~np.isnan(recalls)]
@@ -191,7 +192,9 @@ def class_likelihood_ratios(
     if len(chosen) != 2:
         raise ValueError(f"class_likelihood_ratios needs two classes, got {chosen}. Pass labels=[negative, positive].")
     (tn, fp), (fn, tp) = pairs.matrix(chosen)
-    plus, minus = (formulas.compute(name, Counts(tp, fp, fn, tn)) for name in ("lr_plus", "lr_minus"))
+    counts = Counts(tp, fp, fn, tn)
+    with np.errstate(all="ignore"):
+        plus, minus = formulas.lr_plus(counts), formulas.lr_minus(counts)
     advice = "set to `np.nan`. Use the `replace_undefined_by` param to control this behavior."
     if tp + fn == 0:
         warn_undefined(

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from fastcm.formulas import ranking
-from fastcm.metrics._arrays import as_column, as_numbers, as_weights
+from fastcm.metrics._arrays import as_column, as_numbers, as_real_numbers, as_weights
 from fastcm.metrics._class_scores import ordered_labels, require_labels_cover, require_score_matrix
 from fastcm.metrics._curves import NO_POSITIVE_CLASS, precisions, recalls, warn_of_empty_sides
 from fastcm.metrics._exceptions import warn, warn_undefined
 from fastcm.metrics._parameters import AVERAGES, LABEL, NONE, either, public, word
-from fastcm.metrics._ranks import placements, steps
+from fastcm.metrics._placements import placements
+from fastcm.metrics._ranks import steps
 from fastcm.metrics._targets import MULTILABEL, Target, positions, read_target, require_known_positive
 
 _AVERAGE = either(word(*AVERAGES), NONE)
@@ -185,7 +186,7 @@ def average_precision_score(
 
     Multiclass and multilabel input has a column of scores for each class. `average` combines them; None lists them.
     """
-    truth, scores = read_target(y_true), as_numbers(y_score)
+    truth, scores = read_target(y_true), as_real_numbers(y_score)
     weights = as_weights(sample_weight, truth.values, scores)
     if truth.kind == "binary":
         require_known_positive(pos_label, truth.classes)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,14 @@ def as_numbers(values: Any, *, finite: bool = True) -> np.ndarray:
     if finite:
         require_finite(array, "")
     return array
+
+
+def as_real_numbers(values: Any, *, finite: bool = True) -> np.ndarray:
+    """Like `as_numbers`, for the functions in which text or None is a TypeError."""
+    array = as_array(values)
+    if array.dtype.kind not in "biuf" and not all(isinstance(value, Number | np.bool_) for value in array.flat):
+        raise TypeError(f"Expected numbers, got {array!r}.")
+    return as_numbers(array, finite=finite)
 
 
 def require_finite(array: np.ndarray, name: str) -> None:

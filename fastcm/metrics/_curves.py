@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.metrics._arrays import as_column, as_numbers, as_weights, require_same_length
+from fastcm.metrics._arrays import as_column, as_real_numbers, as_weights, require_same_length
 from fastcm.metrics._exceptions import warn, warn_undefined
 from fastcm.metrics._parameters import public
 from fastcm.metrics._ranks import Steps, steps
@@ -23,7 +23,7 @@ def warn_of_empty_sides(negatives: float, positives: float) -> None:
 def _read_steps(truth: Target, y_score: Any, pos_label: Any, sample_weight: Any) -> Steps:
     if truth.kind != "binary" and (truth.kind != "multiclass" or pos_label is None):
         raise truth.unsupported()
-    scores = as_column(as_numbers(y_score))
+    scores = as_column(as_real_numbers(y_score))
     weights = as_weights(sample_weight, truth.values, scores)
     return steps(truth.positive_rows(pos_label), scores, weights)
 
@@ -116,7 +116,7 @@ def det_curve(
 @public()
 def auc(x: Any, y: Any) -> float:
     """Return the area under the straight lines that join the points. `x` must not both rise and fall."""
-    x, y = (as_column(as_numbers(values, finite=False)) for values in (x, y))
+    x, y = (as_column(as_real_numbers(values, finite=False)) for values in (x, y))
     require_same_length(x, y)
     if x.size < 2:
         raise ValueError(f"At least 2 points are needed to compute area under curve, but x.shape = {x.shape[0]}")
