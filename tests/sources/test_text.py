@@ -76,7 +76,7 @@ def test_na_is_a_null_only_among_numbers(file):
 def test_an_accent_is_one_letter_in_json(file):
     for other in ("e", 1):
         rows = "\n".join(json.dumps({"k": key}) for key in ("e\u0301", "\xe9", other))
-        assert read(file(rows), "k") == ["\xe9", "\xe9", str(other)]
+        assert read(file(rows), "k") == ["\xe9", "\xe9", other]
 
 
 def test_a_row_with_only_other_columns_is_not_an_empty_row(file):
