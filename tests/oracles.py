@@ -22,7 +22,12 @@ def count_metrics(y, flagged, w=None, beta=None):
     total, recall, specificity = tp + fp + fn + tn, divide(tp, tp + fn), divide(tn, tn + fp)
     chance = ((tp + fn) * (tp + fp) + (tn + fp) * (tn + fn)) / total**2
     found = {
-        **{"tp": tp, "fp": fp, "fn": fn, "tn": tn, "recall": recall, "specificity": specificity},
+        "tp": tp,
+        "fp": fp,
+        "fn": fn,
+        "tn": tn,
+        "recall": recall,
+        "specificity": specificity,
         "prevalence": (tp + fn) / total,
         "accuracy": (tp + tn) / total,
         "precision": divide(tp, tp + fp),

@@ -62,7 +62,7 @@ _OPTIONS = {
     "--require RULE": ("Gates", "Exit 1 unless it holds, as 'roc_auc>=0.9' or 'recall[fpr<=0.01]>=0.3'.", True),
     "--require-each RULE": ("Gates", "The same, for every slice.", True),
     "--min-rows N": ("Gates", "Judge only the slices with this many rows [default: 1].", False),
-    "--against STATE": ("Gates", "Show the changes since a saved state, for rules like 'delta.roc_auc>=-0.005'.", False),
+    "--against STATE": ("Gates", "Show the changes since a state, for rules like 'delta.roc_auc>=-0.005'.", False),
     "--allow-overlap": ("Gates", "Merge states even if they cover the same file.", False),
     "--json": ("Output", "Print JSON.", False),
     "--table FILE": ("Output", "Write one row a slice, class and metric (.csv or .parquet).", False),

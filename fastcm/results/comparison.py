@@ -95,7 +95,7 @@ class Comparison(Shown):
             found |= {"checks": strict(self.checks), "warnings": strict(self.warnings)}
         return found
 
-    def _view(self) -> View:
+    def _new_view(self) -> View:
         new = self._paired.new
         histograms = {side: bins for side, result in self._sides.items() for bins in result._histograms().values()}
         columns = {side: about(result._evaluation)["score"] for side, result in self._sides.items()}

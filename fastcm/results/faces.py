@@ -25,9 +25,15 @@ def strict(value: Any) -> Any:
 
 class Shown(ABC):
     schema = SCHEMA
+    _kept_view: View | None = None
 
     @abstractmethod
-    def _view(self) -> View: ...
+    def _new_view(self) -> View: ...
+
+    def _view(self) -> View:
+        """Kept, since with many slices it takes seconds."""
+        self._kept_view = self._kept_view or self._new_view()
+        return self._kept_view
 
     def plot(self) -> "Figure":
         """Return the report's plots as a matplotlib figure."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.formulas.counts import CELLS
+from fastcm.render.text import name_of
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.rules import TALLIES, Gates, Rule
 from fastcm.results.sheet import Sheet
@@ -58,7 +59,7 @@ def _check(rule: Rule, sheet: Sheet, group: int, ends: np.ndarray, noisy: bool, 
         verdict, finding = "fail", f"is {_shown(value, rule)}, {gap} the limit of {rule.limit:,.15g}"
 
     subject = ("delta." if rule.delta else "") + name + (f" at {rule.point.text}" if rule.point else "")
-    place = " for " + ", ".join(f"{key}={'null' if held is None else held}" for key, held in by.items()) if by else ""
+    place = " for " + ", ".join(f"{key}={name_of(held)}" for key, held in by.items()) if by else ""
     check = {"rule": rule.text, **({"by": by} if by else {}), "value": value, "verdict": verdict}
     if not math.isnan(low) and (noisy or name in sheet.bounds):
         check["ci" if noisy else "bounds"] = [low, high]

@@ -143,7 +143,9 @@ class Result(Shown):
     def confusion_matrix(self) -> dict[str, Any] | None:
         if not self._is_binary:
             return self._evaluation.matrix(self._group) if self.task == "multiclass" else None
-        cells = self.metrics
+        return self._binary_matrix(self.metrics)
+
+    def _binary_matrix(self, cells: dict[str, float]) -> dict[str, Any] | None:
         counts = [[cells["tp"], cells["fn"]], [cells["fp"], cells["tn"]]]
         return {"classes": self._evaluation.sides(self._item), "counts": counts} if cells["tp"] == cells["tp"] else None
 
@@ -216,17 +218,18 @@ class Result(Shown):
         found["rows"] = self.rows
         if self._point or self.threshold is not None:
             found["threshold"] = strict(self.threshold)
-        found["metrics"] = strict(self.metrics)
-        found["undefined"] = self.undefined
-        optional = {"bounds": self.bounds, "confidence": self.confidence, "no_ci": self.no_ci, "delta": self.delta}
-        found |= {
-            key: strict(value) for key, value in optional.items() if value or (key == "bounds" and self._sheet.bounds)
-        }
-        if self.confidence:
-            found["ci"] = strict(self.ci)
+        sheet, item, metrics = self._sheet, self._item, self.metrics
+        found["metrics"] = strict(metrics)
+        found["undefined"] = sheet.undefined_of(item)
+        if sheet.bounds:
+            found["bounds"] = sheet.bounds_of(item)
+        if self._evaluation.asked.ci:
+            found |= {"confidence": self.confidence, "ci": sheet.ci_of(item), "no_ci": sheet.no_ci_of(item)}
+        if delta := self.delta:
+            found["delta"] = strict(delta)
         if points := self.operating_points:
             found["operating_points"] = [point._summary(slices, brief) for point in points]
-        if not brief and (matrix := self.confusion_matrix):
+        if not brief and (matrix := self._binary_matrix(metrics) if self._is_binary else self.confusion_matrix):
             found["confusion_matrix"] = matrix
         if not brief and not self._is_binary:
             found["classes"] = [
@@ -249,7 +252,7 @@ class Result(Shown):
             return {str(evaluation.sides(self._item)[0]): histograms.of(self._item)}
         return {str(evaluation.class_of(item)): histograms.of(item) for item in evaluation.items_of(self._group)}
 
-    def _view(self) -> View:
+    def _new_view(self) -> View:
         evaluation, confused = self._evaluation, []
         if self.task == "multiclass":
             truth, pred, mass = evaluation.pairs_of(self._group)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastcm.errors import listing
+from fastcm.render.text import name_of
 from fastcm.results.binary import outside_unit_interval
 from fastcm.results.evaluation import Evaluation
 from fastcm.spec.questions import Questions
@@ -89,8 +90,7 @@ def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
         yield (
             "wide_bounds",
             f"The bounds of {' and '.join(wide)} are wide. {_worst_bin(evaluation)} "
-            "If many rows share one score there, pass --pin SCORE. --exact gives exact values and names that "
-            "score; more --bins also help.",
+            "Pass --exact or more --bins. If many rows share one score there, --pin SCORE is enough; --exact names it.",
         )
 
     beyond, cells = _beyond_noise(evaluation), evaluation.cells
@@ -104,7 +104,7 @@ def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
             f"The bounds of the classes {listing(classes, 5)} are wide. Pass --exact, --pin or more --bins.",
         )
     if len(groups := np.setdiff1d(cells.groups[beyond], [0])):
-        example = ", ".join(f"{key}={value}" for key, value in evaluation.slices.by(int(groups[0])).items())
+        example = ", ".join(f"{key}={name_of(value)}" for key, value in evaluation.slices.by(int(groups[0])).items())
         yield (
             "wide_bounds",
             f"In {len(groups):,} of {evaluation.state.groups - 1:,} slices, such as {example}, the bounds of ROC AUC "
@@ -155,16 +155,11 @@ def _worst_bin(evaluation: Evaluation) -> str:
     histograms = evaluation.state.histograms
     assert histograms is not None
     units = evaluation.items_of(0)
-    unit = int(
-        np.nanargmax(
-            sum(
-                np.diff(evaluation.items.bounds[name][:, units], axis=0)[0] for name in ("roc_auc", "average_precision")
-            )
-        )
-    )
+    widths = [np.diff(evaluation.items.bounds[name][:, units], axis=0)[0] for name in ("roc_auc", "average_precision")]
+    unit = int(np.nanargmax(np.add(*widths)))
     low, high, negatives, positives = histograms.of(unit)[:4]
     mass = negatives + positives
     worst = int(((low != high) * (positives / positives.sum()) * (mass / mass.sum())).argmax())
     owner = "" if evaluation.task == "binary" else f", of class {evaluation.class_of(unit)!r},"
     span = f"from {low[worst]:.9g} to {high[worst]:.9g}"
-    return f"The worst bin{owner} holds {mass[worst] / mass.sum():.1%} of the rows, with scores {span}."
+    return f"The worst bin{owner} holds {100 * mass[worst] / mass.sum():.3g}% of the rows, with scores {span}."

@@ -82,7 +82,18 @@ def test_the_table_and_the_curve_hold_every_slice():
     y, p = multiclass(200, 3)
     r = fastcm.evaluate(label=y, score=p, by={"k": np.arange(200) % 2}, at="max-f1", ci=True)
     table = r.table()
-    assert table.column_names == "by slice class rule metric value lower upper ci_lower ci_upper".split()
+    assert table.column_names == [
+        "by",
+        "slice",
+        "class",
+        "rule",
+        "metric",
+        "value",
+        "lower",
+        "upper",
+        "ci_lower",
+        "ci_upper",
+    ]
     rows = {(row["slice"], row["class"], row["rule"], row["metric"]): row for row in table.to_pylist()}
     assert len(rows) == len(table)
     own = r.slices[1].classes[2]
@@ -91,7 +102,19 @@ def test_the_table_and_the_curve_hold_every_slice():
     assert rows["1", "2", "max-f1", "threshold"]["value"] == own.operating_points[0].threshold
     assert rows[None, None, None, "accuracy"]["value"] == r["accuracy"]
     curve = r.curve()
-    assert curve.column_names == "by slice class threshold tp fp fn tn precision recall fpr".split()
+    assert curve.column_names == [
+        "by",
+        "slice",
+        "class",
+        "threshold",
+        "tp",
+        "fp",
+        "fn",
+        "tn",
+        "precision",
+        "recall",
+        "fpr",
+    ]
     assert len(curve) == 2 * 200 * 3
     assert own.curve()["threshold"].to_pylist() == sorted(p[1::2, 2], reverse=True)
 
