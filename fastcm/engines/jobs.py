@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -57,6 +57,7 @@ def open_job(
         if _is(source, "dask.dataframe", "DataFrame"):
             yield _dask_frame_job(source, request, _executor(engine, stack), threads)
             return
+        request = replace(request, threads=threads)
         opened = source if isinstance(source, Source) else open_source(source, request, engine.filesystem)
         remote, run_splits = _runner(_executor(engine, stack), threads, opened.rows)
         replay = None
