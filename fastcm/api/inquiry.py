@@ -6,7 +6,7 @@ from typing import Any
 
 from fastcm import storage
 from fastcm.api.keywords import Asking, Gating, pick
-from fastcm.errors import InputError, listing
+from fastcm.errors import InputError
 from fastcm.results.deltas import Against
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.gates import judge
@@ -66,13 +66,13 @@ class Inquiry:
         if refusal := self.refusals().get(state.task):
             raise InputError(refusal)
         evaluation = Evaluation(state, runs, self.asked)
-        if unanswered := exact.unanswered(state.exact, self.points, self.asked.max_fpr):
-            message = f"The exact run was not asked for {listing(unanswered)}, so the answer comes from the bins."
-            evaluation.notes.append(("not_exact", message))
+        evaluation.notes += exact.unanswered(state.exact, self.points, self.asked.max_fpr, "The exact run")
         against = None
         if self._baseline is not None:
             name, saved = self._baseline
             against = Against(evaluation, Evaluation(saved.state, saved.runs, self.asked), name)
             evaluation.delta = against.deltas()
+            points = [rule.point for rule in self.gates.rules if rule.delta and rule.point]
+            evaluation.notes += exact.unanswered(saved.state.exact, points, self.asked.max_fpr, f"The run of {name}")
         evaluation.checks = judge(self.gates, evaluation, against.deltas if against else None)
         return Result(evaluation)

@@ -7,10 +7,22 @@ import numpy as np
 
 from fastcm.exact.records import Records
 from fastcm.exact.shelves import DiskShelf, MemoryShelf
-from fastcm.kernels.descending import find_places
+from fastcm.kernels.descending import find_places, guess_places
 from fastcm.kernels.jit import frozen
 
 Halves = tuple[Records, Records]
+_GUIDE_BITS = 16
+
+
+def _guide(cuts: np.ndarray) -> tuple[np.ndarray, int]:
+    """For each value of a score's leading bits, its lowest bucket; and the most buckets that it can lie above that."""
+    size = cuts.itemsize
+    shift = 8 * size - _GUIDE_BITS
+    leads = np.arange(2**_GUIDE_BITS, dtype=f"u{size}") << shift
+    # The far end is NaN beside an infinity, which then stands for both.
+    near, far = leads.view(cuts.dtype), (leads + (2**shift - 1)).view(cuts.dtype)
+    ends = [cuts[1:].searchsorted(end, "right").astype(np.int16) for end in (near, np.where(np.isnan(far), near, far))]
+    return np.minimum(*ends), int(np.abs(ends[0] - ends[1]).max())
 
 
 class Buckets:
@@ -20,7 +32,11 @@ class Buckets:
         self.cut_units, self.cut_scores, self.types, self.chunk = cut_units, cut_scores, types, chunk
         # The negatives and the positives of each bucket.
         self.sizes = np.zeros((len(cut_units), 2), np.int64)
-        padding = 0, (1 << (len(cut_units) - 1).bit_length()) - len(cut_units)
+        self._guide, reach = None, len(cut_units) - 1
+        if types.units is None and chunk > 2**_GUIDE_BITS:
+            self._guide, reach = _guide(cut_scores.astype(types.scores))
+        self._step = (1 << reach.bit_length()) // 2
+        padding = 0, 2 * self._step
         self._cuts = (
             np.pad(cut_scores.astype(types.scores), padding, constant_values=np.nan),
             np.pad(cut_units.astype(np.int32), padding, constant_values=np.iinfo(np.int32).max),
@@ -33,7 +49,12 @@ class Buckets:
 
     def find(self, labels: np.ndarray, records: Records, places: np.ndarray) -> None:
         units = None if records.units is None else frozen(records.units)
-        find_places(frozen(labels), frozen(records.scores), units, *self._cuts, places)
+        scores = frozen(records.scores)
+        if self._guide is None:
+            places[:] = 0
+        else:
+            guess_places(scores.view(f"u{scores.itemsize}"), 8 * scores.itemsize - _GUIDE_BITS, self._guide, places)
+        find_places(frozen(labels), scores, units, self._cuts, self._step, places)
 
     def put(self, records: Records, places: np.ndarray) -> None:
         dealt = Records.empty(self.types, len(places))

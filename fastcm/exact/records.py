@@ -9,6 +9,8 @@ from fastcm.kernels.jit import frozen
 from fastcm.kernels.rows import count_groups, scatter
 from fastcm.state.ragged import offsets_of
 
+_SPARE_BITS, _FEW = 29, 256
+
 
 class Records(NamedTuple):
     """Parallel arrays, or their types. `units` is None when only one unit is sorted, and `weights` without weights."""
@@ -52,8 +54,21 @@ class Records(NamedTuple):
         if self.weights is None:
             self.scores.sort()
         else:
-            order = self.scores.argsort()
+            order = _order(self.scores)
             self.scores[:], self.weights[:] = self.scores.take(order), self.weights.take(order)
+
+
+def _order(scores: np.ndarray) -> np.ndarray:
+    """`argsort`, at the speed of `sort` for float32: as a float64, a score has room in its low bits for its index."""
+    if scores.itemsize > 4 or not _FEW < len(scores) < 2**_SPARE_BITS:
+        return scores.argsort()
+    # An index would turn an infinity into NaN.
+    keys = np.clip(scores, -(2.0**200), 2.0**200, dtype=np.float64)
+    bits = keys.view(np.int64)
+    bits |= np.arange(len(keys), dtype=np.int32)
+    keys.sort()
+    bits &= 2**_SPARE_BITS - 1
+    return bits
 
 
 class Outside(NamedTuple):

@@ -12,18 +12,27 @@ _BLOCK = 1024
 
 
 @kernel
+def guess_places(bits: np.ndarray, shift: int, guide: np.ndarray, out: np.ndarray) -> None:
+    """Look up each score by its leading bits."""
+    for row in range(len(bits)):
+        out[row] = guide[np.uint64(bits[row]) >> np.uint64(shift)]
+
+
+@kernel
 def find_places(
-    labels: np.ndarray, scores: np.ndarray, units: Any, cut_scores: np.ndarray, cut_units: np.ndarray, out: np.ndarray
+    labels: np.ndarray, scores: np.ndarray, units: Any, cuts: tuple[np.ndarray, np.ndarray], step: int, out: np.ndarray
 ) -> None:
     """Give each row 2 × bucket + label, its bucket being the last cut at or below its (unit, score), or else 0.
 
-    The cuts ascend and number a power of two. A NaN cut lies above every score of its unit.
+    The cuts' scores and units ascend, and a NaN lies above every score of its unit. The search starts at the cut that
+    `out` holds, and goes up by `step` (a power of two, or 0) and then by each half of it.
     """
+    cut_scores, cut_units = cuts
+    first_step = step
     for start in range(0, len(scores), _BLOCK):
         block, places = scores[start : start + _BLOCK], out[start : start + _BLOCK]
-        places[:] = 0
         # One step of the search for every row in turn, so that no load waits for another.
-        step = len(cut_scores) // 2
+        step = first_step
         while step:
             for row in range(len(block)):
                 cut = np.uint64(places[row] + step)

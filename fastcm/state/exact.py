@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from fastcm.errors import listing
 from fastcm.spec.questions import PointRule
 
 # Marks the units whose rows were sorted. The bins of the others are all true ties, and so are exact already.
@@ -35,12 +36,16 @@ def overlaid(exact: Mapping[str, np.ndarray], name: str, binned: np.ndarray) -> 
     return np.where(exact[SORTED], exact[name], binned) if name in exact else binned
 
 
-def unanswered(exact: Mapping[str, np.ndarray], rules: Iterable[PointRule], max_fpr: float | None) -> list[str]:
-    """The questions that an exact run has left to bins that are not exact."""
-    if not exact or not exact[SORTED].any():
-        return []
+def unanswered(
+    exact: Mapping[str, np.ndarray], rules: Iterable[PointRule], max_fpr: float | None, run: str
+) -> list[tuple[str, str]]:
+    """Return a warning if an exact run has left some of these questions to bins that are not exact."""
     texts = [rule.text for rule in rules if point_name(rule) not in exact]
-    return texts if set(ranking_names(max_fpr).values()) <= set(exact) else [*texts, f"--max-fpr {max_fpr}"]
+    if not set(ranking_names(max_fpr).values()) <= set(exact):
+        texts.append(f"--max-fpr {max_fpr}")
+    if not (exact and texts and exact[SORTED].any()):
+        return []
+    return [("not_exact", f"{run} was not asked for {listing(texts)}, so the answer comes from its bins.")]
 
 
 def fits(exact: Mapping[str, np.ndarray], units: int) -> bool:
