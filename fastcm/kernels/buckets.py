@@ -31,7 +31,7 @@ class Buckets(NamedTuple):
 @helper
 def _key(score: float, floor: int) -> int:
     """Return a number that never falls as the score rises. It is 0 where the magnitude's bits are under `floor`."""
-    bits = np.float64(score).view(np.int64)
+    bits = int(np.float64(score).view(np.int64))
     # Halved, so that differences cannot overflow.
     magnitude = max((bits & (2**63 - 1)) - floor, 0) >> 1
     return -magnitude if bits < 0 else magnitude
@@ -170,8 +170,8 @@ def place_in_bucket(
             score = upper[np.uint64(row)]
             cell = _cell(score, lowest, scale)
             negative_start, positive_start = np.uint64(negative_starts[cell]), np.uint64(positive_starts[cell])
-            below = at_or_below = np.int64(negative_start)
-            true = all_positives - np.int64(positive_start)
+            below = at_or_below = int(np.int64(negative_start))
+            true = all_positives - int(np.int64(positive_start))
             while True:
                 under, not_over = _compare_window(score, lower, negative_start)
                 below, at_or_below = below + under, at_or_below + not_over

@@ -1,4 +1,4 @@
-"""scikit-learn's classification metrics, faster: `from fastcm import metrics` in place of `from sklearn import metrics`.
+"""scikit-learn's classification metrics: `from fastcm import metrics` in place of `from sklearn import metrics`.
 
 The signatures, results, errors and warnings are those of scikit-learn 1.9, which is never imported.
 """

@@ -1,12 +1,16 @@
 """Turn what users pass as scores and weights into checked NumPy arrays."""
 
+import struct
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+_STRUCT_CODES = {float: "d", int: "q"}
 
 
 def is_sparse(values: Any) -> bool:
@@ -28,13 +32,17 @@ def _convert(values: Any) -> np.ndarray:
         raise TypeError("np.matrix is not supported. Please convert to a numpy array with np.asarray.")
     if not (isinstance(values, Sequence) or hasattr(values, "__array__")):
         raise ValueError(f"Expected array-like (array or non-string sequence), got {values!r}")
+    if type(values) is list and values and (code := _STRUCT_CODES.get(type(values[0]))):
+        # Several times faster than NumPy, which first looks at the type of every item.
+        with suppress(struct.error, TypeError):
+            return np.frombuffer(struct.pack(f"{len(values)}{code}", *values), type(values[0]))
     array = np.asarray(values)
     if hasattr(values, "iloc") and hasattr(values, "dtypes"):
         # pandas' nullable numbers, and its frames of mixed numbers, are read as floats.
         dtypes = list(values.dtypes) if array.ndim == 2 else [values.dtype]
         plain = array.dtype.kind != "O" and all(isinstance(dtype, np.dtype) for dtype in dtypes)
-        if not plain and all(dtype.kind in "biuf" for dtype in dtypes):
-            return values.to_numpy(np.float64, na_value=np.nan)
+        if not plain and (array.dtype.kind == "b" or all(dtype.kind in "biuf" for dtype in dtypes)):
+            return array.astype(np.float64) if array.dtype.kind != "O" else values.to_numpy(np.float64, na_value=np.nan)
     return array
 
 

@@ -155,7 +155,8 @@ def brier_score_loss(
     probabilities, truth = _as_probabilities(y_proba), read_target(y_true)
     weights = as_weights(sample_weight, probabilities, truth.values, narrowest=probabilities.dtype)
     if probabilities.ndim == 2:
-        errors = np.square(_true_cells(truth, probabilities, labels) - probabilities).sum(axis=1)
+        residuals = _true_cells(truth, probabilities, labels) - probabilities
+        errors = np.square(residuals, out=residuals).sum(axis=1)
     else:
         positive = truth.rows_of(_brier_positive(truth, pos_label))
         errors = np.square(positive - probabilities) + np.square(~positive - (1 - probabilities))

@@ -44,7 +44,8 @@ def placements(positive: np.ndarray, scores: np.ndarray) -> Placements:
         buckets = np.column_stack([sizes.sum(axis=1).cumsum(), sizes, above])[sizes[:, 1] > 0].tolist()
         shares = pool.map(lambda thread: _place(dealt, buckets[thread::threads]), range(threads))
         sums = [pair for share in shares for pair in share]
-    return Placements(*sizes.sum(axis=0).tolist(), fsum(pair[0] for pair in sums), fsum(pair[1] for pair in sums))
+    all_negatives, all_positives = sizes.sum(axis=0).tolist()
+    return Placements(all_negatives, all_positives, fsum(pair[0] for pair in sums), fsum(pair[1] for pair in sums))
 
 
 def _threads(rows: int) -> int:

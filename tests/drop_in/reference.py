@@ -1,0 +1,64 @@
+"""Call a function in both libraries, and require the same result, warnings or error."""
+
+import warnings
+
+import numpy as np
+import pytest
+from sklearn import metrics as theirs
+
+from fastcm import metrics as ours
+
+FUNCTIONS = [name for name in ours.__all__ if name.islower()]
+# scikit-learn trips over some calls by accident. They have no result to compare, and the docs list them.
+ACCIDENTS = (
+    "'list' object has no attribute 'shape'",
+    "unhashable type",
+    "Encoders require their input argument must be uniformly",
+    "too many indices for array",
+    "Series.sum() got an unexpected keyword",
+)
+
+
+def outcome(function, args, options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            value = function(*args, **options)
+        except Exception as error:
+            return error, set()
+    # NumPy's own complaints about 0/0 belong to neither interface.
+    return value, {warning.category for warning in caught} - {RuntimeWarning}
+
+
+def assert_equal(found, expected, tolerance=1e-12):
+    assert type(found) is type(expected)
+    if isinstance(expected, dict):
+        assert list(found) == list(expected)
+        found, expected = tuple(found.values()), tuple(expected.values())
+    if isinstance(expected, tuple):
+        for part, expected_part in zip(found, expected, strict=True):
+            assert_equal(part, expected_part, tolerance)
+    elif expected is None or isinstance(expected, str):
+        assert found == expected
+    else:
+        np.testing.assert_allclose(np.asarray(found), np.asarray(expected), tolerance, tolerance, strict=True)
+
+
+def assert_agree(name, *args, **options):
+    """Return scikit-learn's result or error."""
+    expected, expected_warnings = outcome(getattr(theirs, name), args, options)
+    if isinstance(expected, Exception) and str(expected).startswith(ACCIDENTS):
+        return expected
+    if isinstance(expected, Exception):
+        with pytest.raises(Exception) as raised, warnings.catch_warnings(action="ignore"):
+            getattr(ours, name)(*args, **options)
+        # NumPy has private subclasses of TypeError.
+        public = next(kind for kind in type(expected).__mro__ if not kind.__module__.startswith("numpy"))
+        assert raised.type is public, (raised.value, expected)
+        return expected
+    found, found_warnings = outcome(getattr(ours, name), args, options)
+    if isinstance(found, Exception):
+        raise found
+    assert_equal(found, expected)
+    assert found_warnings == expected_warnings
+    return expected
