@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastcm.sources.batch import SPLIT_ROWS, Batch, Request, batch_rows
-from fastcm.sources.pages_footer import chunk_metadata
+from fastcm.sources.pages_footer import chunk_metadata, flat_columns, reads_pages
 from fastcm.sources.parts import Part, damaged, refusing_damage
 from fastcm.sources.plan import Folders, Plan
 from fastcm.sources.read_ahead import reading_ahead
@@ -66,7 +66,7 @@ class ParquetSplit:
             reader = open_reader(file, _footer(part, self.opening))
             plan = Plan(reader.schema_arrow.names, self.request, part.name, part.folders)
             is_local = part.location.filesystem is None
-            yield from read_groups(file, reader, plan, self.groups, self.offset, self.rows, is_local)
+            yield from read_groups(file, reader, self.request, plan, self.groups, self.offset, self.rows, is_local)
 
 
 def parquet_splits(part: Part, request: Request) -> list[ParquetSplit]:
@@ -92,7 +92,7 @@ def parquet_batches(
     reader = open_reader(file)
     plan = Plan(reader.schema_arrow.names, request, name, folders)
     sizes = group_rows(reader.metadata, name)
-    return read_groups(file, reader, plan, range(len(sizes)), 0, sum(sizes), is_local)
+    return read_groups(file, reader, request, plan, range(len(sizes)), 0, sum(sizes), is_local)
 
 
 def needed_leaves(paths: list[list[str]], plan: Plan) -> list[int]:
@@ -110,7 +110,14 @@ def needed_leaves(paths: list[list[str]], plan: Plan) -> list[int]:
 
 
 def read_groups(
-    file: pa.NativeFile, reader: pq.ParquetReader, plan: Plan, groups: range, offset: int, rows: int, is_local: bool
+    file: pa.NativeFile,
+    reader: pq.ParquetReader,
+    request: Request,
+    plan: Plan,
+    groups: range,
+    offset: int,
+    rows: int,
+    is_local: bool,
 ) -> Iterator[Batch]:
     if not rows:
         return
@@ -136,9 +143,17 @@ def read_groups(
             file = stack.enter_context(reading_ahead(file, [list(map(_extent, column)) for column in chunks.values()]))
         if coded or not is_local:
             reader = open_reader(file, metadata, read_dictionary=coded)
-        for batch in reader.iter_batches(step, groups, column_indices=leaves, use_threads=False):
-            yield from plan.batches(batch, batch.num_rows, offset + done)
-            done += batch.num_rows
+        if is_local and reads_pages(metadata) and (flat := flat_columns(reader, plan.needed)):
+            # Only here, so that a small file waits for no kernel of the page reader.
+            from fastcm.sources.pages_groups import GroupReader
+
+            for batch in GroupReader(file, reader, request, plan, leaves, flat, step).batches(groups, offset):
+                done += batch.rows
+                yield batch
+        else:
+            for table in reader.iter_batches(step, groups, column_indices=leaves, use_threads=False):
+                yield from plan.batches(table, table.num_rows, offset + done)
+                done += table.num_rows
     if done != rows:
         raise damaged(plan.origin, f"{done:,} rows could be read where its footer states {rows:,}")
 

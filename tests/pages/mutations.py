@@ -118,6 +118,10 @@ def run(files, first_seed=0):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "damaged.parquet"
         sound = list(sound_files(path))
+        # This also compiles the kernels, which must not count as a hang.
+        for content in sound:
+            path.write_bytes(content)
+            assert outcome(path, narrow=False) == "read alike"
         for seed in range(first_seed, first_seed + files):
             rng = np.random.default_rng(seed)
             path.write_bytes(damaged(sound[rng.integers(len(sound))], rng))
