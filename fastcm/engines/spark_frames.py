@@ -3,6 +3,7 @@
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from fastcm.engines.passes import Part, Pass
@@ -29,23 +30,33 @@ class SparkFrame:
 
     def run(self, work: Pass[Part]) -> Part:
         # Spark broadcasts a stage's function, so each executor gets the pass once.
-        sent, session, tag = packed(work), self._frame.sparkSession, f"fastcm-{uuid.uuid4().hex}"
+        sent, session = packed(work), self._frame.sparkSession
         # Spark Connect has no context.
         context = getattr(session, "_sc", None)
         mergers = min(context.defaultParallelism, _MOST_MERGERS) if context else _MOST_MERGERS
         scanned = self._frame.mapInArrow(_stage(raising(sealed(_scan_partition, sent, self._names))), _PARTS)
         # By hash, so that a part that is computed again goes to the same merger.
         merged = scanned.repartition(mergers, "origin").mapInArrow(_stage(raising(sealed(_merge_rows, sent))), _PARTS)
-        session.addTag(tag)
-        try:
-            with restoring_refusals():
-                rows = merged.collect()
-        except KeyboardInterrupt:
-            session.interruptTag(tag)
-            raise
-        finally:
-            session.removeTag(tag)
+        with restoring_refusals(), _cancelled_by_ctrl_c(session, context):
+            rows = merged.collect()
         return Total(work, (row.part for row in rows)).merged()
+
+
+@contextmanager
+def _cancelled_by_ctrl_c(session: Any, context: Any) -> Iterator[None]:
+    # A classic session's own tags belong to a JVM thread, which an interrupt replaces.
+    if context:
+        add, cancel, remove = context.addJobTag, context.cancelJobsWithTag, context.removeJobTag
+    else:
+        add, cancel, remove = session.addTag, session.interruptTag, session.removeTag
+    add(tag := f"fastcm-{uuid.uuid4().hex}")
+    try:
+        yield
+    except KeyboardInterrupt:
+        cancel(tag)
+        raise
+    finally:
+        remove(tag)
 
 
 def _stage(task: Callable[..., bytes]) -> Callable[[Iterator[Any]], Iterator[Any]]:
