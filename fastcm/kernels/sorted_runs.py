@@ -28,8 +28,6 @@ def split_by_label(values: np.ndarray, positive: np.ndarray, halves: np.ndarray)
 def merge_runs(
     negatives: np.ndarray,
     positives: np.ndarray,
-    negative_weights: np.ndarray | None,
-    positive_weights: np.ndarray | None,
     scores: np.ndarray,
     negative_mass: np.ndarray,
     positive_mass: np.ndarray,
@@ -44,10 +42,10 @@ def merge_runs(
         score = negatives[n] if negative_first else positives[p]
         of_negatives = of_positives = 0.0
         while n < negatives.size and negatives[n] == score:
-            of_negatives += 1 if negative_weights is None else negative_weights[n]
+            of_negatives += 1
             n += 1
         while p < positives.size and positives[p] == score:
-            of_positives += 1 if positive_weights is None else positive_weights[p]
+            of_positives += 1
             p += 1
         scores[runs], negative_mass[runs], positive_mass[runs] = score, of_negatives, of_positives
         runs += 1

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.metrics._arrays import as_column, as_numbers, as_weights, sum_or_mean
+from fastcm.metrics._arrays import as_array, as_column, as_numbers, as_weights, sum_or_mean
 from fastcm.metrics._exceptions import warn, warn_undefined
 from fastcm.metrics._parameters import ARRAY, NONE, either, instance, public
 from fastcm.metrics._targets import MULTILABEL, SINGLE_LABEL, Target, label_list, read_target
@@ -38,7 +38,8 @@ def require_labels_cover(truth: Target, classes: Sequence[Any]) -> None:
 
 def _as_probabilities(y_proba: Any) -> np.ndarray:
     """Return a matrix with a column for each class, or the vector of the positive class."""
-    probabilities = as_numbers(y_proba)
+    given = as_array(y_proba)
+    probabilities = as_numbers(given.astype(np.float64) if given.dtype.kind in "SU" else given)
     if probabilities.dtype.char not in "efd":
         probabilities = probabilities.astype(np.float64)
     if probabilities.max() > 1:

@@ -36,7 +36,7 @@ def steps(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray | None) 
         return _weighted_steps(positive, scores, weights)
     halves = sorted_halves(positive, as_floats(scores))
     runs = np.empty(scores.size, halves[0].dtype), np.empty(scores.size), np.empty(scores.size)
-    count = merge_runs(*halves, None, None, *runs)
+    count = merge_runs(*halves, *runs)
     thresholds, negatives, positives = (column[:count][::-1] for column in runs)
     if not _fit_floats(scores):
         thresholds = np.unique(scores)[::-1]
