@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from fastcm.errors import InputError
 
 SWITCH = "FASTCM_PARQUET_READER"
-# Below this, loading the reader's kernels costs about what they save.
+# A smaller file should not wait for the reader's kernels to compile or load.
 _LARGE_FILE_ROWS = 2_000_000
 # pyarrow joins smaller row groups into full batches.
 _LARGE_GROUP_ROWS = 65_536
