@@ -87,7 +87,7 @@ def wait_for(condition):
 
 @dataclass
 class HeldSplit:
-    """Leaves a mark when it starts, and waits until its folder has a file called `go`."""
+    """Leaves a mark when it starts, and waits a while for its folder to have a file called `go`."""
 
     split: Any
     mark: Path
@@ -95,5 +95,7 @@ class HeldSplit:
 
     def batches(self):
         self.mark.touch()
-        wait_for((self.mark.parent / "go").exists)
+        # Not for ever: on Dask, the report of a finished task may wait for this one's thread.
+        patience = time.monotonic() + 5
+        wait_for(lambda: (self.mark.parent / "go").exists() or time.monotonic() > patience)
         return self.split.batches()

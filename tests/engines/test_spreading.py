@@ -70,7 +70,7 @@ def test_the_other_tasks_are_cancelled(executor, table, folder, tmp_path, cause,
     finally:
         (tmp_path / "go").touch()
     assert fastcm.evaluate(folder, executor=executor).rows["evaluated"] == len(table)
-    assert len(list(tmp_path.glob("started-*"))) <= 4
+    assert len(list(tmp_path.glob("started-*"))) <= len(held) // 4
 
 
 def test_data_in_memory_and_streams_are_sent(executor, table, monkeypatch):
