@@ -164,7 +164,6 @@ def _precision_areas(run: Run, mixed: np.ndarray) -> Bounded:
     """Only bins with positives add to these areas. a and b are the positives and the negatives above such a bin."""
     count, width = mixed.shape
     at = np.flatnonzero(run.positives > 0)
-    owner = at // width
     p, n, unsure = run.positives.take(at), run.negatives.take(at), mixed.take(at)
     a, b = run.tp_above.take(at), run.fp_above.take(at)
     before, mass = a + b, p + n
@@ -180,17 +179,20 @@ def _precision_areas(run: Run, mixed: np.ndarray) -> Bounded:
         # A bin much heavier than both of its neighbours is mostly one tied score.
         masses = np.zeros((count, width + 2))
         np.add(run.negatives, run.positives, out=masses[:, 1:-1])
-        heavier = np.maximum(masses.take(at + 2 * owner), masses.take(at + 2 * owner + 2))
+        heavier = np.maximum(masses[:, :-2], masses[:, 2:]).take(at)
         tied = np.maximum(1 - heavier / mass, 0) ** 2
         for name, as_tie, lowest in (("average_precision", at_end, negatives_first), ("pr_auc", trapezoid, least)):
             guesses = (tied * as_tie + (1 - tied) * evenly, lowest, greatest)
             heights[name] = [np.where(unsure, guess, as_tie) for guess in guesses]
 
+    edges = np.searchsorted(at, np.arange(count + 1) * width)
+    filled = edges[1:] > edges[:-1]
+
     def area(height: np.ndarray) -> np.ndarray:
         # Pairwise and bin by bin, so that a histogram's sum is the same in any company.
-        sums, firsts = np.zeros(count), np.flatnonzero(np.diff(owner, prepend=-1))
-        if len(firsts):
-            sums[owner[firsts]] = np.add.reduceat(p * height, firsts)
+        sums = np.zeros(count)
+        if len(at):
+            sums[filled] = np.add.reduceat(p * height, edges[:-1][filled])
         return sums / run.all_positives[:, 0]
 
     return {name: np.array([area(height) for height in of_name]) for name, of_name in heights.items()}

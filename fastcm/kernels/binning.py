@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fastcm.kernels.jit import helper, kernel
@@ -21,48 +22,73 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 # Scores in [0, 0.5] never set bit 61 of a shifted key, so the keys from here up are free for the pins.
 _PINNED = np.uint64(2**62 + 2**61)
 _ONE = np.uint64(1)
+_AHEAD = np.uint64(32)
 
 
 @intrinsic
-def _widen_and_count(_: Any, entries: Any, slot: Any, score: Any, label: Any) -> Any:
-    """Update the first four fields of an entry with one vector max and one vector add."""
+def _widen_and_count(_: Any, entries: Any, slot: Any, score: Any, label: Any, masses: Any) -> Any:
+    """Update an entry four fields at a time. `masses` is None, or the weight's high bits, square and low bits."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        scalar = context.get_value_type(entries.dtype)
-        vector = ir.VectorType(scalar, 4)
+        vector = ir.VectorType(context.get_value_type(entries.dtype), 4)
+        kind = types.Array(entries.dtype, 1, "C")
+
+        def lanes(*values: Any) -> Any:
+            built = ir.Constant(vector, [0.0] * 4)
+            for lane, value in enumerate(values):
+                built = builder.insert_element(built, value, ir.IntType(32)(lane))
+            return built
+
+        def by_label(*of_both: int) -> Any:
+            table = context.make_constant_array(builder, kind, np.array(of_both, str(entries.dtype)))
+            rows = builder.bitcast(context.make_array(kind)(context, builder, table).data, vector.as_pointer())
+            return builder.load(builder.gep(rows, [arguments[3]]), align=4)
+
         data = context.make_array(entries)(context, builder, arguments[0]).data
         place = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
         value = context.cast(builder, arguments[2], score, entries.dtype)
-        edges = ir.Constant(vector, [0.0] * 4)
-        for lane, edge in enumerate((builder.fneg(value), value)):
-            edges = builder.insert_element(edges, edge, ir.IntType(32)(lane))
-        steps = context.make_constant_array(
-            builder, types.Array(entries.dtype, 1, "C"), np.array([0, 0, 1, 0, 0, 0, 0, 1], str(entries.dtype))
-        )
-        table = context.make_array(types.Array(entries.dtype, 1, "C"))(context, builder, steps).data
-        step = builder.load(builder.gep(builder.bitcast(table, vector.as_pointer()), [arguments[3]]), align=4)
+        edges, step = lanes(builder.fneg(value), value), by_label(0, 0, 1, 0, 0, 0, 0, 1)
+        if masses != types.none:
+            high, square, low = (builder.extract_value(arguments[4], at) for at in range(3))
+            step = builder.fmul(step, lanes(high, high, high, high))
+            rest = builder.gep(place, [ir.IntType(32)(1)])
+            added = builder.fmul(by_label(1, 0, 1, 0, 0, 1, 0, 1), lanes(square, square, low, low))
+            builder.store(builder.fadd(builder.load(rest, align=4), added), rest, 4)
         old = builder.load(place, align=4)
         builder.store(builder.fadd(builder.select(builder.fcmp_ordered(">", old, edges), old, edges), step), place, 4)
         return context.get_dummy_value()
 
-    return types.void(entries, types.uint64, score, types.uint64), emit
+    return types.void(entries, types.uint64, score, types.uint64, masses), emit
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for an item's cache line, counting the items as if the array were flat. It cannot fault."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind),
+            [address, word(0), word(3), word(1)],
+        )
+        return context.get_dummy_value()
+
+    return types.void(array, types.uint64), emit
 
 
 @helper
 def _add_row(entries: np.ndarray, slot: Any, row: Any, labels: np.ndarray, scores: np.ndarray, weights: Any) -> None:
     label, score = np.uint64(labels[row]), scores[row]
+    # The intrinsic has no bounds check of its own. This read has, in checked runs, and is removed in others.
+    entries[slot, 2 + labels[row]]
     if weights is None:
-        # The intrinsic has no bounds check of its own. This read has, in checked runs, and is removed in others.
-        entries[slot, 3]
-        _widen_and_count(entries, slot * np.uint64(4), score, label)
+        _widen_and_count(entries, slot * np.uint64(4), score, label, None)
     else:
         weight = weights[row]
         high = np.uint64(np.float64(weight).view(np.uint64) & _HIGH_BITS).view(np.float64)
-        entries[slot, 0] = -score if -score > entries[slot, 0] else entries[slot, 0]
-        entries[slot, 1] = score if score > entries[slot, 1] else entries[slot, 1]
-        entries[slot, np.uint64(2) + label] += high
-        entries[slot, np.uint64(4) + label] += weight * weight
-        entries[slot, np.uint64(6) + label] += weight - high
+        _widen_and_count(entries, slot * np.uint64(8), score, label, (high, weight * weight, weight - high))
 
 
 @helper
@@ -102,18 +128,19 @@ def absorb(
     old: np.ndarray,
     old_offsets: np.ndarray,
     shifts: np.ndarray,
-    limits: tuple[int, int],
+    limits: tuple[int, int, int],
     pins: Any,
     new: np.ndarray,
     new_offsets: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    scratch: tuple[np.ndarray, ...],
 ) -> None:
-    """For each group, write its old entries and its rows to `new` as at most `budget` entries, raising its shift.
+    """For each group, write its old entries and its rows to `new` as at most `kept` entries, raising its shift.
 
-    A group runs over budget, to `room` entries, before it is coarsened. Old entries may share a bin.
+    A group that fills `room` entries, or ends with too many, is coarsened to `budget`. Old entries may share a bin.
     """
-    budget, room = limits
-    keys, table, marks = scratch
+    budget, kept, room = limits
+    keys, table, marks, row_keys = scratch
+    likely = np.uint64(0)
     fields = 4 if weights is None else 8
     for group in range(len(shifts)):
         row, end = np.uint64(offsets[group]), np.uint64(offsets[group + 1])
@@ -123,7 +150,7 @@ def absorb(
         most = count + end - row
         most = most if most < room else count if count > room else np.uint64(room)
         bits = np.uint64(3)
-        while _ONE << bits < np.uint64(4) * most:
+        while _ONE << bits < np.uint64(2) * most:
             bits += _ONE
         shift = np.uint64(shifts[group])
         while True:
@@ -145,26 +172,29 @@ def absorb(
                     table[place], keys[count] = count, key
             source, first = new, base
 
-            if count <= budget or shift == _COARSEST:
-                while row < end and count < room:
-                    key = _pinned_key(np.float64(scores[row]), shift, pins)
-                    place = _find(key, keys, table, bits)
+            while row < end and count < room:
+                rows = end - row if end - row < BLOCK else np.uint64(BLOCK)
+                for i in range(rows):
+                    row_keys[i] = _pinned_key(np.float64(scores[row + i]), shift, pins)
+                for i in range(rows):
+                    place = _find(row_keys[i], keys, table, bits)
                     if not table[place]:
+                        if count == room:
+                            break
                         for field in range(fields):
                             new[base + count, field] = 0.0 if field > 1 else -np.inf
                         count += _ONE
-                        table[place], keys[count] = count, key
+                        table[place], keys[count] = count, row_keys[i]
                     _add_row(new, base + table[place] - _ONE, row, labels, scores, weights)
                     row += _ONE
-            if count <= budget or shift == _COARSEST:
+            if (row == end and count <= kept) or shift == _COARSEST:
                 break
 
             # Search for the coarsest shift that is provably too fine: more hashed marks than the budget, so more bins.
-            enough, stride = np.uint64(_COARSEST), _ONE if shift else np.uint64(_COARSEST)
+            # Groups are alike, so a group's first search starts where the last one ended.
+            enough, stride, unshifted = np.uint64(_COARSEST), _ONE, shift == 0
+            trial = likely - _ONE if unshifted and likely > 1 else np.uint64(32) if unshifted else shift + _ONE
             while enough - shift > _ONE:
-                half = (enough - shift) >> _ONE
-                trial = shift + (stride if stride < half else half)
-                stride += stride
                 for place in range(np.uint64(4) << bits):
                     marks[place] = 0
                 distinct = 0
@@ -176,9 +206,37 @@ def absorb(
                     shift = trial
                 else:
                     enough = trial
+                half = (enough - shift) >> _ONE
+                step = stride if stride < half else half
+                trial, stride = shift + step if distinct > budget else enough - step, stride + stride
             shift = enough
+            likely = shift if unshifted else likely
         shifts[group] = shift
         new_offsets[group + 1] = base + count
+
+
+@intrinsic
+def _slot(_: Any, score: Any, windows: Any) -> Any:
+    """A score's entry, or 0. Numba would widen each step to 64 bits, and so halve the lanes of float32 scores."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, whole = arguments[0], ir.IntType(score.bitwidth)
+        shift, *table = (builder.extract_value(arguments[1], at) for at in range(len(windows)))
+        negative, past_half, large = (
+            builder.fcmp_ordered(operator, value, value.type(edge))
+            for operator, edge in (("<", 0), (">", 0.5), (">", 1))
+        )
+        upper = builder.select(builder.xor(past_half, large), builder.fsub(value.type(1), value), value)
+        magnitude = builder.and_(builder.bitcast(upper, whole), whole(2 ** (score.bitwidth - 1) - 1))
+        first, size, entry = (
+            builder.select(negative, of[0], builder.select(large, of[3], builder.select(past_half, of[2], of[1])))
+            for of in (table[0::3], table[1::3], table[2::3])
+        )
+        distance = builder.sub(builder.lshr(magnitude, shift), first)
+        slot = builder.select(builder.icmp_unsigned("<", distance, size), builder.add(entry, distance), whole(0))
+        return builder.trunc(slot, ir.IntType(32))
+
+    return types.uint32(score, windows), emit
 
 
 @kernel
@@ -186,41 +244,33 @@ def fill_windows(
     labels: np.ndarray,
     scores: np.ndarray,
     weights: Any,
-    shift: Any,
-    windows: np.ndarray,
+    windows: tuple[Any, ...],
     entries: np.ndarray,
     slots: np.ndarray,
-    missed: np.ndarray,
+    missed: tuple[Any, ...],
+    misses: int,
 ) -> int:
-    """Add rows to dense entries, and list the rows that fall in no window. Return how many those are.
+    """Add rows to dense entries. Append those in no window to the arrays `missed`, and return their new size.
 
-    `windows` holds, for each of the four regions, the first key, the number of keys and the first entry.
-    Entry 0 takes the rows that miss, so that the loop needs no branch.
+    `windows` holds unsigned numbers as wide as the scores: the shift of their own bits, and for each of the four regions
+    its first key, its number of keys and its first entry. Entry 0 takes the misses, so that the loop needs no branch.
     """
-    first_0, first_1, first_2, first_3 = windows[0, 0], windows[1, 0], windows[2, 0], windows[3, 0]
-    size_0, size_1, size_2, size_3 = windows[0, 1], windows[1, 1], windows[2, 1], windows[3, 1]
-    entry_0, entry_1, entry_2, entry_3 = windows[0, 2], windows[1, 2], windows[2, 2], windows[3, 2]
-    misses = 0
     for start in range(0, len(scores), BLOCK):
         first = np.uint64(start)
         count = np.uint64(BLOCK if len(scores) - start > BLOCK else len(scores) - start)
-        outside = 0
         for i in range(count):
-            score = np.float64(scores[first + i])
-            negative, large, past_half = score < 0, score > 1, score > 0.5
-            magnitude = np.float64(1 - score if past_half ^ large else score).view(np.uint64) & _MAGNITUDE
-            lowest = first_0 if negative else first_3 if large else first_2 if past_half else first_1
-            size = size_0 if negative else size_3 if large else size_2 if past_half else size_1
-            entry = entry_0 if negative else entry_3 if large else entry_2 if past_half else entry_1
-            distance = (magnitude >> shift) - lowest
-            slots[i] = entry + distance if distance < size else np.uint64(0)
-            outside += int(distance >= size)
+            slots[i] = _slot(scores[first + i], windows)
+        entries[0, 0] = entries[0, 1] = -np.inf
         for i in range(count):
+            _prefetch(entries, slots[i + _AHEAD] * np.uint64(4 if weights is None else 8))
             _add_row(entries, slots[i], first + i, labels, scores, weights)
-        if outside:
+        if entries[0, 0] > -np.inf or entries[0, 1] > -np.inf:
             for i in range(count):
-                missed[misses] = first + i
-                misses += int(slots[i] == 0)
+                if not slots[i]:
+                    missed[0][misses], missed[1][misses] = labels[first + i], scores[first + i]
+                    if weights is not None:
+                        missed[2][misses] = weights[first + i]
+                    misses += 1
     return misses
 
 
@@ -247,35 +297,35 @@ def look_up(
     index: tuple[np.ndarray, ...],
     values: np.ndarray,
     out: np.ndarray,
-    scratch: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray],
 ) -> int:
-    """Copy to `out[:, row]` the two `values` of each row's bin and label. Return how many rows have no bin.
+    """Copy to `out[:, row]` the two `values` of each row's label and bin. Return how many rows have no bin.
 
     Group g has the histogram `units[g]`. The index holds each histogram's first bin, the start and the bits of its
     table, the bins' keys and the tables. Keys and values are numbered from 1.
     """
     bin_offsets, table_offsets, bits, keys, table = index
+    row_keys, found = scratch
     strays = 0
     for group in range(len(units)):
         unit = units[group]
-        own_keys, own_table, own_values = (
-            keys[bin_offsets[unit] :],
-            table[table_offsets[unit] :],
-            values[bin_offsets[unit] :],
-        )
-        shift, own_bits = np.uint64(shifts[unit]), np.uint64(bits[unit])
+        own_keys, own_table = keys[bin_offsets[unit] :], table[table_offsets[unit] :]
+        base, shift, own_bits = np.uint64(bin_offsets[unit]), np.uint64(shifts[unit]), np.uint64(bits[unit])
         for start in range(offsets[group], offsets[group + 1], BLOCK):
             first, count = np.uint64(start), np.uint64(min(BLOCK, offsets[group + 1] - start))
-            # Step by step over a block, so that the cache misses of many rows overlap.
             for i in range(count):
-                scratch[0, i] = _pinned_key(np.float64(scores[first + i]), shift, pins)
+                row_keys[i] = _pinned_key(np.float64(scores[first + i]), shift, pins)
+            # A guess for every row first, so that the cache misses of many rows overlap.
             for i in range(count):
-                scratch[1, i] = own_table[scratch[0, i] * _GOLDEN >> np.uint64(64) - own_bits]
+                _prefetch(own_table, row_keys[i + _AHEAD] * _GOLDEN >> np.uint64(64) - own_bits)
+                found[i] = own_table[row_keys[i] * _GOLDEN >> np.uint64(64) - own_bits]
             for i in range(count):
-                if own_keys[scratch[1, i]] != scratch[0, i] or not scratch[1, i]:
-                    scratch[1, i] = own_table[_find(scratch[0, i], own_keys, own_table, own_bits)]
-                    strays += scratch[1, i] == 0
-            for i in range(count):
-                out[0, first + i] = own_values[scratch[1, i], labels[first + i], 0]
-                out[1, first + i] = own_values[scratch[1, i], labels[first + i], 1]
+                _prefetch(own_keys, np.uint64(found[i + _AHEAD]))
+                _prefetch(values, (base + found[i + _AHEAD]) * np.uint64(2))
+                number = found[i]
+                if own_keys[number] != row_keys[i] or not number:
+                    number = own_table[_find(row_keys[i], own_keys, own_table, own_bits)]
+                    strays += number == 0
+                label, place = labels[first + i], base + number
+                out[0, first + i], out[1, first + i] = values[label, place, 0], values[label, place, 1]
     return strays

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from fastcm.kernels import compile_listeners
 
@@ -33,7 +34,9 @@ class _SharedCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         compiled = None
         with contextlib.suppress(OSError), self._locked():
-            compiled = super().load_overload(sig, target_context)
+            # Numba's own method first imports all that compiling needs, SciPy too, which loading does not.
+            rtsys.initialize(target_context)
+            compiled = self._load_overload(sig, target_context)
         if compiled is None:
             for listener in compile_listeners:
                 listener(not glob.glob("*.nbi", root_dir=self.cache_path))
@@ -45,7 +48,7 @@ class _SharedCache(FunctionCache):
 
 
 def _cached(function: F, **options: Any) -> F:
-    dispatcher = numba.njit(function, **_OPTIONS, **options)
+    dispatcher = numba.njit(function, **_OPTIONS | options)
     # A warm cache would turn bounds checks off; with no writable folder, Numba raises.
     if not numba.config.BOUNDSCHECK:
         with contextlib.suppress(RuntimeError):
@@ -56,6 +59,11 @@ def _cached(function: F, **options: Any) -> F:
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL, and its float arithmetic is strict."""
     return _cached(function)
+
+
+def brief_kernel(function: F) -> F:
+    """Like `kernel`, but it keeps the GIL: for a call of microseconds, taking it back would cost more than the work."""
+    return _cached(function, nogil=False)
 
 
 def summing_kernel(function: F) -> F:

@@ -8,7 +8,7 @@ from numba import carray, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastcm.kernels.jit import helper, kernel
+from fastcm.kernels.jit import brief_kernel, helper, kernel
 
 # Spare bytes that every output and dictionary must end with, since values move in words and vectors.
 SLACK = 80
@@ -187,7 +187,7 @@ def _parse_header(data: np.ndarray, at: int, header: np.ndarray) -> int:
     return ABSENT
 
 
-@kernel
+@brief_kernel
 def list_pages(window: np.ndarray, at: int, rows: int, codec: bool, header: np.ndarray, pages: np.ndarray) -> int:
     """List the pages from `at` on until they have so many rows, or one is cut or odd. Return how many are listed.
 

@@ -50,21 +50,19 @@ def measure_rows(truth: np.ndarray, scores: np.ndarray, out: np.ndarray) -> None
     """
     classes, rows = scores.shape
     for start in range(0, rows, _BLOCK):
-        stop = min(start + _BLOCK, rows)
-        true_class = truth[start:stop]
-        own, top, best = out[0, start:stop], out[1, start:stop], out[2, start:stop]
-        ahead, total, error = out[3, start:stop], out[4, start:stop], out[5, start:stop]
-        for i in range(stop - start):
-            own[i] = scores[true_class[i], start + i]
-            top[i] = -np.inf
-            best[i] = ahead[i] = total[i] = error[i] = 0.0
+        first, count = np.uint64(start), np.uint64(_BLOCK if rows - start > _BLOCK else rows - start)
+        for i in range(first, first + count):
+            out[0, i] = scores[np.uint32(truth[i]), i]
+            out[1, i], out[2, i], out[3, i], out[4, i], out[5, i] = -np.inf, 0.0, 0.0, 0.0, 0.0
         for k in range(classes):
-            column = scores[k, start:stop]
-            for i in range(len(column)):
-                best[i] = k if column[i] > top[i] else best[i]
-                top[i] = column[i] if column[i] > top[i] else top[i]
-            for i in range(len(column)):
-                ahead[i] += (column[i] > own[i]) | ((column[i] == own[i]) & (k < true_class[i]))
-            for i in range(len(column)):
-                total[i] += column[i]
-                error[i] += (np.float64(column[i]) - (k == true_class[i])) ** 2
+            # Every value is loaded before a choice is made, since a loop with a conditional load does not vectorise.
+            for i in range(count):
+                score, top, best = np.float64(scores[k, first + i]), out[1, first + i], out[2, first + i]
+                out[2, first + i] = best + (k - best if score > top else 0.0)
+                out[1, first + i] = score if score > top else top
+            for i in range(count):
+                score, own, true_class = np.float64(scores[k, first + i]), out[0, first + i], truth[first + i]
+                error = score - (1.0 if true_class == k else 0.0)
+                out[3, first + i] += 1.0 if (score > own) | ((score == own) & (true_class > k)) else 0.0
+                out[4, first + i] += score
+                out[5, first + i] += error * error

@@ -20,16 +20,16 @@ _SIDES = ("tp", "fn"), ("fp", "tn")
 
 
 def bin_influences(evaluation: Evaluation) -> np.ndarray:
-    """The influence of a row on ROC AUC and on average precision, in the shape (bins, label, metric)."""
+    """The influence of a row on ROC AUC and on average precision, in the shape (label, bins, metric)."""
     histograms, values = evaluation.state.histograms, evaluation.items.values
     assert histograms is not None
-    found, sizes = np.empty((histograms.offsets[-1], 2, 2)), np.diff(histograms.offsets)
+    found, sizes = np.empty((2, histograms.offsets[-1], 2)), np.diff(histograms.offsets)
     for units, run in runs(histograms):
         with np.errstate(all="ignore"):
             on_roc = np.array(influence.placements(run)) - values["roc_auc"][units, None]
             on_precision = influence.precision_influence(run, values["average_precision"][units, None])
         held = np.arange(run.low.shape[-1]) >= run.low.shape[-1] - sizes[units, None]
-        found[positions(histograms.offsets[units], sizes[units])] = np.array([on_roc, on_precision])[:, :, held].T
+        found[:, positions(histograms.offsets[units], sizes[units])] = np.stack([on_roc, on_precision], -1)[:, held]
     return np.nan_to_num(found)
 
 

@@ -103,7 +103,7 @@ def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
             "wide_bounds",
             f"The bounds of the classes {listing(classes, 5)} are wide. Pass --exact, --pin or more --bins.",
         )
-    if len(groups := np.setdiff1d(cells.groups[beyond], [0])):
+    if len(groups := np.flatnonzero(cells.total(beyond * 1.0)[1:]) + 1):
         example = ", ".join(f"{key}={name_of(value)}" for key, value in evaluation.slices.by(int(groups[0])).items())
         yield (
             "wide_bounds",

@@ -67,7 +67,7 @@ class Accumulator:
             slices=slices,
             sums=sums,
             pairs=self._pairs() if settings.counts_pairs else None,
-            histograms=histograms_of([counter.stores for counter in counters]) if settings.scored else None,
+            histograms=histograms_of([counter.held() for counter in counters]) if settings.scored else None,
             filtered=self._filtered,
             score_types=frozenset(self._score_types),
             text_keys=uncounted.text_keys,

@@ -30,7 +30,9 @@ class Coder:
             self._levels, self._table = levels, np.full(len(levels), -1, np.int32)
         numbers = self._table.take(codes)
         if numbers.size and numbers.min() < 0:
-            fresh = np.unique(codes[numbers < 0])
+            used = np.zeros(len(self._table), bool)
+            used[codes] = True
+            fresh = np.flatnonzero(used & (self._table < 0))
             self._table[fresh] = [self.number(name_of(levels[code])) for code in fresh.tolist()]
             numbers = self._table.take(codes)
         return numbers

@@ -1,5 +1,6 @@
 """Small steps on a batch's columns: their width, their gaps, and the scores that they hold."""
 
+from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastcm.spec.layout import Layout
 _FLOAT_TYPES = {"e": "float16", "f": "float32"}
 # Types that float32 holds exactly.
 _NARROW = frozenset("?bBhHef")
+_FEW = 8192
 
 
 class ScoreColumns(NamedTuple):
@@ -25,12 +27,19 @@ def width_of(columns: list[Column]) -> int:
     return width
 
 
+def highest(values: np.ndarray) -> Any:
+    """NaN if any value is. On a few values `argmax` is much quicker to call, and on many `max` is quicker to run."""
+    return values.item(values.argmax()) if values.size < _FEW else values.max()
+
+
 def absent(column: Column) -> np.ndarray | None:
     """Mark nulls and NaNs; None if there are none."""
     values = column.values
-    if values.dtype.kind == "f" and np.count_nonzero(nan := np.isnan(values)):
-        return nan if column.missing is None else nan | column.missing
-    return column.missing if values.size else np.ones(len(values), bool)
+    if not values.size:
+        return np.ones(len(values), bool)
+    if values.dtype.kind == "f" and isnan(highest(values)):
+        return np.isnan(values) if column.missing is None else np.isnan(values) | column.missing
+    return column.missing
 
 
 def select(column: Column, rows: np.ndarray | None) -> Column:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcm.errors import InputError, listing
 from fastcm.scan.coder import Coder
+from fastcm.scan.columns import highest
 from fastcm.sources.batch import Column
 from fastcm.spec import limits
 from fastcm.spec.labels import Label, binary_fault, canonical
@@ -14,6 +15,7 @@ from fastcm.spec.settings import Settings
 # Says where a row of the column is, for a message.
 Locate = Callable[[int], str]
 _FEW_LEVELS = 8
+_BITS = {0, 1}
 
 
 class LabelCoder(Coder):
@@ -31,7 +33,11 @@ class LabelCoder(Coder):
 
     def positives(self, column: Column, locate: Locate) -> np.ndarray:
         """Return 1 for each positive row and 0 for each other, as bytes."""
-        positive, found = self.settings.positive, None
+        positive, found, values = self.settings.positive, None, column.values
+        if values.itemsize == 1 and column.levels is None and positive == 1 and self.numbers.keys() == _BITS:
+            bits = values.view(np.uint8)
+            if bits.size and highest(bits) <= 1:
+                return bits
         if len(self.numbers) <= 2 and (column.levels is None or len(column.levels) <= _FEW_LEVELS):
             found = self._among_known(column)
         if found is None:
@@ -60,6 +66,8 @@ class LabelCoder(Coder):
     def _check(self, numbers: np.ndarray, known: int, locate: Locate) -> None:
         """Refuse the first row whose label, new in this batch, is wrong or one too many."""
         labels = list(self.numbers)
+        if not any(self._fault(label, labels, labels) for label in labels[known:]):
+            return
         fresh, rows = np.unique(numbers, return_index=True)
         seen = labels[:known]
         for row in np.sort(rows[fresh >= known]).tolist():

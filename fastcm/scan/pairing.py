@@ -27,7 +27,7 @@ _BINARY_ONLY = dict.fromkeys(
     "A comparison takes binary models. To compare one class against the rest, pass --task binary and --positive.",
 )
 # A run of this many rows, with their influences, stays in the cache.
-_RUN = 2**13
+_RUN = 2**15
 
 
 class CountingBoth:
@@ -75,7 +75,7 @@ class _Model:
             state.histograms.shifts,
         )
         self._pins = pinned_scores(state.settings.pins) if state.settings.pins else None
-        self._influences = np.concatenate([np.zeros((1, 2, 2)), influences])
+        self._influences = np.pad(influences, ((0, 0), (1, 0), (0, 0)))
 
     @cached_property
     def _index(self) -> tuple[np.ndarray, ...]:
@@ -94,7 +94,11 @@ class _Model:
     def look_up(
         self, labels: np.ndarray, scores: np.ndarray, offsets: np.ndarray, units: np.ndarray, out: np.ndarray
     ) -> int:
-        shifts, values, scratch = frozen(self._shifts), frozen(self._influences), np.empty((2, BLOCK), np.uint64)
+        shifts, values, scratch = (
+            frozen(self._shifts),
+            frozen(self._influences),
+            (np.zeros(2 * BLOCK, np.uint64), np.zeros(2 * BLOCK, np.uint32)),
+        )
         return look_up(labels, scores, offsets, units, shifts, self._pins, self._index, values, out, scratch)
 
 
@@ -102,7 +106,7 @@ class Pairing:
     """Its part is an array of `state.paired` sums."""
 
     def __init__(self, first: CountingBoth, states: Sequence[State], influences: Sequence[np.ndarray]) -> None:
-        """`influences` has, for each model, each bin's influence on two metrics, in the shape (bins, label, metric)."""
+        """`influences` has, for each model, each bin's influence on two metrics, in the shape (label, bins, metric)."""
         self.request, self.first, self.settings = first.request, first, states[0].settings
         self.models = [_Model(*side) for side in zip(states, influences, strict=True)]
         self.group_of = {key: group for group, key in enumerate(states[0].slices, 1)}
@@ -118,6 +122,7 @@ class _Pairer:
     def __init__(self, pairing: Pairing) -> None:
         self._pairing, self._readers = pairing, pairing.first.readers()
         self._sums = pairing.merge([])
+        self._influences = np.empty((2, 2, 0))
         # For each `--by`, the state's group of each slice that the reader has numbered.
         self._groups = [np.empty(0, np.int64) for _ in self._readers[0].slicers]
 
@@ -144,7 +149,9 @@ class _Pairer:
         rows, offsets = by_group(rows, len(groups))
         labels, old, new = map(frozen, rows[:3])
         weights = None if rows.weights is None else frozen(rows.weights)
-        influences = np.empty((2, 2, len(labels)))
+        if self._influences.shape[-1] < len(labels):
+            self._influences = np.empty((2, 2, len(labels) + _RUN // 32))
+        influences = self._influences
         for model, scores, out in zip(self._pairing.models, (old, new), influences, strict=True):
             if model.look_up(labels, scores, offsets, groups, out):
                 raise changed(batch.origin)

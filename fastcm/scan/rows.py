@@ -24,22 +24,31 @@ class Rows(NamedTuple):
 
 class RowBuffer:
     def __init__(self, like: Rows, capacity: int) -> None:
-        self.capacity = capacity
         self.size = 0
-        self._arrays = [None if part is None else np.empty((*part.shape[:-1], capacity), part.dtype) for part in like]
+        self._allocate(like, capacity)
+
+    def _allocate(self, like: Rows, capacity: int) -> None:
+        self.capacity = capacity
+        self.arrays = [None if part is None else np.empty((*part.shape[:-1], capacity), part.dtype) for part in like]
 
     def append(self, rows: Rows) -> None:
         """Copy rows in. They must fit."""
         place = slice(self.size, self.size + rows.truth.shape[-1])
-        for array, part in zip(self._arrays, rows):  # noqa: B905 (strict costs as much as a small copy)
+        for array, part in zip(self.arrays, rows):  # noqa: B905 (strict costs as much as a small copy)
             if array is not None:
                 array[..., place] = part
         self.size = place.stop
 
+    def make_room(self, rows: int) -> None:
+        if self.size + rows > self.capacity:
+            capacity, held = 2 * (self.size + rows), self.drain()
+            self._allocate(held, capacity)
+            self.append(held)
+
     def drain(self) -> Rows:
         """Return the rows, which stay valid until the next `append`."""
         size, self.size = self.size, 0
-        return cut(Rows(*self._arrays), slice(size))  # type: ignore[arg-type]
+        return cut(Rows(*self.arrays), slice(size))  # type: ignore[arg-type]
 
 
 def cut(rows: Rows, which: slice) -> Rows:

@@ -44,6 +44,19 @@ def pinned_scores(pins: Sequence[float]) -> np.ndarray:
     return np.array(sorted(scores), np.float64)
 
 
+def least_shift(scores: np.ndarray, budget: int, pinned: np.ndarray | None) -> int:
+    """The shift that these scores need. Any data that includes them needs at least as much."""
+    levels = _parting_levels(np.sort(scores).astype(np.float64, copy=False), np.empty(0) if pinned is None else pinned)
+    return int(_fitting(np.bincount(levels, minlength=65)[None], np.array([budget]))[0][0])
+
+
+def _fitting(at_level: np.ndarray, budgets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the least shift that fits each budget, and the size at every shift, from each histogram's levels."""
+    # A bin begins wherever the level exceeds the shift.
+    sizes = np.cumsum(at_level[:, :0:-1], axis=1)[:, ::-1]
+    return np.minimum((sizes > budgets[:, None]).sum(axis=1), COARSEST), sizes
+
+
 def combine(parts: Sequence[tuple[Histograms, np.ndarray]], budgets: np.ndarray, pins: Sequence[float]) -> Histograms:
     """Add up histograms. Each part comes with the place that each of its histograms has in the result.
 
@@ -83,7 +96,7 @@ def _coarsen(
     """Sort and join the bins of some histograms into `out`. Return each histogram's length and shift."""
     count = len(shifts)
     # Merging a few sorted runs is what the stable sort is quickest at.
-    few_runs = np.count_nonzero(bins[LOW, 1:] < bins[LOW, :-1]) < 16
+    few_runs = np.count_nonzero(bins[LOW, 1:] < bins[LOW, :-1]) <= len(owners) // 16
     order = np.argsort(bins[LOW], kind="stable" if few_runs else None)
     levels: np.ndarray
     if count > 1:
@@ -94,10 +107,9 @@ def _coarsen(
     if count > 1:
         levels[1:][owners[1:] != owners[:-1]] = COARSEST + 1
 
-    # A bin begins wherever the level exceeds the shift, so one count of the levels gives the size at every shift.
     at_level = np.bincount(owners.astype(np.intp) * 65 + levels if count > 1 else levels, minlength=count * 65)
-    sizes = np.cumsum(at_level.reshape(count, 65)[:, :0:-1], axis=1)[:, ::-1]
-    shifts = np.maximum(shifts, np.minimum((sizes > budgets[:, None]).sum(axis=1), COARSEST))
+    needed, sizes = _fitting(at_level.reshape(count, 65), budgets)
+    shifts = np.maximum(shifts, needed)
     begins = levels > (shifts[owners] if count > 1 else int(shifts[0]))
 
     firsts = np.flatnonzero(begins)
