@@ -16,7 +16,7 @@ def test_size_of_a_state(contest, dump, scratch, case):
         result = fastcm.evaluate(label=rng.random(rows) < 0.5, score=1 + rng.random(rows))
     contest.ours(lambda: result.save(scratch / "state.fcm"))
     contest.record("size in MB", (scratch / "state.fcm").stat().st_size / 1e6, at_most=2, better="lower")
-    assert fastcm.load(scratch / "state.fcm").metrics == result.metrics
+    assert fastcm.load(scratch / "state.fcm").to_dict() == result.to_dict()
 
 
 def test_merging_a_year(contest, scratch):

@@ -8,6 +8,7 @@ import time
 from typing import NoReturn
 
 DONE, RULE_FAILED, BAD_INPUT, UNDECIDED, INTERRUPTED = 0, 1, 2, 3, 130
+_REPEATS = 50
 
 
 def main() -> NoReturn:
@@ -23,7 +24,7 @@ def main() -> NoReturn:
 
 
 def _repeat_interrupts() -> None:
-    """Python misses a Ctrl-C that lands between two reads of a pipe that then stalls, so send it again until heard."""
+    """Python misses a Ctrl-C that lands between two reads of a pipe that then stalls, so send it again for a while."""
     in_charge = threading.current_thread() is threading.main_thread() and hasattr(signal, "pthread_kill")
     if not in_charge or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         return
@@ -36,9 +37,12 @@ def _repeat_interrupts() -> None:
         raise KeyboardInterrupt
 
     def repeat(thread: int) -> None:
-        while signal.SIGINT in os.read(reader, 64):
+        while signal.SIGINT not in os.read(reader, 64):
+            pass
+        for _ in range(_REPEATS):
             time.sleep(0.1)
             signal.pthread_kill(thread, signal.SIGINT)
+        os._exit(INTERRUPTED)
 
     signal.signal(signal.SIGINT, hear)
     threading.Thread(target=repeat, args=(threading.get_ident(),), daemon=True).start()

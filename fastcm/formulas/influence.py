@@ -9,6 +9,9 @@ from fastcm.formulas.probability import entropy
 from fastcm.formulas.runs import Run
 
 _EPSILON = 2.0**-52
+# Chosen by simulation, over prevalences from 1% to 30% and down-sampling up to 50-fold.
+_UNSEEN = 0.3
+EXCESS = "precision excess"
 
 
 def placements(run: Run) -> tuple[np.ndarray, np.ndarray]:
@@ -28,13 +31,28 @@ def precision_influence(run: Run, average_precision: np.ndarray) -> tuple[np.nda
     return -lowered / run.all_positives, (precision - average_precision + raised) / run.all_positives
 
 
+def precision_excess(run: Run) -> np.ndarray:
+    """How much lower average precision would be with a part of one heavy negative above all rows.
+
+    After down-sampling, the top of the ranking often holds no sampled negative. Its precision then reads 1, with no
+    variance to show for it, and intervals that ignore this cover too seldom.
+    """
+    typical = [
+        mass2.sum(axis=-1, keepdims=True) / mass
+        for mass2, mass in ((run.negatives2, run.all_negatives), (run.positives2, run.all_positives))
+    ]
+    unseen, flagged = _UNSEEN * np.maximum(typical[0] - typical[1], 0), run.tp + run.fp
+    lost = np.where(run.positives > 0, run.positives * (run.tp / flagged) * (unseen / (flagged + unseen)), 0)
+    return lost.sum(axis=-1) / run.all_positives[:, 0]
+
+
 def roc_error(run: Run, area: np.ndarray) -> np.ndarray:
     of_negative, of_positive = placements(run)
     return _stratified(run, of_negative - area, of_positive - area)
 
 
 def standard_errors(run: Run, values: dict[str, np.ndarray], max_fpr: float | None, logits: bool) -> dict[str, Any]:
-    """Take each histogram's metrics, and return the standard errors of those that have one."""
+    """Take each histogram's metrics, and return the standard errors of those that have one, and the `EXCESS`."""
     value = {name: found[:, None] for name, found in values.items()}
     with np.errstate(all="ignore"):
         errors = {"roc_auc": roc_error(run, value["roc_auc"])}
@@ -44,7 +62,7 @@ def standard_errors(run: Run, values: dict[str, np.ndarray], max_fpr: float | No
         errors["average_precision"] = enough * np.sqrt(
             _spread(run, *precision_influence(run, value["average_precision"]))
         )
-        errors["pr_auc"] = errors["average_precision"]
+        errors["pr_auc"], errors[EXCESS] = errors["average_precision"], precision_excess(run)
         if max_fpr is not None:
             errors["partial_auc_raw"] = _partial_area_error(run, value["partial_auc_raw"], max_fpr)
             errors["partial_auc"] = errors["partial_auc_raw"] / (2 * max_fpr - max_fpr**2)

@@ -252,8 +252,8 @@ def fill_windows(
 ) -> int:
     """Add rows to dense entries. Append those in no window to the arrays `missed`, and return their new size.
 
-    `windows` holds unsigned numbers as wide as the scores: the shift of their own bits, and for each of the four regions
-    its first key, its number of keys and its first entry. Entry 0 takes the misses, so that the loop needs no branch.
+    `windows` holds unsigned numbers as wide as the scores: the shift of their own bits, and for each region its
+    first key, its number of keys and its first entry. Entry 0 takes the misses, so that the loop needs no branch.
     """
     for start in range(0, len(scores), BLOCK):
         first = np.uint64(start)

@@ -115,4 +115,7 @@ def _add_score_intervals(sheet: Sheet, state: State, asked: Questions) -> dict[s
         form = intervals.symmetric if metric.interval == "DeLong" else intervals.transformed
         limits = (0, asked.max_fpr or 1) if name == "partial_auc_raw" else metric.range
         sheet.ci[name] = form(scored[name], errors[name], z, limits)
+    for name in ("average_precision", "pr_auc"):
+        lowered = intervals.transformed(scored[name] - errors[influence.EXCESS], errors[name], z, (0, 1))[0]
+        sheet.ci[name][0] = np.minimum(sheet.ci[name][0], np.nan_to_num(lowered))
     return errors

@@ -33,19 +33,24 @@ class LabelCoder(Coder):
 
     def positives(self, column: Column, locate: Locate) -> np.ndarray:
         """Return 1 for each positive row and 0 for each other, as bytes."""
-        positive, found, values = self.settings.positive, None, column.values
-        if values.itemsize == 1 and column.levels is None and positive == 1 and self.numbers.keys() == _BITS:
-            bits = values.view(np.uint8)
-            if bits.size and highest(bits) <= 1:
-                return bits
-        if len(self.numbers) <= 2 and (column.levels is None or len(column.levels) <= _FEW_LEVELS):
-            found = self._among_known(column)
+        found = self.known_positives(column)
         if found is None:
-            found = self.classes(column, locate) == self.numbers.get(positive, -1)
-        return found.view(np.uint8)
+            found = (self.classes(column, locate) == self.numbers.get(self.settings.positive, -1)).view(np.uint8)
+        return found
+
+    def known_positives(self, column: Column) -> np.ndarray | None:
+        """The quick way, which learns no label. None if some row has one that is new, null or NaN."""
+        values, levels = column.values, column.levels
+        if column.missing is not None or len(self.numbers) > 2 or (levels is not None and len(levels) > _FEW_LEVELS):
+            return None
+        if values.itemsize == 1 and levels is None and self.settings.positive == 1 and self.numbers.keys() == _BITS:
+            bits = values.view(np.uint8)
+            return bits if not bits.size or highest(bits) <= 1 else None
+        found = self._among_known(column)
+        return None if found is None else found.view(np.uint8)
 
     def _among_known(self, column: Column) -> np.ndarray | None:
-        """The quick way, by one comparison for each label seen so far. None if some row has another label."""
+        """One comparison for each label seen so far."""
         values, matched, found = column.values, 0, None
         levels = None if column.levels is None else [canonical(level) for level in column.levels]
         for label in self.numbers:

@@ -20,6 +20,7 @@ from fastcm.spec.options import ScanOptions
 
 # Gives the layout for the widths that a batch has, or refuses them. The second argument names the batch's origin.
 Settle = Callable[[Widths, str], Layout]
+_PLAIN_TYPES = {np.dtype(name): (name,) for name in ("float32", "float64")}
 
 
 def request_for(options: ScanOptions) -> Request:
@@ -55,6 +56,7 @@ class RowReader:
         self.labels: LabelCoder | None = None
         self.slicers = [Slicer(keys) for keys in options.by]
         self.text_keys: set[str] = set()
+        self._is_plain = False
         self._settle, self._labels_seen = settle, labels_seen
         self._label = [Wanted(name, "value") for name in options.label]
         self._pred = [Wanted(name, "value") for name in options.pred]
@@ -68,6 +70,8 @@ class RowReader:
     def read(self, batch: Batch) -> Reading:
         """If this raises, the reader is as it was."""
         layout, labels = self.layout, self.labels
+        if self._is_plain and labels is not None and (reading := self._read_plain(batch, labels)):
+            return reading
         coders = self._slice_coders if labels is None else [labels, *self._slice_coders]
         sizes = [len(coder.numbers) for coder in coders]
         try:
@@ -77,6 +81,20 @@ class RowReader:
             for coder, size in zip(coders, sizes, strict=True):
                 coder.truncate(size)
             raise
+
+    def _read_plain(self, batch: Batch, labels: LabelCoder) -> Reading | None:
+        """The usual case, a float for each row and nothing new or missing, at a cost that suits a loop of updates."""
+        label, score = batch.columns[self._label[0]], batch.columns[self._score[0]]
+        scores, stored = score.values, _PLAIN_TYPES.get(score.values.dtype)
+        if (
+            not stored
+            or batch.keep is not None
+            or not scores.ndim == label.values.ndim == 1
+            or absent(score) is not None
+        ):
+            return None
+        truth = labels.known_positives(label)
+        return None if truth is None else Reading(Rows(truth, scores, None, None), stored, [])
 
     def _read(self, batch: Batch) -> Reading:
         columns = batch.columns
@@ -182,6 +200,8 @@ class RowReader:
         if self.layout is None or widths != self.layout.widths:
             self.layout = self._settle(Widths(*widths), batch.origin)
             self.labels = LabelCoder(self.layout.settings, self._labels_seen)
+            nothing_else = len(self._required) == 2 and not self.slicers and not self.options.ignore_label
+            self._is_plain = nothing_else and self.layout.settings.task == "binary" and widths == (1, 1, 0)
         truth = self._coded(batch, self._label, counted, unknown)
         pred = self._coded(batch, self._pred, counted, None) if self._pred else None
         found = ScoreColumns(None, ())

@@ -49,7 +49,7 @@ class Windows:
             size = max(high + margin - first + _GRAIN, 0) & -_GRAIN
             self._table[region] = first, size, self._size
             self._size += size
-        self.coverage = self.covers(sample)
+        self.coverage = self._share_inside(regions, keys)
         self._packed = self._pack()
         self._blank = np.array(
             [-np.inf, -np.inf, *[0] * (6 if weighted else 2)], np.float64 if weighted else sample.dtype
@@ -57,9 +57,7 @@ class Windows:
         self._entries: np.ndarray | None = None
 
     def covers(self, sample: np.ndarray) -> float:
-        regions, keys = self._keys(sample)
-        first, size, _ = self._table.T
-        return np.count_nonzero(keys.astype(first.dtype) - first[regions] < size[regions]) / len(sample)
+        return self._share_inside(*self._keys(sample))
 
     def can_take(self, scores: np.ndarray) -> bool:
         return scores.dtype == self.score_type and self.rows + len(scores) <= _MOST_ROWS
@@ -109,6 +107,10 @@ class Windows:
         regions = (sample >= 0).astype(np.int8) + (sample > 0.5) + (sample > 1)
         bits = np.abs(np.where(regions == _UPPER_HALF, 1 - sample, sample)).view(f"i{sample.itemsize}")
         return regions, bits.astype(np.int64) >> self._own_shift
+
+    def _share_inside(self, regions: np.ndarray, keys: np.ndarray) -> float:
+        first, size, _ = self._table.T
+        return int(np.count_nonzero(keys.astype(first.dtype) - first[regions] < size[regions])) / len(keys)
 
     def _pack(self) -> tuple[np.unsignedinteger, ...]:
         return self._table.dtype.type(self._own_shift), *self._table.ravel()

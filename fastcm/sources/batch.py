@@ -10,7 +10,7 @@ import numpy as np
 # "value": labels, predictions and plain keys, of any type.
 Role = Literal["number", "time", "value"]
 
-BATCH_ROWS = 131_072
+BATCH_ROWS = 2**18
 BATCH_VALUES = 2**21
 SPLIT_ROWS = 2**20
 

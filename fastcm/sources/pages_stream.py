@@ -10,7 +10,7 @@ from fastcm.kernels import crc
 from fastcm.kernels.pages import ABSENT, ADDRESS, DICTIONARY, ENCODING, END, KIND, PAGE_FIELDS, START, list_pages
 from fastcm.sources.pages_footer import Chunk
 
-_WINDOW_BYTES = 1 << 19
+_WINDOW_BYTES = 1 << 21
 _TABLE_PAGES = 256
 
 

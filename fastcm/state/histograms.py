@@ -76,7 +76,8 @@ def combine(parts: Sequence[tuple[Histograms, np.ndarray]], budgets: np.ndarray,
     bins = np.empty((len(parts[0][0].bins), int(np.minimum(totals, np.maximum(budgets, 4 + 2 * len(pinned))).sum())))
     lengths = np.zeros(len(budgets), np.int64)
     filled = 0
-    for span in spans(totals, _SPAN):
+    # A long histogram is quicker alone, with no owners to keep apart.
+    for span in spans(np.where(totals > _SPAN // 8, _SPAN, totals), _SPAN):
         pieces, owners = [], []
         for found, places, starts, sizes in placed:
             within = slice(*np.searchsorted(places, (span.start, span.stop)))

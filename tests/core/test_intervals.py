@@ -83,6 +83,20 @@ def test_few_rows_give_a_real_interval_or_a_reason(seed, rows, weighted):
         assert {*part.ci, *part.no_ci, *part.undefined, "tp", "fp", "fn", "tn"} == set(part.metrics)
 
 
+def test_average_precision_is_covered_when_few_heavy_negatives_are_kept():
+    rng, covered = np.random.default_rng(0), 0
+    negatives, positives = np.sort(rng.normal(size=1_000_000)), np.sort(rng.normal(2, size=20_000))
+    tp = np.arange(len(positives), 0, -1)
+    population = np.mean(tp / (tp + len(negatives) - negatives.searchsorted(positives)))
+    for _ in range(300):
+        y = np.repeat([0, 1], rng.poisson(400, 2))
+        lower, upper = fastcm.evaluate(label=y, score=rng.normal(2 * y), weight=50 - 49 * y, ci=True).ci[
+            "average_precision"
+        ]
+        covered += lower <= population <= upper
+    assert 0.92 <= covered / 300 <= 0.99
+
+
 def test_a_perfect_ranking_gets_no_interval_of_zero_width():
     r = fastcm.evaluate(label=[0, 0, 0, 1, 1, 1], score=[0.1, 0.2, 0.3, 0.7, 0.8, 0.9], ci=True)
     assert {"roc_auc", "average_precision", "f1", "mcc"} <= set(r.no_ci)

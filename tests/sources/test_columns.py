@@ -124,7 +124,7 @@ def test_dictionaries():
 
 
 def test_batches_of_one_dictionary_share_their_levels(tmp_path):
-    first, second = batches(saved(tmp_path / "a.parquet", {"k": ["a", "b"] * 100_000}), "k")
+    first, second = batches(saved(tmp_path / "a.parquet", {"k": ["a", "b"] * 200_000}), "k")
     assert first.columns["k", "value"].levels is second.columns["k", "value"].levels
 
 
