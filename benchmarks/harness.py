@@ -86,5 +86,5 @@ class Contest:
         return value
 
     def record(self, what, value, at_least=None, at_most=None, better=None):
-        """Figures with a `better` direction are compared between runs."""
+        """Figures with a target and a `better` direction are compared between runs."""
         self.figures.append({"what": what, "value": value, "at_least": at_least, "at_most": at_most, "better": better})

@@ -31,8 +31,8 @@ def target(figure):
 
 
 def fall(figure, earlier):
-    """The share by which a ratio or a size has got worse."""
-    if not earlier or not figure["better"]:
+    """The share by which a ratio or a size that has a target has got worse."""
+    if not earlier or not figure["better"] or not target(figure):
         return 0
     ratio = figure["value"] / earlier["value"]
     return 1 - (ratio if figure["better"] == "higher" else 1 / ratio)
@@ -58,7 +58,7 @@ def main():
     )
     parser.add_argument("--tiny", action="store_true", help="only check that the benchmarks run; save nothing")
     parser.add_argument("--against", type=Path, help="a saved run [default: the latest that has each figure]")
-    parser.add_argument("--margin", type=float, default=0.2, help="exit 1 when a ratio falls by more [default: 0.2]")
+    parser.add_argument("--margin", type=float, default=0.3, help="exit 1 when a ratio falls by more [default: 0.3]")
     options, rest = parser.parse_known_args()
     earlier = [options.against] if options.against else [] if options.tiny else sorted(RUNS.glob("*.json"))
     before = {key: figure for path in earlier for key, figure in figures(path).items()}

@@ -2,18 +2,17 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import fastcm
+import peers
 from fastcm.sources.pages_footer import SWITCH
 from harness import CORES, MILLION, TINY, best_time, predictions, sized, write_dump
 
 COLUMNS = ["label", "score"]
-BINS = 65_536
 
 
 def evaluate(path):
@@ -41,18 +40,7 @@ def fastest_decode(path):
         lambda: sum(map(len, batches(path, use_threads=True))),
         lambda: sum(map(len, batches(path, memory_map=True, use_threads=True))),
     ]
-    return min(ways, key=lambda way: best_time(way, rounds=2)[0])
-
-
-def duckdb_auc(path):
-    query = f"""
-        select least(floor(score * {BINS}), {BINS - 1})::int as bin, sum(label)::double as positives, count(*) as rows
-        from read_parquet(?) group by bin order by bin
-    """
-    with duckdb.connect(config={"threads": CORES}) as connection:
-        bins = connection.execute(query, [str(path)]).fetchnumpy()
-    positives, negatives = bins["positives"], bins["rows"] - bins["positives"]
-    return positives @ (negatives.cumsum() - negatives / 2) / positives.sum() / negatives.sum()
+    return min(ways, key=lambda way: best_time(way, rounds=3)[0])
 
 
 def as_spark_writes(label, score):
@@ -77,16 +65,16 @@ def race(contest, monkeypatch, path, rows, reader, at_most=None, over_duckdb=Non
         monkeypatch.setenv(SWITCH, reader)
     else:
         monkeypatch.delenv(SWITCH, raising=False)
-    result = contest.ours(lambda: evaluate(path), rows)
-    assert contest.relative_to("pyarrow's decode", fastest_decode(path), at_most=at_most) == rows
+    result = contest.ours(lambda: evaluate(path), rows, rounds=15)
+    assert contest.relative_to("pyarrow's decode", fastest_decode(path), at_most=at_most, rounds=20) == rows
     assert result["rows"]["evaluated"] == rows
     positives = sum(np.count_nonzero(batch["label"]) for batch in batches(path))
     assert result["metrics"]["tp"] + result["metrics"]["fn"] == positives
     if reader == "pages":
         monkeypatch.setenv(SWITCH, "pyarrow")
-        other = contest.faster_than("fastcm through pyarrow", lambda: evaluate(path), rounds=5)
+        other = contest.faster_than("fastcm through pyarrow", lambda: evaluate(path), rounds=10)
         assert other["metrics"] == pytest.approx(result["metrics"], rel=1e-9)
-    auc = contest.faster_than("DuckDB", lambda: duckdb_auc(path), at_least=over_duckdb)
+    auc = contest.faster_than("DuckDB", lambda: peers.duckdb_histogram(path, CORES), at_least=over_duckdb)
     assert auc == pytest.approx(result["metrics"]["roc_auc"], abs=1e-4)
 
 

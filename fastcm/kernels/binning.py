@@ -329,3 +329,24 @@ def look_up(
                 label, place = labels[first + i], base + number
                 out[0, first + i], out[1, first + i] = values[label, place, 0], values[label, place, 1]
     return strays
+
+
+@kernel
+def look_up_windows(
+    labels: np.ndarray,
+    scores: np.ndarray,
+    windows: tuple[Any, ...],
+    values: np.ndarray,
+    out: np.ndarray,
+    slots: np.ndarray,
+) -> None:
+    """Like `look_up` for one histogram, with its values laid out by the entries of `fill_windows`."""
+    for start in range(0, len(scores), BLOCK):
+        first = np.uint64(start)
+        count = np.uint64(BLOCK if len(scores) - start > BLOCK else len(scores) - start)
+        for i in range(count):
+            slots[i] = _slot(scores[first + i], windows)
+        for i in range(count):
+            _prefetch(values, slots[i + _AHEAD] * np.uint64(2))
+            label, slot = labels[first + i], slots[i]
+            out[0, first + i], out[1, first + i] = values[label, slot, 0], values[label, slot, 1]

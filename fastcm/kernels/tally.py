@@ -224,7 +224,11 @@ def tally_differences(
                 by_old, by_new = old[row] >= thresholds[0], new[row] >= thresholds[1]
                 lost, gained = (w if by_old & ~by_new else 0.0), (w if by_new & ~by_old else 0.0)
                 e, f, g, h = (lost if y else 0.0), (gained if y else 0.0), (0.0 if y else lost), (0.0 if y else gained)
-                a, b, c, d, a2, b2, c2, d2 = a + e, b + f, c + g, d + h, a2 + e * e, b2 + f * f, c2 + g * g, d2 + h * h
+                a, b, c, d = a + e, b + f, c + g, d + h
+                if weights is not None:
+                    a2, b2, c2, d2 = a2 + e * e, b2 + f * f, c2 + g * g, d2 + h * h
+            if weights is None:
+                a2, b2, c2, d2 = a, b, c, d
             sums = (loss1, loss2, loss3, brier1, brier2, brier3, of_negatives, of_positives, precision)
             for place, value in enumerate((*sums, a, b, c, d, a2, b2, c2, d2, float(count))):
                 out[group, place] += value

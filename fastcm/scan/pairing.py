@@ -2,24 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
-from fastcm.kernels.binning import BLOCK, index_bins, look_up
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.tally import tally_differences
 from fastcm.scan.accumulator import Accumulator
 from fastcm.scan.counting import Counting
+from fastcm.scan.influences import Influences
 from fastcm.scan.problems import by_group
 from fastcm.scan.reader import RowReader, request_for
 from fastcm.scan.rows import Rows, cut
 from fastcm.sources.batch import Batch
 from fastcm.spec.options import ScanOptions
-from fastcm.state.histograms import LOW, pinned_scores, rounded
+from fastcm.state.histograms import rounded
 from fastcm.state.paired import WIDTH, changed
 from fastcm.state.partial import Partial
-from fastcm.state.ragged import offsets_of
 from fastcm.state.state import State
 
 _BINARY_ONLY = dict.fromkeys(
@@ -27,7 +25,7 @@ _BINARY_ONLY = dict.fromkeys(
     "A comparison takes binary models. To compare one class against the rest, pass --task binary and --positive.",
 )
 # A run of this many rows, with their influences, stays in the cache.
-_RUN = 2**15
+_RUN = 2**16
 
 
 class CountingBoth:
@@ -64,51 +62,13 @@ class _Both:
         return [side.finish() for side in self._sides]
 
 
-class _Model:
-    """Finds each row's influence, through its bin in a finished histogram."""
-
-    def __init__(self, state: State, influences: np.ndarray) -> None:
-        assert state.histograms is not None
-        self._scores, self._offsets, self._shifts = (
-            state.histograms.bins[LOW],
-            state.histograms.offsets,
-            state.histograms.shifts,
-        )
-        self._pins = pinned_scores(state.settings.pins) if state.settings.pins else None
-        self._influences = np.pad(influences, ((0, 0), (1, 0), (0, 0)))
-
-    @cached_property
-    def _index(self) -> tuple[np.ndarray, ...]:
-        bits = np.frexp(3 * np.diff(self._offsets) + 1)[1].astype(np.int64)
-        table_offsets = offsets_of(1 << bits)
-        index = (
-            self._offsets.copy(),
-            table_offsets,
-            bits,
-            np.zeros(len(self._scores) + 1, np.uint64),
-            np.zeros(table_offsets[-1], np.uint32),
-        )
-        index_bins(frozen(self._scores), frozen(self._shifts), self._pins, index)
-        return index
-
-    def look_up(
-        self, labels: np.ndarray, scores: np.ndarray, offsets: np.ndarray, units: np.ndarray, out: np.ndarray
-    ) -> int:
-        shifts, values, scratch = (
-            frozen(self._shifts),
-            frozen(self._influences),
-            (np.zeros(2 * BLOCK, np.uint64), np.zeros(2 * BLOCK, np.uint32)),
-        )
-        return look_up(labels, scores, offsets, units, shifts, self._pins, self._index, values, out, scratch)
-
-
 class Pairing:
     """Its part is an array of `state.paired` sums."""
 
     def __init__(self, first: CountingBoth, states: Sequence[State], influences: Sequence[np.ndarray]) -> None:
         """`influences` has, for each model, each bin's influence on two metrics, in the shape (label, bins, metric)."""
         self.request, self.first, self.settings = first.request, first, states[0].settings
-        self.models = [_Model(*side) for side in zip(states, influences, strict=True)]
+        self.models = [Influences(*side) for side in zip(states, influences, strict=True)]
         self.group_of = {key: group for group, key in enumerate(states[0].slices, 1)}
 
     def start(self) -> "_Pairer":

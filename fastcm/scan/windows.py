@@ -50,7 +50,7 @@ class Windows:
             self._table[region] = first, size, self._size
             self._size += size
         self.coverage = self._share_inside(regions, keys)
-        self._packed = self._pack()
+        self.packed = self._pack()
         self._blank = np.array(
             [-np.inf, -np.inf, *[0] * (6 if weighted else 2)], np.float64 if weighted else sample.dtype
         )
@@ -58,6 +58,15 @@ class Windows:
 
     def covers(self, sample: np.ndarray) -> float:
         return self._share_inside(*self._keys(sample))
+
+    def spread(self, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Lay out the values of the bins with these scores by entry, along the second axis. Other entries are NaN."""
+        regions, keys = self._keys(scores)
+        first, size, start = self._table.astype(np.int64)[regions].T
+        inside = (keys >= first) & (keys - first < size)
+        spread = np.full((len(values), self._size, *values.shape[2:]), np.nan)
+        spread[:, (start + keys - first)[inside]] = values[:, inside]
+        return spread
 
     def can_take(self, scores: np.ndarray) -> bool:
         return scores.dtype == self.score_type and self.rows + len(scores) <= _MOST_ROWS
@@ -70,9 +79,7 @@ class Windows:
         self.rows += len(problem.scores)
         labels, scores, _, weights, _ = problem
         spare = missed.arrays[0], missed.arrays[1], missed.arrays[3]
-        missed.size = fill_windows(
-            labels, scores, weights, self._packed, self._entries, self._slots, spare, missed.size
-        )
+        missed.size = fill_windows(labels, scores, weights, self.packed, self._entries, self._slots, spare, missed.size)
 
     def coarsen(self, budget: int) -> bool:
         """Fold pairs of neighbours while more than `budget` are occupied. Return False if they cannot fold as far."""
@@ -84,7 +91,7 @@ class Windows:
                 (np.maximum if field < 2 else np.add)(values[::2], values[1::2], out=folded[:, field])
             self._entries, self._table = folded, self._table >> 1
             self.shift, self._own_shift, self._folds = self.shift + 1, self._own_shift + 1, self._folds + 1
-            self._packed = self._pack()
+            self.packed = self._pack()
         return True
 
     def used(self) -> list[np.ndarray]:

@@ -63,6 +63,15 @@ def test_identical_models_do_not_differ(seed, bins, pinned):
         assert c.delta[name]["ci"][0] < 0 < c.delta[name]["ci"][1]
 
 
+@given(seeds, st.sampled_from([30, 400]))
+def test_the_whole_and_a_slice_of_all_rows_agree_on_coarse_bins(seed, bins):
+    # The whole is looked up through windows, and a slice through the hash.
+    rng, (y, _) = np.random.default_rng(seed), binary(3000, seed)
+    scores = {side: awkward_scores(rng, y) for side in ("baseline", "candidate")}
+    c = fastcm.compare(label=y, **scores, by={"all": 0 * y}, bins=bins, slice_bins=bins)
+    assert_same(c.to_dict()["delta"], c.to_dict()["slices"][0]["delta"], exact=False)
+
+
 def test_slices_streams_weights_and_missing_rows():
     data, k = models(40_000), np.arange(40_000) % 3
     whole = fastcm.compare(**data, by={"k": k})
