@@ -39,6 +39,8 @@ class WholeStore:
 
     def add(self, problem: Problem, budget: int, last: bool = False) -> None:
         scores = problem.scores
+        if not len(scores):
+            return
         if not self._rows and not last and len(scores) > self._budget:
             self._store.shifts[0] = least_shift(_sample(scores, 2 * self._budget), self._budget, self._store.pins)
             self._checked_at = len(scores)

@@ -105,6 +105,17 @@ def test_a_label_may_be_missing_on_its_own():
         fastcm.evaluate(columns, label=["click", "buy"], score=["p", "q"])
 
 
+def test_a_label_may_be_missing_for_long_stretches():
+    rng = np.random.default_rng(0)
+    p = np.sort(rng.random((400_000, 2)), axis=0)
+    y = (rng.random(p.shape) < p) * 1.0
+    y[100_000:300_000, 1] = np.nan
+    chunks = [{"label": y[at : at + 50_000], "score": p[at : at + 50_000]} for at in range(0, len(y), 50_000)]
+    known = ~np.isnan(y[:, 1])
+    alone = fastcm.evaluate(label=y[known, 1], score=p[known, 1], bins=4096)
+    assert_metrics(fastcm.evaluate(chunks, drop_missing=True, threads=1).classes[1], alone.metrics)
+
+
 @given(seeds)
 def test_relabelling_the_classes_changes_nothing_else(seed):
     y, p = multiclass(120, 5, seed)
