@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -22,7 +23,7 @@ Finding = tuple[str, str]
 
 
 def warnings_of(evaluation: Evaluation) -> list[dict[str, str]]:
-    found = [*evaluation.notes, *_absent_positive(evaluation), *_majority(evaluation)]
+    found = [*evaluation.notes, *_absent_positive(evaluation), *_look_alikes(evaluation), *_majority(evaluation)]
     if evaluation.state.settings.scored:
         found += [*_not_probabilities(evaluation), *_classes_left_out(evaluation), *_wide_bounds(evaluation)]
         found += _scores_to_pin(evaluation)
@@ -38,6 +39,28 @@ def _absent_positive(evaluation: Evaluation) -> Iterator[Finding]:
             "absent_positive",
             f"No row has the positive label {settings.positive!r}. The labels seen are {listing(labels)}.",
         )
+
+
+def _look_alikes(evaluation: Evaluation) -> Iterator[Finding]:
+    """Names are compared exactly, since case can matter. Two that nearly match are more often one, typed two ways."""
+    state = evaluation.state
+    columns: dict[str, list[object]] = {"labels": [] if state.settings.classes else list(state.labels)}
+    for grouping, values in state.slices:
+        for key, value in zip(state.settings.by[grouping], values, strict=True):
+            columns.setdefault(f"values of {key.name}", []).append(value)
+    for what, names in columns.items():
+        first: dict[str, str] = {}
+        for name in names:
+            if (
+                isinstance(name, str)
+                and first.setdefault(plain := normalize("NFKC", name).casefold().strip(" ."), name) != name
+            ):
+                pair = f"{first[plain]!r} and {name!r}"
+                yield (
+                    "look_alikes",
+                    f"The {what} include {pair}, which count as two. If they are one, spell them alike.",
+                )
+                break
 
 
 def _majority(evaluation: Evaluation) -> Iterator[Finding]:

@@ -128,6 +128,14 @@ def test_warnings_about_slices_are_summed_up_and_weighed_against_noise():
     assert "In 6 of 6 slices" in warning["message"]
 
 
+def test_names_that_differ_only_in_spelling_stay_apart_with_a_warning():
+    r = fastcm.evaluate(label=["cat", "dog", "dog"], pred=["cat", "dog", "Dog"], by={"k": ["US", " us.", "BR"]})
+    assert (len(r.slices), len(r.classes)) == (3, 3)
+    labels, keys = (warning["message"] for warning in r.warnings if warning["code"] == "look_alikes")
+    assert "'Dog' and 'dog'" in labels
+    assert "k include ' us.' and 'US'" in keys
+
+
 def test_a_hundred_thousand_slices():
     y, p = binary(300_000)
     r = fastcm.evaluate(label=y, score=p, by={"k": np.arange(len(y)) % 100_000})
