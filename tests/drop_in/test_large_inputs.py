@@ -7,6 +7,8 @@ from drop_in.reference import assert_agree
 from fastcm import metrics
 from fastcm.metrics import _placements
 
+pytestmark = pytest.mark.kernels
+
 ROWS = 12_000
 SHAPES = {
     "probabilities": lambda noise: 1 / (1 + np.exp(-noise)),

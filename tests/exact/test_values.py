@@ -17,6 +17,8 @@ from fastcm.exact.records import Records
 from oracles import ranking_metrics
 from support import assert_metrics, assert_same, awkward_scores, binary, multiclass, seeds, sigmoid
 
+pytestmark = pytest.mark.kernels
+
 JOINING = ["precision>=0.6", "precision>=0", "recall>=0.8", "recall>=1", "recall>=0", "fpr<=0.1", "fpr<=0", "fpr<=1"]
 JOINING += ["max-f1", "max-mcc", "max-youden", "cost=1:5", "cost=0:1", "cost=1:0"]
 ANYWHERE = ["top=0.3", "top=1", "threshold=0.375"]
