@@ -19,7 +19,7 @@ _NO_POSITIVES = "no row is positive"
 _NO_NEGATIVES = "no row is negative"
 _NONE_FLAGGED = "no row is predicted positive"
 _NONE_EITHER = "no row is positive or predicted positive"
-_ONE_CLASS = "the labels hold only one class"
+ONE_CLASS = "the labels hold only one class"
 
 
 class Counts(NamedTuple):
@@ -229,7 +229,7 @@ def mcc(c: Counts) -> Any:
     formula="(recall + specificity) / 2; with more classes, the mean recall of those that have rows",
     prefer="In place of accuracy when the classes differ in size: any constant answer scores 1 / classes.",
     misleads="It can be high while most alarms are false, and a tiny class makes it noisy.",
-    undefined=_ONE_CLASS,
+    undefined=ONE_CLASS,
 )
 def balanced_accuracy(c: Counts) -> Any:
     return (recall(c) + specificity(c)) / 2
@@ -264,7 +264,7 @@ def jaccard(c: Counts) -> Any:
     prefer="To choose a threshold that does not depend on prevalence.",
     misleads="With rare positives, its best threshold can give very low precision.",
     range=(-1, 1),
-    undefined=_ONE_CLASS,
+    undefined=ONE_CLASS,
 )
 def youden_j(c: Counts) -> Any:
     return recall(c) - fpr(c)

@@ -5,6 +5,7 @@ from math import inf
 import numpy as np
 
 from fastcm.formulas.catalog import declare
+from fastcm.formulas.counts import ONE_CLASS
 
 declare(
     "log_loss",
@@ -32,7 +33,7 @@ declare(
     misleads="It takes the prevalence from the very rows that it judges, which flatters the constant on small sets.",
     range=(0, inf),
     better="lower",
-    undefined="the labels hold only one class",
+    undefined=ONE_CLASS,
 )
 declare(
     "ece",

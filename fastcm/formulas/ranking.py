@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from fastcm.formulas.catalog import declare
+from fastcm.formulas.counts import ONE_CLASS
 from fastcm.formulas.runs import Run
 
-ONE_CLASS = "the labels hold only one class"
 # Inexact bounds are widened by more than their own rounding error.
 _ROUNDING = 1e-13
 # By metric: the estimate, the lower bound and the upper bound, as the rows of an array with a column a histogram.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcm.engines.threads import usable_cores
 from fastcm.kernels.buckets import bucket_scratch, deal, even_buckets, find_piles, place_in_bucket
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.sorted_runs import sum_placements
@@ -49,7 +50,7 @@ def placements(positive: np.ndarray, scores: np.ndarray) -> Placements:
 
 
 def _threads(rows: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     # joblib sets this in its workers, so that together they do not ask for more cores than there are.
     allowed = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(cores, int(allowed) if allowed.isdecimal() else cores, _MOST_THREADS, rows // _ROWS_TO_DEAL))

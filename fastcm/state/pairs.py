@@ -17,10 +17,6 @@ class Pairs:
     # The sums of w and of w².
     mass: np.ndarray
 
-    def of(self, group: int) -> "Pairs":
-        first, last = np.searchsorted(self.index[0], (group, group + 1))
-        return Pairs(self.index[:, first:last], self.mass[:, first:last])
-
     def renumbered(self, groups: np.ndarray, classes: np.ndarray) -> "Pairs":
         """Map the numbers of the groups and the classes. The result is unsorted until it is added up."""
         return Pairs(np.stack([groups[self.index[0]], *classes[self.index[1:]]]), self.mass)
