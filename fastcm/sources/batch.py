@@ -43,6 +43,8 @@ class Request:
     names: tuple[str, ...] | None = None
     # With 1, text is parsed on the calling thread and not on pyarrow's pool.
     threads: int | None = None
+    # The columns that are only keys of slices. There a word such as NA stays text, whatever else a file holds.
+    keys: frozenset[str] = frozenset()
 
 
 @dataclass(slots=True)
