@@ -50,5 +50,6 @@ def run_comparison(source: Any, keywords: Mapping[str, Any], progress: Progress 
             for state, options in zip(states, sides, strict=True)
         )
         sums = job.run(Pairing(counting, [old.state, new.state], [bin_influences(old), bin_influences(new)]))
+    new.notes += inquiry.warnings
     paired = Paired(old, new, sums, job.name)
     return Comparison(paired, judge(inquiry.gates, new, paired.deltas_for))

@@ -29,10 +29,15 @@ def opened(state: Any, filesystem: Any, name: str) -> tuple[str, file.Saved]:
 
 
 class Inquiry:
+    # For the Evaluators that were pickled without any.
+    warnings: tuple[tuple[str, str], ...] = ()
+
     def __init__(self, keywords: Mapping[str, Any]) -> None:
         self.asked = questions(**pick(keywords, Asking))
         self.gates = gates(**pick(keywords, Gating))
         self._baseline = None
+        # The command line's own, as (code, message). They are about this call, so no state keeps them.
+        self.warnings = tuple(keywords.get("warnings", ()))
         if keywords.get("against") is not None:
             self._baseline = opened(keywords["against"], keywords.get("filesystem"), "the baseline")
 
@@ -66,6 +71,7 @@ class Inquiry:
         if refusal := self.refusals().get(state.task):
             raise InputError(refusal)
         evaluation = Evaluation(state, runs, self.asked)
+        evaluation.notes += self.warnings
         evaluation.notes += exact.unanswered(state.exact, self.points, self.asked.max_fpr, "The exact run")
         against = None
         if self._baseline is not None:

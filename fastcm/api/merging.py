@@ -18,12 +18,16 @@ from fastcm.state.pile import Pile
 def merge(states: Any, *, allow_overlap: bool = False, filesystem: Any = None, **options: Unpack[Judging]) -> Result:
     """Add up saved states and results. `states` holds paths, globs or Results, and the options ask new questions."""
     check_names("merge", options, ForEvaluate)
-    inquiry = Inquiry({**options, "filesystem": filesystem})
-    pile, count = Pile(allow_overlap), 0
+    return run_merge(states, {**options, "allow_overlap": allow_overlap, "filesystem": filesystem})
+
+
+def run_merge(states: Any, keywords: Mapping[str, Any]) -> Result:
+    inquiry, filesystem = Inquiry(keywords), keywords.get("filesystem")
+    pile, count = Pile(keywords.get("allow_overlap", False)), 0
     for count, state in enumerate(_each(states, filesystem), 1):
         name, saved = opened(state, filesystem, f"result {count}")
         if count == 1:
-            _check_answerable(saved.state.settings, options)
+            _check_answerable(saved.state.settings, keywords)
         pile.add(name, saved.state, saved.runs)
     if not count:
         raise InputError("There are no states to merge.")
