@@ -134,3 +134,5 @@ class Source:
     files: tuple[FileStamp, ...] = ()
     # For the progress bar, where it is known without reading the data.
     rows: int | None = None
+    # Warnings for the result, each a code and a message.
+    notes: tuple[tuple[str, str], ...] = ()

@@ -13,6 +13,7 @@ from fastcm.sources.header import Header, looks_like_data
 from fastcm.sources.plan import Folders, Plan
 from fastcm.sources.quotes import UnclosedQuote, whole_rows
 from fastcm.sources.text import ROW_LIMIT, wrong_encoding
+from fastcm.sources.where import conditions
 from fastcm.sources.words import NULL_WORDS, are_numbers, cell_value, decimal_mark_of, shown
 
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -44,8 +45,14 @@ class DelimitedReader:
             self._keys[column]: pa.float64() for column in roles if roles[column] == {"number"}
         }
         self._decimal_mark: str | None = None
-        self._values = [column for column in plan.needed if "value" in roles[column]]
-        self._holds_numbers: dict[str, bool] = {}
+        # A condition keeps the same rows whether or not its column is a key.
+        only_keys = request.keys - {condition.column for condition in conditions(request.where)}
+        self._values = {
+            address.column
+            for wanted, address in plan.addresses.items()
+            if wanted.role == "value" and wanted.name not in only_keys and address.column in plan.needed
+        }
+        self._holds_numbers = dict.fromkeys(plan.needed, False)
         self._offset = 0
         blank = rb'(?:[ \t%s]|"")++' % re.escape(header.delimiter.encode())
         again = rb"|(?:\xef\xbb\xbf)?" + re.escape(header.line) if header.line else b""

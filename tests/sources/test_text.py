@@ -198,3 +198,11 @@ def test_json_lines_whose_types_drift(file):
 def test_a_json_key_may_first_appear_far_down(tmp_path):
     path = saved(tmp_path / "a.jsonl", '{"p": 1, "o": {}}\n' * 500 + '{"p": NaN, "y": 1, "o": {"k": "a"}}\n')
     assert read(path, "y", "o.k") == [[None] * 500 + [1], [None] * 500 + ["a"]]
+
+
+def test_a_key_keeps_its_words_whatever_else_the_file_holds(tmp_path):
+    words = ["1", "NA", "N/A", "NULL", "null", "nan"]
+    path = saved(tmp_path / "a.csv", "y,K\n" + "".join(f"{word},{word}\n" for word in [*words, "#N/A"]))
+    keys = frozenset("k")
+    assert read(path, "y", "k", keys=keys) == [["1"] + [None] * 6, [*words, None]]
+    assert read(path, "k", keys=keys, where=["k!=2"]) == read(path, "k", where=["k!=2"]) == ["1"]
