@@ -38,6 +38,8 @@ class Job:
     run: Callable[[Pass[Any]], Any]
     # The engine's name, such as "Spark", when passes may run outside this process. None on threads.
     remote: str | None = None
+    # What opening the source found that deserves a warning: a code and a message each.
+    notes: tuple[tuple[str, str], ...] = ()
 
 
 @contextmanager
@@ -69,7 +71,7 @@ def open_job(
                 progress(0, 0.0)
             return run_splits(work, replay.splits() if replay else opened.splits, progress=progress)
 
-        yield Job(opened.name, opened.files, run, remote)
+        yield Job(opened.name, opened.files, run, remote, opened.notes)
 
 
 def _is(value: Any, module: str, name: str) -> bool:
