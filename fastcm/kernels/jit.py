@@ -1,17 +1,19 @@
 """The compile policy of every kernel."""
 
 import contextlib
-import glob
-import os
-import sys
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+import hashlib
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
 
+from fastcm.errors import InputError
 from fastcm.kernels import compile_listeners
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -19,35 +21,63 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _CheckedFiles:
+    """A file for each signature, led by a checksum. One that is stale, damaged or half written is compiled again."""
+
+    def __init__(self, stem: Path, source_stamp: Any) -> None:
+        self._stem, self._stamp = stem, repr((numba.__version__, source_stamp)).encode()
+
+    def _path(self, key: Any) -> Path:
+        return Path(f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.nbc")
+
+    def _checksum(self, key: Any, content: bytes) -> bytes:
+        return hashlib.sha256(self._stamp + repr(key).encode() + content).digest()
+
+    def load(self, key: Any) -> Any:
+        with contextlib.suppress(OSError), self._path(key).open("rb") as file:
+            checksum, content = file.read(32), file.read()
+            if checksum == self._checksum(key, content):
+                return pickle.loads(content)
+        return None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        path, content = self._path(key), dumps(compiled)
+        path.unlink(missing_ok=True)
+        path.write_bytes(self._checksum(key, content) + content)
+
+
 class _SharedCache(FunctionCache):
-    """Numba's cache, safe when two first runs write at once and when the disk is full."""
+    """Numba's cache, safe when it is damaged, when two first runs write at once and when the disk is full."""
 
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
-        with open(os.path.join(self.cache_path, "kernels.lock"), "a") as lock:
-            if sys.platform != "win32":
-                import fcntl
-
-                fcntl.lockf(lock, fcntl.LOCK_EX)
-            yield
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stem = Path(self.cache_path, self._impl.filename_base)
+        self._cache_file = _CheckedFiles(stem, self._impl.locator.get_source_stamp())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        compiled = None
-        with contextlib.suppress(OSError), self._locked():
-            # Numba's own method first imports all that compiling needs, SciPy too, which loading does not.
-            rtsys.initialize(target_context)
-            compiled = self._load_overload(sig, target_context)
+        # Numba's own method first imports all that compiling needs, SciPy too, which loading does not.
+        rtsys.initialize(target_context)
+        compiled = self._load_overload(sig, target_context)
         if compiled is None:
             for listener in compile_listeners:
-                listener(not glob.glob("*.nbi", root_dir=self.cache_path))
+                listener(not any(Path(self.cache_path).glob("*.nbc")))
         return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError), self._locked():
+        with contextlib.suppress(OSError):
             super().save_overload(sig, data)
 
 
+def _refuse_to_interpret(*_: Any, **__: Any) -> NoReturn:
+    raise InputError(
+        "NUMBA_DISABLE_JIT is set, but fastcm's loops use machine instructions and run only when compiled. "
+        "Unset it, or set NUMBA_DISABLE_JIT=0."
+    )
+
+
 def _cached(function: F, **options: Any) -> F:
+    if numba.config.DISABLE_JIT:
+        return cast(F, _refuse_to_interpret)
     dispatcher = numba.njit(function, **_OPTIONS | options)
     # A warm cache would turn bounds checks off; with no writable folder, Numba raises.
     if not numba.config.BOUNDSCHECK:

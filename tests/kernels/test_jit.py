@@ -1,0 +1,79 @@
+"""A damaged cache, and a compiler that is switched off."""
+
+import importlib.util
+import sys
+
+import numba
+import pytest
+
+from support import command, python
+
+KERNEL = "from fastcm.kernels.jit import kernel\n\n@kernel\ndef scaled(x):\n    return x * {}\n"
+
+
+@pytest.fixture
+def run_afresh(tmp_path, monkeypatch):
+    """Import a kernel as a new process would. Give its values for two signatures, and how many were compiled."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(numba.config, "BOUNDSCHECK", None)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "scaling.py").write_text(KERNEL.format(3))
+
+    def run():
+        spec = importlib.util.spec_from_file_location("scaling", tmp_path / "scaling.py")
+        module = importlib.util.module_from_spec(spec)
+        monkeypatch.setitem(sys.modules, "scaling", module)
+        spec.loader.exec_module(module)
+        return module.scaled(2), module.scaled(0.5), module.scaled.stats.cache_misses.total()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[: len(content) // 2],
+        lambda content: bytes(len(content)),
+        lambda content: content[:300] + bytes([content[300] ^ 1]) + content[301:],
+    ],
+    ids=["empty", "cut", "zeroed", "one bit of the machine code"],
+)
+def test_a_damaged_cache_is_compiled_again_and_repaired(run_afresh, tmp_path, damage):
+    assert run_afresh() == (6, 1.5, 2)
+    for file in (tmp_path / "cache").rglob("*.nb?"):
+        file.write_bytes(damage(file.read_bytes()))
+    assert run_afresh() == (6, 1.5, 2)
+    assert run_afresh() == (6, 1.5, 0)
+
+
+def test_a_changed_kernel_is_compiled_again(run_afresh, tmp_path):
+    run_afresh()
+    (tmp_path / "scaling.py").write_text(KERNEL.format(10))
+    assert run_afresh() == (20, 5, 2)
+
+
+def test_the_command_says_why_it_needs_the_compiler(tmp_path):
+    (tmp_path / "p.csv").write_text("label,score\n1,0.9\n0,0.2\n")
+    run = command("eval", tmp_path / "p.csv", env={"NUMBA_DISABLE_JIT": "1"})
+    assert run.returncode == 2
+    assert run.stderr.startswith("Error: NUMBA_DISABLE_JIT is set")
+
+
+WITHOUT_THE_COMPILER = """
+import numpy, pytest, fastcm, fastcm.metrics
+y, p = numpy.arange(200_000) % 2, numpy.linspace(0, 1, 200_000)
+for call in (
+    lambda: fastcm.evaluate(label=y, score=p),
+    lambda: fastcm.Evaluator().update(label=y, score=p),
+    lambda: fastcm.compare(label=y, baseline=p, candidate=p),
+    lambda: fastcm.metrics.roc_auc_score(y, p),
+):
+    with pytest.raises(fastcm.InputError, match="^NUMBA_DISABLE_JIT is set"):
+        call()
+"""
+
+
+def test_the_functions_say_why_they_need_the_compiler():
+    run = python("-c", WITHOUT_THE_COMPILER, env={"NUMBA_DISABLE_JIT": "1"})
+    assert run.returncode == 0, run.stderr
