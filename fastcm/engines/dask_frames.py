@@ -26,15 +26,21 @@ def narrowed(frame: Any, request: Request) -> Any:
 
 
 def run_on_frame(frame: Any, work: Pass[Part], **scheduling: Any) -> Part:
-    from dask import delayed
+    from dask import compute, delayed
 
     sent = delayed(packed(work), name=f"fastcm-pass-{uuid.uuid4().hex}")
     scan = delayed(raising(sealed(_scan_partition)), name="fastcm-scan", pure=False)
     merge = delayed(raising(sealed(merge_parts)), name="fastcm-merge", pure=False)
-    parts = [scan(sent, partition, number) for number, partition in enumerate(frame.to_delayed())]
+    partitions = list(enumerate(frame.to_delayed()))
+    parts = [scan(number, sent, partition, number) for number, partition in partitions]
     while len(parts) > 1:
-        parts = [merge(sent, parts[at : at + FAN_IN]) for at in range(0, len(parts), FAN_IN)]
-    with restoring_refusals(), no_size_warning():
+        parts = [merge(len(partitions), sent, parts[at : at + FAN_IN]) for at in range(0, len(parts), FAN_IN)]
+
+    def refusals_before(end: int) -> Any:
+        check = delayed(sealed(_scan_partition), name="fastcm-check", pure=False)
+        return compute(*(check(sent, partition, number)[1] for number, partition in partitions[:end]), **scheduling)
+
+    with no_size_warning(), restoring_refusals(refusals_before):
         return Total(work, [part.compute(**scheduling) for part in parts]).merged()
 
 

@@ -3,7 +3,7 @@
 import json
 import pickle
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -66,24 +66,28 @@ def part_of(outcome: Outcome) -> bytes:
 
 
 def raising(task: Task) -> Callable[..., bytes]:
-    """For an engine that is handed the whole job at once: only an exception makes it cancel the other tasks."""
+    """For an engine that is handed the whole job at once: only an exception makes it cancel the other tasks.
+
+    The task gains a first argument: how many partitions, from the first, may hold an earlier fault than its own.
+    """
     mark = _MARK
 
-    def fastcm_task(*held: Any) -> bytes:
+    def fastcm_task(earlier: int, *held: Any) -> bytes:
         _, refusal, part = task(*held)
         if refusal is not None:
-            raise RuntimeError(mark + json.dumps(refusal))
+            raise RuntimeError(f"{mark}{earlier} {json.dumps(refusal)}")
         return part
 
     return fastcm_task
 
 
 @contextmanager
-def restoring_refusals() -> Iterator[None]:
-    """Undo `raising`. Spark keeps nothing of an exception but its text."""
+def restoring_refusals(refusals_before: Callable[[int], Iterable[str | None]]) -> Iterator[None]:
+    """Undo `raising`; Spark keeps only an exception's text. Earlier partitions were cancelled, so read them again."""
     try:
         yield
     except Exception as error:
-        if found := re.search(_MARK + r'("(?:[^"\\]|\\.)*")', str(error)):
-            raise InputError(json.loads(found[1])) from None
-        raise
+        if not (found := re.search(_MARK + r'(\d+) ("(?:[^"\\]|\\.)*")', str(error))):
+            raise
+        earlier = refusals_before(int(found[1])) if int(found[1]) else ()
+        raise InputError(next(filter(None, earlier), json.loads(found[2]))) from None

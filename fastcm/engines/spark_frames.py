@@ -34,10 +34,22 @@ class SparkFrame:
         # Spark Connect has no context.
         context = getattr(session, "_sc", None)
         mergers = min(context.defaultParallelism, _MOST_MERGERS) if context else _MOST_MERGERS
-        scanned = self._frame.mapInArrow(_stage(raising(sealed(_scan_partition, sent, self._names))), _PARTS)
+        scan = sealed(_scan_partition, sent, self._names)
+        scan_or_raise, merge_or_raise = raising(scan), raising(sealed(merge_parts, sent))
+        scanned = _mapped(self._frame, lambda number, batches: scan_or_raise(number, number, batches))
         # By hash, so that a part that is computed again goes to the same merger.
-        merged = scanned.repartition(mergers, "origin").mapInArrow(_stage(raising(sealed(_merge_rows, sent))), _PARTS)
-        with restoring_refusals(), _cancelled_by_ctrl_c(session, context):
+        merged = _mapped(
+            scanned.repartition(mergers, "origin"),
+            lambda _, batches: merge_or_raise(0, (part.as_py() for batch in batches for part in batch["part"])),
+        )
+
+        def refusals_before(end: int) -> list[str | None]:
+            def refusal(number: int, batches: Iterator[Any]) -> bytes:
+                return pickle.dumps(scan(number, batches)[1] if number < end else None)
+
+            return [pickle.loads(row.part) for row in sorted(_mapped(self._frame, refusal).collect())]
+
+        with _cancelled_by_ctrl_c(session, context), restoring_refusals(refusals_before):
             rows = merged.collect()
         return Total(work, (row.part for row in rows)).merged()
 
@@ -59,7 +71,9 @@ def _cancelled_by_ctrl_c(session: Any, context: Any) -> Iterator[None]:
         remove(tag)
 
 
-def _stage(task: Callable[..., bytes]) -> Callable[[Iterator[Any]], Iterator[Any]]:
+def _mapped(frame: Any, task: Callable[[int, Iterator[Any]], bytes]) -> Any:
+    """Make one row of each partition: its number, and what the task gives for its batches."""
+
     def fastcm_stage(batches: Iterator[Any]) -> Iterator[Any]:
         import pyarrow as pa
         from pyspark import TaskContext
@@ -67,7 +81,7 @@ def _stage(task: Callable[..., bytes]) -> Callable[[Iterator[Any]], Iterator[Any
         number = TaskContext.get().partitionId()
         yield pa.record_batch({"origin": pa.array([number], pa.int32()), "part": [task(number, batches)]})
 
-    return fastcm_stage
+    return frame.mapInArrow(fastcm_stage, _PARTS)
 
 
 def _scan_partition(sent: bytes, names: list[str], number: int, batches: Iterable[Any]) -> Outcome:
@@ -80,7 +94,3 @@ def _planned(plan: Plan, names: list[str], batches: Iterable[Any]) -> Iterator[B
     for batch in batches:
         yield from plan.batches(dict(zip(names, batch.columns, strict=True)), batch.num_rows, offset)
         offset += batch.num_rows
-
-
-def _merge_rows(sent: bytes, _: int, batches: Iterable[Any]) -> Outcome:
-    return merge_parts(sent, (part.as_py() for batch in batches for part in batch["part"]))

@@ -1,5 +1,7 @@
 """The local engine: each thread reads its own splits into its own worker, so the data stays in one core's cache."""
 
+import itertools
+import math
 import os
 import queue
 import threading
@@ -11,6 +13,7 @@ from fastcm.sources.batch import Batch, Split
 
 _TICK = 0.1
 _END: Any = object()
+_AFTER_ALL = (math.inf, 0)
 
 
 def usable_cores() -> int:
@@ -29,38 +32,33 @@ def run_on_threads(work: Pass[Part], splits: Iterable[Split], threads: int, prog
     return work.merge(_Run(work, splits, threads, progress).parts())
 
 
-class _SharedSplit:
-    """Lets several threads take turns at the batches of one split."""
+class _Cursor:
+    """A place in one split. Where there are fewer splits than threads, several threads take turns at it."""
 
-    def __init__(self, split: Split) -> None:
-        self._batches, self._turn = split.batches(), threading.Lock()
+    def __init__(self, number: int, split: Split) -> None:
+        self.number, self.split = number, split
+        self.batches: Iterator[Batch] | None = None
+        self.turns, self.lock = itertools.count(), threading.Lock()
 
-    def batches(self) -> Iterator[Batch]:
-        while True:
-            with self._turn:
-                batch = next(self._batches, None)
-            if batch is None:
-                return
-            yield batch
+    def next_batch(self) -> Batch | None:
+        self.batches = self.batches or self.split.batches()
+        return next(self.batches, None)
 
 
 class _Run(Generic[Part]):
     """The calling thread hands out the splits and otherwise only waits, so that it hears Ctrl-C at once."""
 
     def __init__(self, work: Pass[Part], splits: Iterable[Split], threads: int, progress: Progress | None) -> None:
-        self._work, self._progress, self._threads = work, progress, threads
-        self._total = None
-        if isinstance(splits, list):
-            if 0 < len(splits) < threads:
-                copies = -(-threads // len(splits))
-                splits = [shared for shared in map(_SharedSplit, splits) for _ in range(copies)]
-            self._total = len(splits)
-        self._splits = splits
+        self._work, self._progress, self._threads, self._splits = work, progress, threads, splits
+        self._copies, self._total = 1, None
+        if isinstance(splits, list) and splits:
+            self._copies = math.ceil(threads / len(splits))
+            self._total = self._copies * len(splits)
         self._queue: queue.Queue[Any] = queue.Queue(0 if self._total is not None else threads)
         self._parts: list[Part] = []
-        # By split and row, so that the first fault in the data is the one reported.
-        self._errors: list[tuple[int, int, BaseException]] = []
-        self._last_wanted = float("inf")
+        # By split and batch. All that comes before a fault is still read, so the first in the data is the one reported.
+        self._errors: list[tuple[tuple[float, int], BaseException]] = []
+        self._stopped = False
         self._rows, self._done, self._reported = [0] * threads, [0] * threads, 0
 
     def parts(self) -> list[Part]:
@@ -68,8 +66,9 @@ class _Run(Generic[Part]):
         try:
             for thread in team:
                 thread.start()
-            for numbered in enumerate(self._splits):
-                self._put(numbered)
+            for cursor in self._cursors():
+                for _ in range(self._copies):
+                    self._put(cursor)
                 if self._errors:
                     break
             self._put(_END)
@@ -78,15 +77,21 @@ class _Run(Generic[Part]):
                     thread.join(_TICK)
                     self._report()
         except BaseException:
-            self._last_wanted = -1
+            self._stopped = True
             self._put(_END)
             for thread in team:
                 if thread.ident is not None:
                     thread.join(_TICK)
             raise
         if self._errors:
-            raise min(self._errors, key=lambda error: error[:2])[2]
+            raise min(self._errors, key=lambda error: error[0])[1]
         return self._parts
+
+    def _cursors(self) -> Iterator[_Cursor]:
+        try:
+            yield from itertools.starmap(_Cursor, enumerate(self._splits))
+        except Exception as error:
+            self._errors.append((_AFTER_ALL, error))
 
     def _put(self, item: Any) -> None:
         if item is _END:
@@ -101,34 +106,33 @@ class _Run(Generic[Part]):
                 self._report()
 
     def _report(self) -> None:
-        if self._progress is not None and self._last_wanted >= 0:
+        if self._progress is not None and not self._stopped:
             rows = sum(self._rows)
             self._progress(rows - self._reported, sum(self._done) / self._total if self._total else None)
             self._reported = rows
 
     def _serve(self, seat: int) -> None:
         worker = None
-        while (item := self._queue.get()) is not _END:
-            number, split = item
-            offset = 0
+        while (cursor := self._queue.get()) is not _END:
             try:
-                for batch in split.batches() if number <= self._last_wanted else ():
-                    offset = batch.offset
+                while True:
+                    with cursor.lock:
+                        place = cursor.number, next(cursor.turns)
+                        batch = cursor.next_batch() if self._is_wanted(place) else None
+                    if batch is None:
+                        break
                     worker = worker or self._work.start()
                     worker.add(batch)
                     self._rows[seat] += batch.rows
-                    if number > self._last_wanted:
-                        break
             except BaseException as error:
-                self._fail(number, offset, error, isinstance(split, _SharedSplit))
+                self._errors.append((place, error))
             self._done[seat] += 1
         self._queue.put(_END)
-        if worker is not None and self._last_wanted == float("inf"):
+        if worker is not None and not self._errors and not self._stopped:
             try:
                 self._parts.append(worker.finish())
             except BaseException as error:
-                self._fail(0, 0, error, True)
+                self._errors.append((_AFTER_ALL, error))
 
-    def _fail(self, number: int, offset: int, error: BaseException, at_once: bool) -> None:
-        self._errors.append((0 if at_once else number, offset, error))
-        self._last_wanted = min(self._last_wanted, -1 if at_once else number - 1)
+    def _is_wanted(self, place: tuple[int, int]) -> bool:
+        return not self._stopped and all(place < failed for failed, _ in self._errors)

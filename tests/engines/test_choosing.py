@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -37,12 +38,14 @@ import pickle, sys
 sys.modules["fastcm"] = None
 task, stage = pickle.load(sys.stdin.buffer)
 try:
-    task()
+    task(0)
 except RuntimeError as error:
     print(error)
 """
-    said = python(code, given=cloudpickle.dumps((task, spark_frames._stage(task)))).decode()
-    with pytest.raises(fastcm.InputError, match=r"^A worker on .* cannot import fastcm"), sealing.restoring_refusals():
+    stage = spark_frames._mapped(SimpleNamespace(mapInArrow=lambda function, _: function), task)
+    said = python(code, given=cloudpickle.dumps((task, stage))).decode()
+    refused = pytest.raises(fastcm.InputError, match=r"^A worker on .* cannot import fastcm")
+    with refused, sealing.restoring_refusals(lambda _: ()):
         raise RuntimeError(said)
 
 

@@ -129,3 +129,11 @@ def test_a_killed_worker_changes_nothing(client, many_tasks, table):
     assert_agree(result, fastcm.evaluate(table, **COARSE))
     assert sum(read) == len(table)
     wait_for(lambda: len(workers := client.nthreads()) == 2 and killed[0] not in workers)
+
+
+def test_the_first_fault_in_a_frame_is_reported(dd, table, client):
+    rows = table.select([0, 1]).to_pandas()
+    rows.loc[2_999:, "score"] = None
+    for options in ({"threads": 1}, {"threads": 8}, {"executor": client}):
+        with pytest.raises(fastcm.InputError, match=r"^partition 2 of the Dask frame, column 'score', row 1,000 "):
+            fastcm.evaluate(dd.from_pandas(rows, npartitions=12), **options)

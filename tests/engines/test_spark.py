@@ -74,3 +74,9 @@ def test_ctrl_c_cancels_the_job(spark):
     finally:
         signal.signal(signal.SIGINT, earlier)
         spark.sparkContext.cancelAllJobs()
+
+
+def test_the_first_fault_is_reported_though_another_is_found_sooner(spark):
+    score = "IF(id IN (199999, 200000, 400000), NULL, 0.5D) AS score"
+    with pytest.raises(fastcm.InputError, match=r"^partition 0 of the Spark frame, column 'score', row 200,000 "):
+        fastcm.evaluate(spark.range(0, 600_000, 1, 3).selectExpr("id % 2 AS label", score))

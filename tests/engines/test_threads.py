@@ -1,0 +1,73 @@
+"""The first fault in the data is the one reported, however many threads read it and whichever finds its own first."""
+
+import threading
+from types import SimpleNamespace
+
+import pyarrow.parquet as pq
+import pytest
+
+import fastcm
+from engines.samples import with_value
+from fastcm.engines.threads import run_on_threads
+
+
+class Refusing:
+    """A pass that refuses marked batches. It holds up the first fault for a while, until a later one is found."""
+
+    def __init__(self):
+        self.later_found = threading.Event()
+
+    def start(self):
+        return self
+
+    def add(self, batch):
+        if batch.mark == "first":
+            self.later_found.wait(0.2)
+        elif batch.mark:
+            self.later_found.set()
+        if batch.mark:
+            raise fastcm.InputError(batch.mark)
+
+    def finish(self):
+        raise fastcm.InputError("at the end")
+
+    def merge(self, parts):
+        pytest.fail("no part should be merged")
+
+
+def split(*marks):
+    def batches():
+        for number, mark in enumerate(marks):
+            if mark == "unreadable":
+                raise fastcm.InputError(mark)
+            yield SimpleNamespace(mark=mark, rows=1, offset=number)
+
+    return SimpleNamespace(batches=batches)
+
+
+def broken_stream():
+    yield split("", "first")
+    raise fastcm.InputError("the stream broke")
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 8])
+@pytest.mark.parametrize(
+    "splits",
+    [
+        lambda: [split("", "", "first"), split("later")],
+        lambda: [split(""), split("", "first", "later"), split("unreadable")],
+        lambda: [split("", "first", "unreadable")],
+        broken_stream,
+    ],
+)
+def test_the_first_fault_wins(splits, threads):
+    with pytest.raises(fastcm.InputError, match=r"^first$"):
+        run_on_threads(Refusing(), splits(), threads)
+
+
+def test_a_late_row_of_the_first_file_comes_before_the_second_file(table, tmp_path):
+    for name, row in {"a": 11_999, "b": 0}.items():
+        pq.write_table(with_value(table, "score", row, None), tmp_path / f"{name}.parquet", row_group_size=1000)
+    for threads in (1, 2, 5, 64):
+        with pytest.raises(fastcm.InputError, match=r"a\.parquet, column 'score', row 12,000 "):
+            fastcm.evaluate(tmp_path, threads=threads)
