@@ -21,5 +21,15 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     by_folded = {other.casefold(): other for other in known}
-    near = get_close_matches(name.casefold(), by_folded, n=1)
-    return f" Did you mean {by_folded[near[0]]!r}?" if near else ""
+    folded = name.casefold()
+    near = get_close_matches(folded, by_folded, n=1)
+    return f" Did you mean {by_folded[near[0]]!r}?" if near and not _another_word(folded, near[0]) else ""
+
+
+def _another_word(name: str, near: str) -> bool:
+    """In an abbreviation, one other letter or one more in front makes another name: psi and phi, gauc and auc."""
+    if sorted(name) == sorted(near):
+        return False
+    if name[:1] != near[:1]:
+        return len(name) <= 4 or name[1:] == near
+    return len(name) == len(near) <= 3

@@ -4,10 +4,20 @@ from typing import Any
 
 import click
 
-from fastcm.cli.options import Command, options
+from fastcm.cli.options import Command, options, repeated_options
 from fastcm.version import VERSION
 
-_STATUSES = "Exit status: 0 done, 1 a rule failed, 2 bad call or input, 3 a rule is undecided, 130 interrupted."
+_STATUSES = (
+    "Exit status: 0 done, 1 a rule failed, 2 bad call or input, or a result that cannot be written, "
+    "3 a rule is undecided, 70 a fault in fastcm, 128 + the signal that stopped it."
+)
+_BINARY_HELP = {
+    "label": "The truth [default: label].",
+    "classes": "The two classes, in order, where a model's column holds a score for each.",
+    "task": "Only binary: it judges the class of --positive against all the others.",
+    "bins": "The most bins for the whole [default: 65536].",
+    "table": "Write one row a slice and metric (.csv or .parquet).",
+}
 _sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 
 
@@ -35,7 +45,7 @@ def evaluate(sources: tuple[str, ...], **keywords: Any) -> int:
     with watching() as watch:
         from fastcm.api.evaluating import run_evaluation
 
-        result = run_evaluation(list(sources), keywords, watch)
+        result = run_evaluation(list(sources), keywords | {"warnings": repeated_options()}, watch)
     return outputs.deliver(result, watch.seconds)
 
 
@@ -55,10 +65,10 @@ def merge(states: tuple[str, ...], **keywords: Any) -> int:
     from fastcm.cli.outputs import Outputs
 
     outputs = Outputs(keywords, states, may_replace_input="save")
-    return outputs.deliver(merging.merge(states, **keywords))
+    return outputs.deliver(merging.run_merge(states, keywords | {"warnings": repeated_options()}))
 
 
-@options(without="score pred top-k against allow-overlap save")
+@options(without="score pred top-k against allow-overlap save", helps=_BINARY_HELP)
 @fastcm.command(cls=Command, epilog=_STATUSES, short_help="Judge two binary models on the same rows.")
 @_sources
 def compare(sources: tuple[str, ...], **keywords: Any) -> int:
@@ -73,7 +83,7 @@ def compare(sources: tuple[str, ...], **keywords: Any) -> int:
     with watching() as watch:
         from fastcm.api.comparing import run_comparison
 
-        comparison = run_comparison(list(sources), keywords, watch)
+        comparison = run_comparison(list(sources), keywords | {"warnings": repeated_options()}, watch)
     return outputs.deliver(comparison, watch.seconds)
 
 
@@ -85,6 +95,8 @@ def inspect(sources: tuple[str, ...], encoding: str | None, names: str | None, j
     from fastcm.cli.inspecting import inspect_sources
     from fastcm.spec.values import comma_separated
 
+    for _, message in repeated_options():
+        click.echo(f"Warning: {message}", err=True)
     inspect_sources(list(sources), encoding, None if names is None else comma_separated(names), json)
 
 

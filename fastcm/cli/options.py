@@ -1,16 +1,37 @@
 """The commands' options and their help. Values pass through as text; the library checks them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
 
 
 class Option(click.Option):
-    def __init__(self, declaration: str, section: str, help: str, **settings: Any) -> None:
+    def __init__(self, declaration: str, section: str, help: str, multiple: bool, **settings: Any) -> None:
         name, _, metavar = declaration.partition(" ")
+        if metavar:
+            settings |= {"multiple": True, "callback": None if multiple else _last_value}
         super().__init__([name], metavar=metavar or None, is_flag=not metavar or None, help=help, **settings)
         self.section = section
+
+
+def _last_value(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    if len(set(values)) > 1:
+        from fastcm.errors import listing
+        from fastcm.storage import redacted
+
+        shown = [redacted(value) for value in values]
+        message = (
+            f"{option.opts[0]} takes one value, but was given {listing(shown)}. "
+            f"Only the last, {shown[-1]!r}, is used. Give it once."
+        )
+        context.meta.setdefault(__name__, []).append(("repeated_option", message))
+    return values[-1] if values else None
+
+
+def repeated_options() -> tuple[tuple[str, str], ...]:
+    """A warning's code and message for each one-value option that the running command was given twice."""
+    return tuple(click.get_current_context().meta.get(__name__, ()))
 
 
 class Command(click.Command):
@@ -74,8 +95,13 @@ _OPTIONS = {
 }  # fmt: skip
 
 
-def options(*, only: str = "", without: str = "", hidden: str = "") -> Callable[[click.Command], click.Command]:
-    """Give a command options, named without dashes. Hidden ones are taken so as to be refused with a reason."""
+def options(
+    *, only: str = "", without: str = "", hidden: str = "", helps: Mapping[str, str] | None = None
+) -> Callable[[click.Command], click.Command]:
+    """Give a command options, named without dashes. Hidden ones are taken so as to be refused with a reason.
+
+    `helps` replaces the help of the options that mean less in this command.
+    """
 
     def attach(command: click.Command) -> click.Command:
         for declaration, (section, help, multiple) in _OPTIONS.items():
@@ -84,7 +110,12 @@ def options(*, only: str = "", without: str = "", hidden: str = "") -> Callable[
                 required = name in ("baseline", "candidate")
                 command.params.append(
                     Option(
-                        declaration, section, help, multiple=multiple, required=required, hidden=name in hidden.split()
+                        declaration,
+                        section,
+                        (helps or {}).get(name, help),
+                        multiple,
+                        required=required,
+                        hidden=name in hidden.split(),
                     )
                 )
         return command
