@@ -277,8 +277,8 @@ def _draft_of(target: str) -> str:
 def _replacing(target: str) -> Iterator[BinaryIO]:
     os.makedirs(os.path.dirname(target), exist_ok=True)
     draft = _draft_of(target)
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o666)
     try:
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o666)
         try:
             with suppress(OSError):
                 os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))

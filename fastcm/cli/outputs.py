@@ -32,7 +32,8 @@ class Outputs:
         if "curve" in self._paths and keywords.get("pred") and not keywords.get("score"):
             raise InputError("--curve needs scores. Name their column with --score.")
         self._spare(map(os.path.realpath, inputs), may_replace_input)
-        self._spare([os.path.realpath(keywords.get("against") or "")], "save")
+        if keywords.get("against"):
+            self._spare([os.path.realpath(keywords["against"])], "save")
 
     def deliver(self, result: Any, seconds: float | None = None) -> int:
         """Take a result or a comparison. Its files appear together, once all of them are written."""
@@ -43,15 +44,7 @@ class Outputs:
                 file = files.enter_context(storage.writing(path))
                 _write(result, kind, path, file)
                 file.flush()
-        try:
-            self._print(result, seconds)
-            sys.stdout.flush()
-        except OSError as error:
-            # What is left in the buffer would fail again at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            # A reader that has seen enough must not change the verdict.
-            if not isinstance(error, BrokenPipeError):
-                raise InputError(f"Cannot write to standard output: {storage.reason(error)}.") from None
+        self._print(result, seconds)
         for warning in result.warnings:
             click.echo(f"Warning: {printable(warning['message'])}", err=True)
         verdicts = {check["verdict"] for check in result.checks}

@@ -1,0 +1,134 @@
+"""An exit status keeps its meaning, whatever happens to the streams, the working folder or the process."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import fastcm
+from support import python
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "p.csv").write_text("label,score\n1,2.9\n0,0.2\n")
+    # A score above 1 gets a warning, so every merge writes to standard error.
+    result = fastcm.evaluate("p.csv")
+    assert result.warnings
+    result.save("s.fcm")
+
+
+def shell(line):
+    line = line.replace("fastcm", shlex.join([sys.executable, "-m", "fastcm"]))
+    return subprocess.run(["bash", "-c", line], capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"])
+@pytest.mark.parametrize(
+    ("call", "status"),
+    [("eval p.csv", 0), ("merge s.fcm --require 'tp>1'", 1), ("merge absent.fcm", 2), ("eval --nonsense", 2)],
+)
+def test_trouble_with_standard_error_changes_no_status(call, status, redirection):
+    run = shell(f"fastcm {call} {redirection}")
+    assert run.returncode == status
+    assert "Warning" not in run.stdout
+    assert "Error" not in run.stdout
+
+
+@pytest.mark.parametrize("redirection", [">/dev/full", ">&-"])
+@pytest.mark.parametrize("call", ["--help", "--version", "metrics", "inspect p.csv", "merge s.fcm --require 'tp>1'"])
+def test_output_that_cannot_be_written_is_status_2(call, redirection):
+    run = shell(f"fastcm {call} {redirection}")
+    assert run.returncode == 2
+    assert run.stderr.startswith("Error: Cannot write to standard output")
+
+
+@pytest.mark.parametrize(("call", "status"), [("--help", 0), ("metrics", 0), ("merge s.fcm --require tp>1", 1)])
+def test_a_reader_that_has_gone_changes_no_status(call, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    run = subprocess.run([sys.executable, "-m", "fastcm", *call.split()], stdout=writer, stderr=writer)
+    os.close(writer)
+    assert run.returncode == status
+
+
+def test_a_closed_standard_input_is_bad_input():
+    assert shell("fastcm eval - <&-").returncode == 2
+
+
+@pytest.mark.parametrize(("call", "status"), [("--help", 0), ("metrics", 0), ("merge s.fcm", 2), ("eval p.csv", 2)])
+def test_a_deleted_working_folder(call, status):
+    run = shell(f"mkdir gone; cd gone; rmdir ../gone; fastcm {call}")
+    assert run.returncode == status
+    assert ("working folder" in run.stderr) == bool(status)
+
+
+def merge_after(preparation, *arguments, **options):
+    program = f"import os, signal, sys\n{preparation}\nfrom fastcm.cli import main\nmain()"
+    return python("-c", program, "merge", "s.fcm", *arguments, **options)
+
+
+@pytest.mark.parametrize("error", ["EOFError", "ZeroDivisionError", "BrokenPipeError(32, 'lost')", "SystemExit(1)"])
+def test_a_fault_is_status_70_with_its_traceback(error):
+    run = merge_after(f"import fastcm.api.merging as m\ndef fail(*_): raise {error}\nm.run_merge = fail")
+    assert run.returncode == 70
+    assert "in fail" in run.stderr
+    assert "Interrupted" not in run.stderr
+
+
+@pytest.mark.parametrize("library", ["click", "numpy"])
+def test_a_library_that_cannot_be_imported_is_status_70(library):
+    run = merge_after(f"sys.modules[{library!r}] = None")
+    assert run.returncode == 70
+    assert "ModuleNotFoundError" in run.stderr
+
+
+SIGNALLED_WHILE_WRITING = """
+import fastcm.render.table_file as table_file
+def write_table(*_):
+    assert sum(name.endswith(".tmp") for name in os.listdir()) == 2
+    signal.raise_signal({})
+table_file.write_table = write_table
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_drafts(number, tmp_path):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    run = merge_after(
+        SIGNALLED_WHILE_WRITING.format(int(number)),
+        *("--beta", 2, "--save", "s.fcm", "--table", "t.csv"),
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    )
+    assert run.returncode == 128 + number
+    assert "Traceback" not in run.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+SIGNALLED_AS_A_DRAFT_OPENS = """
+def open_then_signal(path, *arguments, open=os.open):
+    descriptor = open(path, *arguments)
+    if str(path).endswith(".tmp"):
+        signal.raise_signal(signal.SIGTERM)
+    return descriptor
+os.open = open_then_signal
+"""
+
+
+def test_a_signal_just_as_a_draft_is_created():
+    assert merge_after(SIGNALLED_AS_A_DRAFT_OPENS, "--table", "t.csv").returncode == 143
+    assert sorted(os.listdir()) == ["p.csv", "s.fcm"]
+
+
+def test_a_hangup_that_nohup_ignores_stays_ignored():
+    run = merge_after(
+        SIGNALLED_WHILE_WRITING.format(int(signal.SIGHUP)),
+        *("--save", "new.fcm", "--table", "t.csv"),
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
+    )
+    assert run.returncode == 0
+    assert fastcm.load("new.fcm")["tp"] == 1
