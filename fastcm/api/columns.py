@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fastcm.api.frames import Matched, Names, frame_names, matched, stacked
 from fastcm.errors import InputError
 from fastcm.sources.arrays import as_array
 from fastcm.spec.keys import parse_key
 from fastcm.spec.labels import canonical, is_usual_pair
-from fastcm.spec.values import several
+from fastcm.spec.values import comma_separated, several
 
 
 def named_arrays(roles: Mapping[str, Any], by: Any) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -42,7 +43,7 @@ def _array(array: Any, name: str) -> Any:
         raise InputError(
             f"{name}={array!r} names a column, but there is no source. Pass the data first, or pass arrays."
         )
-    return as_array(array, name)
+    return stacked(array, name) if isinstance(array, Mapping) else as_array(array, name)
 
 
 def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mapping[str, Any]) -> int:
@@ -54,11 +55,52 @@ def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mappi
         return axes
     if score is not None or task == "multilabel":
         return axes - 1
-    if task == "multiclass" or options.get("positive") is not None:
-        return axes if task else axes - 1
+    if task == "multiclass":
+        return axes - 1 if _is_one_hot(label, arrays[names["pred"]], options) else axes
+    if options.get("positive") is not None:
+        return axes - 1
     ignored = set(map(canonical, several(options.get("ignore_label"))))
     seen = {canonical(value) for value in set(label.ravel().tolist()) if value is not None and value == value}
     return axes - 1 if is_usual_pair(seen - ignored) else axes
+
+
+def _is_one_hot(label: np.ndarray, pred: Any, options: Mapping[str, Any]) -> bool:
+    """Tell one-hot labels from a class for each token. Most rows decide, so that a faulty one is refused."""
+    if getattr(pred, "ndim", 1) != label.ndim:
+        return getattr(pred, "ndim", 1) < label.ndim
+    width, classes = label.shape[-1], comma_separated(options.get("classes"))
+    if width < 2 or len(classes) not in (0, width) or not label.size:
+        return False
+    rows = np.asarray(label).reshape(-1, width)
+    try:
+        hot, cold = rows == 1, rows == 0
+    except TypeError:
+        return False
+    padding = [value for value in map(canonical, several(options.get("ignore_label"))) if value not in (0, 1)]
+    real = ~np.isin(rows, padding).all(axis=1) if padding else np.ones(len(rows), bool)
+    # A higher class number among the predictions or the labels shows tokens.
+    if any(
+        array.dtype.kind in "iuf" and (np.asarray(array).reshape(len(rows), -1)[real] > 1).any()
+        for array in (label, pred)
+        if array.shape == label.shape
+    ):
+        return False
+    return bool(2 * np.count_nonzero((hot.sum(axis=1) == 1) & (hot | cold).all(axis=1)) > np.count_nonzero(real))
+
+
+def by_name(
+    roles: Mapping[str, Any],
+    arrays: Mapping[str, Any],
+    names: Mapping[str, Any],
+    options: Mapping[str, Any],
+    axes: int,
+    earlier: Names | None = None,
+) -> Matched:
+    """Match the columns of any frames among the arrays by their names. `axes` is that of `row_axes`."""
+    if not (frames := frame_names(roles)):
+        return Matched({})
+    by_role = {role: arrays[names[role]] for role in roles if role in names and role != "weight"}
+    return matched(frames, by_role, options, axes < getattr(by_role["label"], "ndim", 1), earlier)
 
 
 def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> dict[str, Any]:
@@ -66,7 +108,7 @@ def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> di
     if axes < 2:
         return arrays
     shape = arrays[names["label"]].shape[:axes]
-    per_row = [name for role, name in names.items() if role not in ("weight", "by")]
+    per_row = [name for role, name in names.items() if role not in ("weight", "by", "classes")]
     flat = {}
     for name, array in arrays.items():
         array = np.asanyarray(array)
@@ -83,4 +125,6 @@ def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) ->
     if source is not None:
         return source, {**options, **roles}
     arrays, names = named_arrays(roles | {"weight": options.get("weight")}, options.get("by"))
-    return flattened(arrays, names, row_axes(arrays, names, options)), {**options, **dict.fromkeys(roles), **names}
+    axes = row_axes(arrays, names, options)
+    arrays, names = by_name(roles, arrays, names, options, axes).applied(arrays, names)
+    return flattened(arrays, names, axes), {**options, **dict.fromkeys(roles), **names}

@@ -17,6 +17,7 @@ from fastcm.results.evaluation import Evaluation
 from fastcm.results.gates import judge
 from fastcm.results.paired import Paired, bin_influences
 from fastcm.scan.pairing import CountingBoth, Pairing
+from fastcm.state.state import distinct_slices
 
 
 def compare(
@@ -42,7 +43,12 @@ def run_comparison(source: Any, keywords: Mapping[str, Any], progress: Progress 
     with open_job(source, counting.request, Engine(**pick(keywords, Running)), progress, passes=2) as job:
         exactness.check_engine(job.remote)
         states = [
-            exactness.applied(part.whole(job.name), job, counting.request, partial(counting.reader, side))
+            exactness.applied(
+                distinct_slices(part.noting(job.notes).whole(job.name)),
+                job,
+                counting.request,
+                partial(counting.reader, side),
+            )
             for side, part in enumerate(job.run(counting))
         ]
         old, new = (
@@ -50,6 +56,7 @@ def run_comparison(source: Any, keywords: Mapping[str, Any], progress: Progress 
             for state, options in zip(states, sides, strict=True)
         )
         sums = job.run(Pairing(counting, [old.state, new.state], [bin_influences(old), bin_influences(new)]))
-    new.notes += inquiry.warnings
+    for side in (old, new):
+        side.notes += inquiry.warnings
     paired = Paired(old, new, sums, job.name)
     return Comparison(paired, judge(inquiry.gates, new, paired.deltas_for))

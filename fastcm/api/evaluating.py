@@ -35,7 +35,7 @@ def run_evaluation(source: Any, keywords: Mapping[str, Any], progress: Progress 
     passes = 2 if exactness.wanted and options.score else 1
     with open_job(source, counting.request, Engine(**pick(keywords, Running)), progress, passes) as job:
         exactness.check_engine(job.remote)
-        state = job.run(counting).whole(job.name)
+        state = job.run(counting).noting(job.notes).whole(job.name)
         state = exactness.applied(state, job, counting.request, lambda: counting.start().reader)
     return inquiry.answer(state, (record(job, options),))
 

@@ -1,14 +1,15 @@
 """`Evaluator`: an evaluation that grows, for a training or inference loop."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
-from fastcm.api.columns import flattened, named_arrays, row_axes
+from fastcm.api.columns import by_name, flattened, named_arrays, row_axes
 from fastcm.api.evaluating import options_from, record
+from fastcm.api.frames import Names
 from fastcm.api.inquiry import Inquiry
 from fastcm.api.keywords import ForEvaluator, Running, check_names, pick
 from fastcm.engines.jobs import Engine, open_job
@@ -16,10 +17,12 @@ from fastcm.errors import InputError
 from fastcm.results.result import Result
 from fastcm.scan.accumulator import Accumulator
 from fastcm.scan.counting import Counting
+from fastcm.scan.interrupts import uninterrupted
 from fastcm.sources import open_source
 from fastcm.sources.arrays import array_batch
 from fastcm.spec.layout import Widths, settle
 from fastcm.spec.settings import Settings
+from fastcm.spec.values import check_flag
 from fastcm.state.coverage import Ledger, Run
 from fastcm.state.partial import Partial, merge_partials
 
@@ -31,6 +34,9 @@ class Evaluator:
     """Takes rows a batch at a time, in flat memory. It has the keywords of `evaluate`, and can be pickled."""
 
     __module__ = "fastcm"
+    # The ids of the runs that came by `merge`, and the order of the columns where the labels came as a frame.
+    _merged: frozenset[str] = frozenset()
+    _label_names: Names | None = None
 
     def __init__(
         self, *, label: Any = None, score: Any = None, pred: Any = None, **options: Unpack[ForEvaluator]
@@ -59,7 +65,7 @@ class Evaluator:
         weight: Any = None,
         by: Any = None,
     ) -> None:
-        """Add arrays, or a table or another source with the columns' names. If this raises, nothing is added."""
+        """Add arrays, or a table or another source with the columns' names. It adds all of the rows or none."""
         roles = {"label": label, "score": score, "pred": pred, "weight": weight}
         with self._lock:
             if source is not None:
@@ -68,19 +74,20 @@ class Evaluator:
                 )
                 return
             arrays, names = named_arrays(roles, by)
-            labels, flatten_all = arrays[names["label"]], self._flatten_all
-            if type(labels) is not np.ndarray or labels.ndim != 1:
-                axes = getattr(labels, "ndim", 1) if flatten_all else row_axes(arrays, names, self._keywords)
-                arrays, flatten_all = flattened(arrays, names, axes), axes == getattr(labels, "ndim", 1) > 1
-            if len(arrays[names["label"]]) >= _MANY_ROWS:
-                self._add_scan(arrays, self._counting_for(names, True))
+            if (
+                type(label) is np.ndarray
+                and label.ndim == 1
+                and type(pred if score is None else score) is np.ndarray
+                and (score is None or pred is None)
+            ):
+                self._add_arrays(arrays, names)
             else:
-                counting = self._counting if names == self._names else self._counting_for(names, True)
-                self._add_batch(array_batch(arrays, counting.request), counting, names)
-            self._flatten_all = flatten_all
+                self._add_shaped(roles, arrays, names)
 
     def merge(self, other: "Evaluator | Result", *, allow_overlap: bool = False) -> "Evaluator":
         """Add another evaluator's rows, or a result's, to this one. The other is left as it is."""
+        check_flag("allow_overlap", allow_overlap)
+        label_names = other._label_names if isinstance(other, Evaluator) else None
         if isinstance(other, Result):
             state, runs, _ = other._saved()
             theirs = Partial(state)
@@ -93,8 +100,12 @@ class Evaluator:
                 self._check_own_options(theirs.state.settings)
             if not allow_overlap:
                 self._ledger.check("the other", runs)
-            self._absorb(theirs)
-            self._ledger.add("this evaluator", runs)
+            if label_names and self._label_names != label_names and set(self._label_names or ()) == set(label_names):
+                raise InputError(
+                    "The two Evaluators have their label columns in different orders. Give both the same classes=."
+                )
+            merged = self._merged.union(run.id for run in runs)
+            self._absorb(theirs, runs, None, _merged=merged, _label_names=self._label_names or label_names)
         return self
 
     def result(self) -> Result:
@@ -120,7 +131,7 @@ class Evaluator:
 
     def _snapshot(self) -> tuple[Partial, tuple[Run, ...]]:
         with self._lock:
-            partial = merge_partials([self._settled, self._live.finish()]) if self._live else self._settled
+            partial = merge_partials([self._settled, uninterrupted(self._live.finish)]) if self._live else self._settled
             return partial, tuple(self._ledger.runs.values())
 
     def _settings(self) -> Settings | None:
@@ -151,32 +162,82 @@ class Evaluator:
                 return
         self._add_scan(opened, self._counting_for(names, False))
 
+    def _add_shaped(self, roles: Mapping[str, Any], arrays: dict[str, Any], names: dict[str, Any]) -> None:
+        """Add what may be frames, or have more axes."""
+        label_axes = getattr(arrays[names["label"]], "ndim", 1)
+        axes = label_axes if self._flatten_all or label_axes == 1 else row_axes(arrays, names, self._keywords)
+        settings = self._settings()
+        earlier = self._label_names or (settings.classes if settings else None)
+        match = by_name(roles, arrays, names, self._keywords, axes, earlier)
+        if match.places:
+            if settings and settings.classes is None and settings.task == "binary":
+                match = match._replace(classes=None)
+            arrays, names = match.applied(arrays, names)
+        before = self._flatten_all, self._label_names
+        try:
+            self._flatten_all = before[0] or axes == label_axes > 1
+            self._label_names = before[1] or match.label_names
+            self._add_arrays(flattened(arrays, names, axes), names)
+        except BaseException:
+            if self._settings() is settings:
+                self._flatten_all, self._label_names = before
+            raise
+
+    def _add_arrays(self, arrays: dict[str, Any], names: Mapping[str, Any]) -> None:
+        if len(arrays[names["label"]]) >= _MANY_ROWS:
+            self._add_scan(arrays, self._counting_for(names, True))
+        elif names == self._names and self._live:
+            self._live.add_all_or_none(array_batch(arrays, self._counting.request))
+        else:
+            counting = self._counting_for(names, True)
+            self._add_batch(array_batch(arrays, counting.request), counting, names)
+
     def _add_batch(self, batch: Any, counting: Counting, names: Mapping[str, Any]) -> None:
-        live = self._live
-        if live is not None and counting is self._counting:
-            live.add(batch)
+        if self._live is not None and counting is self._counting:
+            self._live.add_all_or_none(batch)
             return
-        earlier = merge_partials([self._settled, live.finish()]) if live else self._settled
+        earlier = self._snapshot()[0]
         live = counting.start(earlier.state.labels if earlier.state else ())
-        live.add(batch)
-        self._settled, self._live, self._counting, self._names = earlier, live, counting, names
-        self._note_run(counting)
+        live.add_all_or_none(batch)
+        self._commit([], counting, _settled=earlier, _live=live, _counting=counting, _names=names)
 
     def _add_scan(self, source: Any, counting: Counting) -> None:
         with open_job(source, counting.request, Engine(**pick(self._keywords, Running)), None) as job:
-            self._absorb(job.run(counting))
-        if job.files:
-            self._ledger.add("this evaluator", [record(job, counting.options)])
-        self._note_run(counting)
+            run = record(job, counting.options)
+            notes = [*job.notes, *self._check_repeats(run)]
+            partial = job.run(counting).noting(notes)
+        self._absorb(partial, [run] if job.files else [], counting)
 
-    def _absorb(self, partial: Partial) -> None:
-        self._settled = merge_partials([self._settled, partial, *([self._live.finish()] if self._live else [])])
-        self._live, self._names, self._counting = None, None, None
+    def _check_repeats(self, run: Run) -> list[tuple[str, str]]:
+        """Refuse a file that has been merged. Return a warning for one that may have been read again on purpose."""
+        notes = []
+        for other, path in self._ledger.sharing_files(run):
+            if any(run.options.get(role) != other.options.get(role) for role in ("label", "score", "pred")):
+                continue
+            ours, theirs = run.options.get("where"), other.options.get("where")
+            if other.id in self._merged and (ours == theirs or not ours or not theirs):
+                raise InputError(
+                    f"This Evaluator has merged {path} already, so its rows would count twice. Leave it out, or if "
+                    "that is meant, merge its result with allow_overlap=True."
+                )
+            notes.append(("repeated_file", f"The Evaluator was given {path} more than once, so rows may count twice."))
+        return notes
 
-    def _note_run(self, counting: Counting) -> None:
-        if self._own_run is None:
-            self._own_run = record(None, counting.options)
-            self._ledger.add("this evaluator", [self._own_run])
+    def _absorb(self, partial: Partial, runs: Iterable[Run], counting: Counting | None, **changes: Any) -> None:
+        settled = merge_partials([self._settled, partial, *([uninterrupted(self._live.finish)] if self._live else [])])
+        self._commit(runs, counting, _settled=settled, _live=None, _counting=None, _names=None, **changes)
+
+    def _commit(self, runs: Iterable[Run], counting: Counting | None, **attributes: Any) -> None:
+        """Take on new rows and the record of them in one step. `counting` is given for the evaluator's own rows."""
+
+        def step() -> None:
+            vars(self).update(attributes)
+            self._ledger.add("this evaluator", runs)
+            if counting and self._own_run is None:
+                self._own_run = record(None, counting.options)
+                self._ledger.add("this evaluator", [self._own_run])
+
+        uninterrupted(step)
 
     def _check_own_options(self, theirs: Settings) -> None:
         """With no rows of its own, the evaluator takes the other's columns, but must agree on the rest."""

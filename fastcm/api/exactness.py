@@ -1,6 +1,7 @@
 """`exact` and `memory`: checked before any data is read, and then applied to a state."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from fastcm.api.inquiry import Inquiry
@@ -10,7 +11,7 @@ from fastcm.errors import InputError
 from fastcm.scan.reader import RowReader
 from fastcm.sources.batch import Request
 from fastcm.spec.values import byte_size, whole_number
-from fastcm.state.state import State
+from fastcm.state.state import State, distinct_slices
 
 _USUAL_MEMORY, _LEAST_MEMORY = "1GB", 10**6
 
@@ -42,4 +43,7 @@ class Exactness:
 
         threads = usable_cores() if self._threads is None else whole_number("--threads", self._threads, 1)
         refining = Refining(self._memory, threads, self._inquiry.points, self._inquiry.asked.max_fpr)
-        return refining.refined(state, job, request, new_reader)
+        # Exact values belong to the slices as they are shown, so those are the ones to save.
+        state = replace(distinct_slices(state), unjoined=None)
+        spellings = state.spellings()
+        return refining.refined(state, job, request, lambda: new_reader().spelling_as(spellings))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fastcm import storage
-from fastcm.api.keywords import Asking, Gating, pick
+from fastcm.api.keywords import Asking, Gating, check_values, pick
 from fastcm.errors import InputError
 from fastcm.results.deltas import Against
 from fastcm.results.evaluation import Evaluation
@@ -16,7 +16,7 @@ from fastcm.spec.options import ScanOptions
 from fastcm.spec.questions import PointRule, questions
 from fastcm.state import exact, file
 from fastcm.state.coverage import Run
-from fastcm.state.state import State
+from fastcm.state.state import State, distinct_slices
 
 
 def opened(state: Any, filesystem: Any, name: str) -> tuple[str, file.Saved]:
@@ -33,6 +33,7 @@ class Inquiry:
     warnings: tuple[tuple[str, str], ...] = ()
 
     def __init__(self, keywords: Mapping[str, Any]) -> None:
+        check_values(keywords)
         self.asked = questions(**pick(keywords, Asking))
         self.gates = gates(**pick(keywords, Gating))
         self._baseline = None
@@ -70,13 +71,13 @@ class Inquiry:
         )
         if refusal := self.refusals().get(state.task):
             raise InputError(refusal)
-        evaluation = Evaluation(state, runs, self.asked)
+        evaluation = Evaluation(distinct_slices(state), runs, self.asked)
         evaluation.notes += self.warnings
         evaluation.notes += exact.unanswered(state.exact, self.points, self.asked.max_fpr, "The exact run")
         against = None
         if self._baseline is not None:
             name, saved = self._baseline
-            against = Against(evaluation, Evaluation(saved.state, saved.runs, self.asked), name)
+            against = Against(evaluation, Evaluation(distinct_slices(saved.state), saved.runs, self.asked), name)
             evaluation.delta = against.deltas()
             points = [rule.point for rule in self.gates.rules if rule.delta and rule.point]
             evaluation.notes += exact.unanswered(saved.state.exact, points, self.asked.max_fpr, f"The run of {name}")

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from fastcm.spec.keys import Key
+from fastcm.spec.spellings import identity
 from fastcm.state.state import State
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
@@ -26,7 +27,8 @@ class Slices:
     def identities(self) -> list[Hashable]:
         """What makes each group the same group in another state."""
         by = self._state.settings.by
-        return [(), *(frozenset(zip(by[grouping], values, strict=True)) for grouping, values in self._state.slices)]
+        slices = self._state.shown_slices()
+        return [(), *(frozenset(zip(by[grouping], map(identity, values), strict=True)) for grouping, values in slices)]
 
     @cached_property
     def order(self) -> list[int]:
@@ -45,8 +47,9 @@ class Slices:
     @cached_property
     def _values(self) -> list[tuple[Any, ...]]:
         typed: list[tuple[Any, ...]] = []
+        slices = self._state.shown_slices()
         for number, keys in enumerate(self._state.settings.by):
-            rows = [values for grouping, values in self._state.slices if grouping == number]
+            rows = [values for grouping, values in slices if grouping == number]
             columns = []
             for key, texts in zip(keys, zip(*rows, strict=True), strict=False):
                 read = self._reader(key, {text for text in texts if text is not None})

@@ -32,7 +32,7 @@ def _at_least(threshold: float, score_type: np.dtype) -> Any:
 
 
 class Counter:
-    def __init__(self, settings: Settings, sliced: bool) -> None:
+    def __init__(self, settings: Settings, sliced: bool, long_runs: bool = False) -> None:
         self.settings = settings
         self.groups = 0 if sliced else 1
         self.budget = settings.bins
@@ -48,10 +48,19 @@ class Counter:
         ]
         self._buffer: RowBuffer | None = None
         self._run = _FEWEST if windowed else max(4 * _FEWEST // settings.width, 1024)
+        if long_runs and windowed and settings.width == 1:
+            self._run *= 8
         self._last = False
         self._kind: tuple[Any, ...] = ()
         self._thresholds: list[float] = []
         self._scratch = tally_scratch(settings.calibration_bins)
+
+    def buffer_for(self, rows: Rows, score_types: tuple[str, ...]) -> RowBuffer | None:
+        """The buffer, if all that `add` would do is to append these rows to it."""
+        buffer = self._buffer
+        if buffer is None or (score_types, None if rows.scores is None else rows.scores.dtype) != self._kind:
+            return None
+        return buffer if rows.truth.shape[-1] < min(buffer.capacity - buffer.size, self._run) else None
 
     def add(self, rows: Rows, score_types: tuple[str, ...]) -> None:
         kind = (score_types, None if rows.scores is None else rows.scores.dtype)

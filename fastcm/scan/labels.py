@@ -9,7 +9,7 @@ from fastcm.scan.coder import Coder
 from fastcm.scan.columns import highest
 from fastcm.sources.batch import Column
 from fastcm.spec import limits
-from fastcm.spec.labels import Label, binary_fault, canonical
+from fastcm.spec.labels import TOKEN_LISTS, Label, binary_fault, canonical
 from fastcm.spec.settings import Settings
 
 # Says where a row of the column is, for a message.
@@ -91,7 +91,10 @@ class LabelCoder(Coder):
                 "with --classes, or leave its rows out with --ignore-label."
             )
         if settings.task == "multilabel" and binary_fault(seen, settings.label_rule):
-            return "In a multilabel task each label is 0/1, -1/1 or true/false, or one of two values with --positive."
+            return (
+                "In a multilabel task each label is 0/1, -1/1 or true/false, or one of two values with --positive. "
+                + TOKEN_LISTS
+            )
         if settings.task == "binary" and binary_fault(seen, settings.label_rule):
             return binary_fault(in_batch, settings.label_rule)
         return limits.classes_fault(len(seen))

@@ -70,6 +70,7 @@ class Pairing:
         self.request, self.first, self.settings = first.request, first, states[0].settings
         self.models = [Influences(*side) for side in zip(states, influences, strict=True)]
         self.group_of = {key: group for group, key in enumerate(states[0].slices, 1)}
+        self.spellings = states[0].spellings()
 
     def start(self) -> "_Pairer":
         return _Pairer(self)
@@ -81,6 +82,7 @@ class Pairing:
 class _Pairer:
     def __init__(self, pairing: Pairing) -> None:
         self._pairing, self._readers = pairing, pairing.first.readers()
+        self._readers[0].spelling_as(pairing.spellings)
         self._sums = pairing.merge([])
         self._influences = np.empty((2, 2, 0))
         # For each `--by`, the state's group of each slice that the reader has numbered.
@@ -117,7 +119,8 @@ class _Pairer:
                 raise changed(batch.origin)
         sums, logits = np.zeros((len(groups), WIDTH)), self._pairing.settings.logits or None
         tally_differences(labels, old, new, weights, logits, offsets, thresholds, influences, sums)
-        self._sums[groups] += sums
+        # A null and a word for it are two slices to the reader, but one group.
+        np.add.at(self._sums, groups, sums)
 
     def finish(self) -> np.ndarray:
         return self._sums

@@ -1,6 +1,6 @@
 """Check a batch and turn it into rows to count. Every row is evaluated, dropped or filtered."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from fastcm.errors import InputError
 from fastcm.scan.columns import ScoreColumns, absent, batch_row, score_columns, select, width_of
 from fastcm.scan.labels import LabelCoder, has_label
+from fastcm.scan.one_hot import OneHot, decoded, joined
 from fastcm.scan.rows import UNKNOWN, Rows
 from fastcm.scan.slicing import Slicer, wanted_for
 from fastcm.sources.batch import Batch, Column, Request, Wanted
@@ -17,6 +18,7 @@ from fastcm.spec import limits
 from fastcm.spec.labels import Label
 from fastcm.spec.layout import Layout, Widths
 from fastcm.spec.options import ScanOptions
+from fastcm.spec.spellings import Spellings
 
 # Gives the layout for the widths that a batch has, or refuses them. The second argument names the batch's origin.
 Settle = Callable[[Widths, str], Layout]
@@ -29,7 +31,10 @@ def request_for(options: ScanOptions) -> Request:
         *(Wanted(name, "number") for name in (*options.score, options.weight) if name is not None),
         *(wanted_for(key) for keys in options.by for key in keys),
     ]
-    return Request(tuple(dict.fromkeys(columns)), options.where, options.encoding, options.names)
+    # A column that is also read as numbers or times is a `Wanted` of its own there.
+    plain = {key.column for keys in options.by for key in keys if key.is_plain}
+    only_keys = frozenset(plain - {*options.label, *options.pred})
+    return Request(tuple(dict.fromkeys(columns)), options.where, options.encoding, options.names, keys=only_keys)
 
 
 @dataclass(slots=True)
@@ -55,11 +60,14 @@ class RowReader:
         self.layout: Layout | None = None
         self.labels: LabelCoder | None = None
         self.slicers = [Slicer(keys) for keys in options.by]
-        self.text_keys: set[str] = set()
+        self.text_keys: frozenset[str] = frozenset()
         self._is_plain = False
         self._settle, self._labels_seen = settle, labels_seen
         self._label = [Wanted(name, "value") for name in options.label]
         self._pred = [Wanted(name, "value") for name in options.pred]
+        self._may_be_one_hot = options.task == "multiclass"
+        if self._may_be_one_hot:
+            self._label, self._pred = [joined(options.label)], [joined(options.pred)] if options.pred else []
         self._score = [Wanted(name, "number") for name in options.score]
         self._weight = None if options.weight is None else Wanted(options.weight, "number")
         others = [Wanted(name, "number") for name in (*also_required, options.weight) if name is not None]
@@ -67,23 +75,30 @@ class RowReader:
         self._required = [*self._label, *self._besides_labels]
         self._slice_coders = [coder for slicer in self.slicers for coder in slicer.coders]
 
-    def read(self, batch: Batch) -> Reading:
-        """If this raises, the reader is as it was."""
-        layout, labels = self.layout, self.labels
-        if self._is_plain and labels is not None and (reading := self._read_plain(batch, labels)):
-            return reading
-        coders = self._slice_coders if labels is None else [labels, *self._slice_coders]
-        sizes = [len(coder.numbers) for coder in coders]
-        try:
-            return self._read(batch)
-        except BaseException:
-            self.layout, self.labels = layout, labels
-            for coder, size in zip(coders, sizes, strict=True):
-                coder.truncate(size)
-            raise
+    def spelling_as(self, spellings: Mapping[str, Spellings]) -> "RowReader":
+        """Name the slices as a state of the same rows does, so that they can be looked up in it."""
+        for slicer in self.slicers:
+            slicer.spellings = spellings
+        return self
 
-    def _read_plain(self, batch: Batch, labels: LabelCoder) -> Reading | None:
+    def mark(self) -> tuple[Any, ...]:
+        """Note what the reader has learned so far, for `restore`."""
+        coders = self._slice_coders if self.labels is None else [self.labels, *self._slice_coders]
+        return self.layout, self.labels, self.text_keys, coders, [len(coder.numbers) for coder in coders]
+
+    def restore(self, mark: tuple[Any, ...]) -> None:
+        self.layout, self.labels, self.text_keys, coders, sizes = mark
+        for coder, size in zip(coders, sizes, strict=True):
+            coder.truncate(size)
+
+    def read(self, batch: Batch) -> Reading:
+        return self.read_plain(batch) or self.read_any(batch)
+
+    def read_plain(self, batch: Batch) -> Reading | None:
         """The usual case, a float for each row and nothing new or missing, at a cost that suits a loop of updates."""
+        labels = self.labels
+        if not self._is_plain or labels is None:
+            return None
         label, score = batch.columns[self._label[0]], batch.columns[self._score[0]]
         scores, stored = score.values, _PLAIN_TYPES.get(score.values.dtype)
         if (
@@ -96,7 +111,10 @@ class RowReader:
         truth = labels.known_positives(label)
         return None if truth is None else Reading(Rows(truth, scores, None, None), stored, [])
 
-    def _read(self, batch: Batch) -> Reading:
+    def read_any(self, batch: Batch) -> Reading:
+        one_hot: dict[str, OneHot] = {}
+        if self._may_be_one_hot:
+            batch, one_hot = decoded(batch, self.options)
         columns = batch.columns
         reading = Reading(None, (), [])
         kept, complete, unknown = batch.keep, None, None
@@ -121,7 +139,9 @@ class RowReader:
             )
             reading.groups = [numbers[counted[kept]] for numbers in groups]
         if batch.rows and (counted is None or counted.any()):
-            self._fill(reading, batch, counted, unknown)
+            for role in one_hot.values():
+                role.check(batch, counted)
+            self._fill(reading, batch, counted, unknown, one_hot)
         if self.slicers:
             self._check_slices(batch)
         return reading
@@ -186,10 +206,19 @@ class RowReader:
         limits.check_slices(sum(map(len, self.slicers)), len(settings.classes or (0,)) if settings else 1, by)
         for key in (key for slicer in self.slicers for key in slicer.keys):
             column = batch.columns[wanted_for(key)]
-            if column.levels and not column.untyped and isinstance(column.levels[0], str | bytes):
-                self.text_keys.add(key.name)
+            if key.name in self.text_keys or column.untyped or not column.levels:
+                continue
+            if any(issubclass(kind, str | bytes) for kind in set(map(type, column.levels))):
+                self.text_keys |= {key.name}
 
-    def _fill(self, reading: Reading, batch: Batch, counted: np.ndarray | None, unknown: np.ndarray | None) -> None:
+    def _fill(
+        self,
+        reading: Reading,
+        batch: Batch,
+        counted: np.ndarray | None,
+        unknown: np.ndarray | None,
+        one_hot: Mapping[str, OneHot],
+    ) -> None:
         columns = batch.columns
         scores = [columns[wanted] for wanted in self._score]
         widths = (
@@ -197,6 +226,8 @@ class RowReader:
             width_of(scores),
             width_of([columns[wanted] for wanted in self._pred]) if self._pred else 0,
         )
+        if one_hot:
+            widths = Widths(*widths)._replace(**{role: width_of(read.columns) for role, read in one_hot.items()})
         if self.layout is None or widths != self.layout.widths:
             self.layout = self._settle(Widths(*widths), batch.origin)
             self.labels = LabelCoder(self.layout.settings, self._labels_seen)

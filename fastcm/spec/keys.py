@@ -17,6 +17,10 @@ class Key:
     period: str | None = None
     cuts: tuple[float, ...] = ()
 
+    @property
+    def is_plain(self) -> bool:
+        return not (self.period or self.cuts)
+
     def ranges(self) -> list[str]:
         """Name the ranges between the cuts, in ascending order."""
         edges = [repr(cut).removesuffix(".0") for cut in self.cuts]

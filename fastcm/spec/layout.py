@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fastcm.errors import InputError, listing
 from fastcm.spec import limits
-from fastcm.spec.labels import Label, LabelRule, binary_fault
+from fastcm.spec.labels import TOKEN_LISTS, Label, LabelRule, binary_fault
 from fastcm.spec.options import ScanOptions, distinct_classes
 from fastcm.spec.settings import Settings
 
@@ -31,6 +31,10 @@ class Layout:
 def settle(options: ScanOptions, widths: Widths) -> Layout:
     task = options.task or _default_task(options, widths)
     _check_widths(task, widths)
+    if widths.pred > 1 and task == "multiclass" and not options.task:
+        raise InputError(
+            f"--pred takes one class a row, not {widths.pred} values. If they are one-hot, pass --task multiclass."
+        )
     _check_options(task, options, widths)
     classes = _classes(task, options, widths)
     positive = 1 if options.positive is None else options.positive
@@ -81,20 +85,29 @@ def _default_task(options: ScanOptions, widths: Widths) -> str | None:
 
 
 def _check_widths(task: str | None, widths: Widths) -> None:
-    if task == "multilabel":
-        for option, width in (("--score", widths.score), ("--pred", widths.pred)):
+    if task == "multilabel" or (task == "multiclass" and widths.label > 1):
+        one_class = 1 if task == "multiclass" and widths.pred == 1 else 0
+        for option, width in (("--score", widths.score), ("--pred", widths.pred - one_class)):
             if width not in (0, widths.label):
                 raise InputError(f"Each row has {widths.label} labels but {width} values of {option}; they must match.")
     elif widths.label > 1:
-        raise InputError(f"A {task} task takes one label a row, not {widths.label}. Pass --task multilabel.")
-    elif widths.pred > 1:
+        raise InputError(
+            f"A {task} task takes one label a row, not {widths.label}. For several labels of 0 or 1, pass "
+            f"--task multilabel. {TOKEN_LISTS}"
+        )
+    elif widths.pred > 1 and not (task == "multiclass" and widths.score in (0, widths.pred)):
         raise InputError(f"--pred takes one class a row, not {widths.pred} values. If they are scores, pass --score.")
     elif task == "multiclass" and widths.score == 1:
         raise InputError("A multiclass task needs a score for each class: repeat --score, or name a vector column.")
-    if max(widths) > limits.SCORED_CLASSES:
+    if task == "multilabel" and widths.label > limits.SCORED_CLASSES:
         raise InputError(
-            f"Each row has {max(widths):,} classes, and the limit with scores is {limits.SCORED_CLASSES:,}. "
-            f"Hard predictions (--pred) may have {limits.CLASSES:,}."
+            f"Each row has {widths.label:,} labels, and the limit of a multilabel task is {limits.SCORED_CLASSES:,}. "
+            "Evaluate the labels in parts."
+        )
+    if widths.score > limits.SCORED_CLASSES:
+        raise InputError(
+            f"Each row has {widths.score:,} classes, and the limit with scores is {limits.SCORED_CLASSES:,}. "
+            f"Hard predictions (--pred) with no --score may have {limits.CLASSES:,}."
         )
 
 
@@ -107,7 +120,23 @@ def _check_options(task: str | None, options: ScanOptions, widths: Widths) -> No
         raise InputError("--logits and --pin describe scores. Name the column with --score.")
 
 
+def multiclass_classes(options: ScanOptions, width: int) -> tuple[Label, ...]:
+    """The classes of a multiclass task whose labels or predictions are one-hot, with this many values a row."""
+    columns = next((names for names in (options.label, options.score, options.pred) if len(names) > 1), None)
+    classes = options.classes or (distinct_classes(columns) if columns else tuple(range(width)))
+    if len(classes) != width:
+        raise InputError(
+            f"There are {len(classes)} classes ({listing(classes)}), but a one-hot row has {width} values. "
+            + TOKEN_LISTS
+        )
+    if fault := limits.classes_fault(width):
+        raise InputError(fault)
+    return classes
+
+
 def _classes(task: str | None, options: ScanOptions, widths: Widths) -> tuple[Label, ...] | None:
+    if task == "multiclass" and (one_hot := max(widths.label, widths.pred)) > 1:
+        return multiclass_classes(options, one_hot)
     width, columns = (widths.label, options.label) if task == "multilabel" else (widths.score, options.score)
     if options.classes is not None:
         if (width > 1 or task == "multilabel") and len(options.classes) != width:

@@ -49,6 +49,12 @@ def whole_number(option: str, value: Any, low: int, high: float = math.inf) -> i
     return int(parsed)
 
 
+def check_flag(option: str, value: Any) -> None:
+    """Any text is true to Python, "false" too."""
+    if isinstance(value, str) and value.lower() not in ("", "true", "yes", "on", "1"):
+        raise InputError(f"{option} must be True or False, not {value!r}.")
+
+
 def byte_size(option: str, value: Any, least: int) -> int:
     """Read a number of bytes, such as 200MB or 1.5GiB."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower())

@@ -1,7 +1,7 @@
 """Which data a state covers, so that no rows are merged twice."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from fastcm.errors import InputError
@@ -37,6 +37,13 @@ class Ledger:
                         f"{self._holder[mark]} and {name} overlap: both cover {shared}, so its rows would count twice. "
                         "If they hold different rows of it, pass --allow-overlap."
                     )
+
+    def sharing_files(self, run: Run) -> Iterator[tuple[Run, str]]:
+        """Yield each run so far that covers one of this run's files, with that file's path."""
+        if held := {stamp for stamp in run.files if stamp in self._holder}:
+            for other in self.runs.values():
+                if shared := held.intersection(other.files):
+                    yield other, min(shared)[0]
 
     def add(self, name: str, runs: Iterable[Run]) -> None:
         for run in runs:

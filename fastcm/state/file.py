@@ -55,7 +55,7 @@ def load(path: Any, filesystem: Any = None) -> Saved:
 
 
 def write(saved: Saved, file: IO[bytes]) -> None:
-    state, asked = saved.state, saved.asked
+    state, asked = saved.state.unjoined or saved.state, saved.asked
     arrays = {f"sums/{name}": sums for name, sums in state.sums.items()}
     arrays |= {f"exact/{name}": values for name, values in state.exact.items()}
     for name, part in (("pairs", state.pairs), ("histograms", state.histograms)):

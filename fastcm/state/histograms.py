@@ -58,7 +58,7 @@ def _fitting(at_level: np.ndarray, budgets: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def combine(parts: Sequence[tuple[Histograms, np.ndarray]], budgets: np.ndarray, pins: Sequence[float]) -> Histograms:
-    """Add up histograms. Each part comes with the place that each of its histograms has in the result.
+    """Add up histograms. Each part comes with the place of each of its histograms in the result, which may repeat.
 
     The bins of a part may be in any order, and finer or more numerous than the budget allows.
     """
@@ -69,8 +69,8 @@ def combine(parts: Sequence[tuple[Histograms, np.ndarray]], budgets: np.ndarray,
     for part, places in parts:
         order = np.argsort(places)
         sizes = np.diff(part.offsets)
-        shifts[places] = np.maximum(shifts[places], part.shifts)
-        totals[places] += sizes
+        np.maximum.at(shifts, places, part.shifts)
+        np.add.at(totals, places, sizes)
         placed.append((part.bins, places[order], part.offsets[order], sizes[order]))
 
     bins = np.empty((len(parts[0][0].bins), int(np.minimum(totals, np.maximum(budgets, 4 + 2 * len(pinned))).sum())))

@@ -1,6 +1,7 @@
 """What a scan of some splits gives. With no row to count, the task is unknown and there is no state yet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,14 @@ class Partial(NamedTuple):
     uncounted: tuple[Uncounted, ...] = ()
     # The widths of its rows and where they were first seen, for a merge in another process to check.
     first_seen: tuple[Widths, str] | None = None
+    # Warnings that wait for a state.
+    notes: frozenset[tuple[str, str]] = frozenset()
+
+    def noting(self, notes: Iterable[tuple[str, str]]) -> "Partial":
+        """Add warnings, as (code, message)."""
+        if self.state is None:
+            return self._replace(notes=self.notes.union(notes))
+        return self._replace(state=replace(self.state, notes=self.state.notes.union(notes)))
 
     def whole(self, source: str) -> State:
         """The state of a finished scan."""
@@ -46,6 +55,7 @@ class Partial(NamedTuple):
 def merge_partials(parts: Sequence[Partial]) -> Partial:
     states = [part.state for part in parts if part.state is not None]
     uncounted = tuple(each for part in parts for each in part.uncounted if each.filtered or each.rows.any())
+    notes = frozenset().union(*(part.notes for part in parts))
     if not states:
-        return Partial(None, uncounted)
-    return Partial(merge_states([*states, *(each.as_state(states[0].settings) for each in uncounted)]))
+        return Partial(None, uncounted, notes=notes)
+    return Partial(merge_states([*states, *(each.as_state(states[0].settings) for each in uncounted)])).noting(notes)

@@ -4,9 +4,10 @@
 the rows: bit for bit without weights, apart from the float sums of losses.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fastcm.errors import InputError
 from fastcm.spec import limits
 from fastcm.spec.labels import Label, binary_fault, is_usual_pair, sorted_labels
 from fastcm.spec.settings import Settings
+from fastcm.spec.spellings import NULL_WORDS, Spellings, identity, null_words, preferred
 from fastcm.state.exact import DROPPED
 from fastcm.state.histograms import Histograms, combine
 from fastcm.state.pairs import Pairs, add_pairs
@@ -43,6 +45,8 @@ class State:
     notes: frozenset[tuple[str, str]] = frozenset()
     # What `--exact` found, by name, with the units as the last axis. It does not merge.
     exact: dict[str, np.ndarray] = field(default_factory=dict)
+    # Set where `distinct_slices` has joined slices. This one is saved and merged, since more rows may make NA a name.
+    unjoined: "State | None" = None
 
     @property
     def task(self) -> str:
@@ -51,6 +55,60 @@ class State:
     @property
     def groups(self) -> int:
         return len(self.slices) + 1
+
+    def spellings(self) -> dict[str, Spellings]:
+        """For each key, how `slices` writes each value that a reader may find in the same rows."""
+        values = _key_values(self.settings, self.slices)
+        return {name: {**dict.fromkeys(NULL_WORDS), **preferred(texts)} for name, texts in values.items()}
+
+    def shown_slices(self) -> list[SliceKey]:
+        """The slices, with None for the words that stand for null."""
+        values = _key_values(self.settings, self.slices)
+        changes = {
+            name: dict.fromkeys(null_words(texts)) for name, texts in values.items() if name not in self.text_keys
+        }
+        return _rewritten(self.settings, self.slices, changes)
+
+
+def distinct_slices(state: State) -> State:
+    """Join the slices that would be shown as one: a null and a word for it, or two spellings that a file has kept."""
+    shown = state.shown_slices()
+    if len(set(_rewritten(state.settings, shown, _respelling(state.settings, shown)))) == len(shown):
+        return state
+    return replace(merge_states([replace(state, slices=tuple(shown))]), unjoined=state)
+
+
+def _key_values(settings: Settings, slices: Iterable[SliceKey]) -> dict[str, set[str | None]]:
+    rows: list[list[tuple[str | None, ...]]] = [[] for _ in settings.by]
+    for grouping, values in slices:
+        rows[grouping].append(values)
+    found: dict[str, set[str | None]] = {}
+    for keys, of_grouping in zip(settings.by, rows, strict=True):
+        for at, key in enumerate(keys):
+            if key.is_plain:
+                found.setdefault(key.name, set()).update(values[at] for values in of_grouping)
+    return found
+
+
+def _respelling(settings: Settings, slices: Iterable[SliceKey]) -> dict[str, Spellings]:
+    """For each key that has a value in several spellings, the one that replaces each."""
+    changes = {}
+    for name, texts in _key_values(settings, slices).items():
+        if len(chosen := preferred(texts)) < len(texts):
+            changes[name] = {text: chosen[identity(text)] for text in texts}
+    return changes
+
+
+def _rewritten(
+    settings: Settings, slices: Sequence[SliceKey], changes: Mapping[str, Mapping[Any, str | None]]
+) -> list[SliceKey]:
+    if not any(changes.values()):
+        return list(slices)
+    by = [[changes.get(key.name, {}) for key in keys] for keys in settings.by]
+    return [
+        (grouping, tuple(change.get(value, value) for change, value in zip(by[grouping], values, strict=True)))
+        for grouping, values in slices
+    ]
 
 
 def row_measures(settings: Settings) -> tuple[str, ...]:
@@ -86,7 +144,10 @@ def empty_sums(settings: Settings, groups: int) -> dict[str, np.ndarray]:
 
 def merge_states(states: Sequence[State]) -> State:
     """Add up states. Their slices, labels and bins may be in any order; those of the result are sorted."""
+    states = [state.unjoined or state for state in states]
     settings = reduce(Settings.combined, (state.settings for state in states))
+    if changes := _respelling(settings, (key for state in states for key in state.slices)):
+        states = [replace(state, slices=tuple(_rewritten(settings, state.slices, changes))) for state in states]
     labels = _merged_labels(settings, states)
     slices = sorted({key for state in states for key in state.slices}, key=_slice_order)
     limits.check_slices(len(slices), len(settings.classes or (0,)), settings.by_text())
@@ -95,8 +156,12 @@ def merge_states(states: Sequence[State]) -> State:
 
     sums = empty_sums(settings, len(slices) + 1)
     for state, places in zip(states, groups, strict=True):
+        repeated = np.bincount(places).max() > 1
         for name, total in sums.items():
-            total[places] += state.sums[name]
+            if repeated:
+                np.add.at(total, places, state.sums[name])
+            else:
+                total[places] += state.sums[name]
 
     class_of = {label: number for number, label in enumerate(labels)}
     pairs = [
