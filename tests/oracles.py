@@ -88,10 +88,12 @@ def probability_metrics(y, p, w=None, bins=10):
     }
 
 
-def averages(y, pred, w=None, beta=2):
+def averages(y, pred, w=None, beta=2, labels=None):
     with warnings.catch_warnings(action="ignore"):
         return {
-            f"{name}_{average}": function(y, pred, average=average, sample_weight=w, zero_division=0, **extra)
+            f"{name}_{average}": function(
+                y, pred, labels=labels, average=average, sample_weight=w, zero_division=0, **extra
+            )
             for average in ("macro", "micro", "weighted")
             for name, function, extra in (
                 ("precision", sk.precision_score, {}),

@@ -33,7 +33,12 @@ def _support(c: Counts) -> Any:
     return c.tp + c.fn
 
 
-def over_classes(task: str, beta: float | None) -> dict[str, OverClasses]:
+def _only(averaged: np.ndarray, terms: Callable[[Counts], Sequence[Any]]) -> Callable[[Counts], Sequence[Any]]:
+    return terms if averaged.all() else lambda c: [term * averaged for term in terms(c)]
+
+
+def over_classes(task: str, beta: float | None, averaged: np.ndarray) -> dict[str, OverClasses]:
+    """`averaged` marks the classes that averages run over. The others have no true rows, and so no weight."""
     found = {}
     if task == "multiclass":
         found["accuracy"] = OverClasses(lambda c: (c.tp, _support(c)), ratio)
@@ -46,7 +51,7 @@ def over_classes(task: str, beta: float | None) -> dict[str, OverClasses]:
     for metric in family("counts"):
         if metric.averages and not (metric.needs and beta is None):
             name = metric.name
-            found[f"{name}_macro"] = OverClasses(partial(_weighted_terms, name, beta, _seen), ratio)
-            found[f"{name}_micro"] = OverClasses(tuple, partial(of_cells, name, beta))
+            found[f"{name}_macro"] = OverClasses(_only(averaged, partial(_weighted_terms, name, beta, _seen)), ratio)
+            found[f"{name}_micro"] = OverClasses(_only(averaged, tuple), partial(of_cells, name, beta))
             found[f"{name}_weighted"] = OverClasses(partial(_weighted_terms, name, beta, _support), ratio)
     return found

@@ -19,7 +19,8 @@ declare(
     "lift",
     "operating point",
     formula="precision / prevalence",
-    prefer="For a budget that reaches only the top share of the rows: how many times better than a random pick.",
+    prefer="For a budget that reaches only the top share of the rows (with weights, of the weight): how many "
+    "times better than a random pick.",
     misleads="It is at most 1 / prevalence, and it nears 1 as the share grows.",
     range=(0, inf),
     undefined="no row is positive",
@@ -55,6 +56,16 @@ def best_point(rule: PointRule, run: Run, score_types: Collection[str]) -> np.nd
     cells = [cell[np.arange(len(chosen)), chosen] for cell in (run.low, *run.counts)]
     point = np.array([best[:, 0], *cells, *(run.squares_at(chosen) if run.weighted else cells[1:])])
     return np.where(np.isnan(best[:, 0]), np.nan, point)
+
+
+def flagging_nothing(rule: PointRule, point: np.ndarray) -> np.ndarray:
+    """Return the point of a cost rule above all scores, from any other point of the same rows."""
+    nothing = np.zeros_like(point)
+    for sums in (CELLS, SQUARES):
+        tp, fp, fn, tn = point[sums]
+        nothing[sums][2:] = tp + fn, fp + tn
+    nothing[MERIT], nothing[THRESHOLD] = -cost(Counts(*nothing[CELLS]), rule), inf
+    return nothing
 
 
 def better_point(rule: PointRule, higher: np.ndarray, lower: np.ndarray) -> np.ndarray:

@@ -40,6 +40,9 @@ def stops(view: View) -> Stops | None:
     if not table.size:
         return None
 
+    if np.inf in wanted.values() and sweep.highest[-1] < np.inf:
+        # A point that flags nothing lies above all bins.
+        table = np.column_stack([table, [np.inf, 0, 0, sweep.positives.sum(), sweep.negatives.sum()]])
     if summary.get("threshold") is not None:
         threshold = float(summary["threshold"])
         # The result's own threshold may cut through a bin, but its counts are known.

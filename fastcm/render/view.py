@@ -20,3 +20,5 @@ class View:
     sources: list[str] = field(default_factory=list)
     # Columns and settings, as captions and their text.
     about: dict[str, str] = field(default_factory=dict)
+    # What to add to the title of the confusion matrix, or of each model's.
+    matrix_notes: tuple[str, ...] = ()

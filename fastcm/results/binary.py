@@ -61,6 +61,9 @@ def point_sheet(state: State, rule: PointRule, asked: Questions) -> tuple[Sheet,
     assert state.histograms is not None
     point = over_units(state.histograms, lambda _, run: {"": points.best_point(rule, run, state.score_types)})[""]
     point = exact.overlaid(state.exact, exact.point_name(rule), point)
+    if rule.kind == "cost":
+        cheapest = points.better_point(rule, points.flagging_nothing(rule, point), point)
+        point = np.where(_can_flag_nothing(state.histograms), cheapest, point)
     c, squares = Counts(*point[points.CELLS]), Counts(*point[points.SQUARES])
     sheet = count_sheet(c, squares, state.settings.weighted, asked)
     if rule.kind == "top":
@@ -72,6 +75,13 @@ def point_sheet(state: State, rule: PointRule, asked: Questions) -> tuple[Sheet,
         sheet.values["cost"] = points.cost(c, rule)
     sheet.undefine(sheet.values, np.isnan(point[points.MERIT]), "no threshold satisfies the rule")
     return sheet, point[points.THRESHOLD]
+
+
+def _can_flag_nothing(histograms: Histograms) -> np.ndarray:
+    """Mark the units that have rows, none with a score of infinity, which every threshold flags."""
+    found = np.diff(histograms.offsets) > 0
+    found[found] = histograms.bins[HIGH, histograms.offsets[1:][found] - 1] < np.inf
+    return found
 
 
 def runs(histograms: Histograms) -> Iterator[tuple[np.ndarray, Run]]:

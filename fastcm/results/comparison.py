@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fastcm.render.view import View
+from fastcm.results.chance import threshold_note
 from fastcm.results.faces import SCHEMA, Shown, strict
 from fastcm.results.paired import Paired
 from fastcm.results.provenance import about, sources
@@ -103,4 +104,5 @@ class Comparison(Shown):
         summary = {"slices": [], "checks": [], "warnings": [], "confidence": self.confidence} | self._summary(
             brief=True
         )
-        return View(summary, histograms, new.state.settings.logits, [], sources(new), facts)
+        notes = tuple("" if self._group else threshold_note(side) for side in (self._paired.old, new))
+        return View(summary, histograms, new.state.settings.logits, [], sources(new), facts, notes)

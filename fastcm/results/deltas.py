@@ -8,6 +8,7 @@ import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.formulas.intervals import critical
+from fastcm.results.baseline import missing_slices, setting_warnings
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.rules import Rule
 from fastcm.results.sheet import Sheet
@@ -22,6 +23,9 @@ class Deltas(Sheet):
 
     def usual_reason(self, name: str) -> str:
         return "it is undefined on one side or both"
+
+    def no_ci_reason(self, name: str) -> str:
+        return super().no_ci_reason(name) if self.ci else "a delta at an operating point has no paired interval"
 
     def of(self, item: int) -> dict[str, dict[str, Any]]:
         found: dict[str, dict[str, Any]] = {name: {"value": value} for name, value in self.metrics_of(item).items()}
@@ -60,10 +64,8 @@ class Against:
         for what, here, there in (("task", new.task, old.task), ("positive label", ours.positive, theirs.positive)):
             if here != there:
                 raise InputError(f"--against {name}: its {what} is {there!r}, but this one's is {here!r}.")
-        for setting in ("threshold", "weighted", "logits", "classes"):
-            if getattr(ours, setting) != getattr(theirs, setting):
-                message = f"{name} was evaluated with another setting of {setting}, which moves some deltas by itself."
-                new.notes.append(("baseline_differs", message))
+        new.notes += setting_warnings(new, old, name)
+        new.missing_slices = missing_slices(new, old)
         group_of = {identity: group for group, identity in enumerate(old.slices.identities())}
         self._places = np.array([group_of.get(identity, -1) for identity in new.slices.identities()])
 

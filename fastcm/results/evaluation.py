@@ -1,7 +1,7 @@
 """Everything that follows from a state and the questions asked of it. Each part is computed when first wanted."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fastcm.results.overall import overall_sheet
 from fastcm.results.rules import TALLIES, Rule
 from fastcm.results.sheet import Sheet
 from fastcm.results.slices import Slices
-from fastcm.spec.labels import Label
+from fastcm.spec.labels import Label, canonical
 from fastcm.spec.questions import PointRule, Questions
 from fastcm.state.coverage import Run
 from fastcm.state.state import State
@@ -21,7 +21,19 @@ from fastcm.state.state import State
 _MATRIX_CLASSES = 1000
 
 
+class MissingSlice(NamedTuple):
+    """A slice of the baseline that has no evaluated row here."""
+
+    by: dict[str, Any]
+    baseline_rows: int
+    # Its group here, if it has dropped rows.
+    group: int | None
+
+
 class Evaluation:
+    # Set by whoever compares it. The default is the class's, since a pickled evaluation may lack it.
+    missing_slices: tuple[MissingSlice, ...] = ()
+
     def __init__(self, state: State, runs: tuple[Run, ...], asked: Questions) -> None:
         self.state, self.runs, self.asked = state, runs, asked
         self.task = state.task
@@ -47,7 +59,9 @@ class Evaluation:
 
     @cached_property
     def groups(self) -> Sheet:
-        return self.items if self.task == "binary" else overall_sheet(self.state, self.cells, *self._binary, self.asked)
+        if self.task == "binary":
+            return self.items
+        return overall_sheet(self.state, self.cells, self.averaged, *self._binary, self.asked)
 
     @cached_property
     def tallies(self) -> Sheet:
@@ -67,6 +81,21 @@ class Evaluation:
     @cached_property
     def classes(self) -> tuple[Label, ...]:
         return self.state.settings.classes or self.state.labels
+
+    @cached_property
+    def ignored(self) -> frozenset[Label]:
+        """The labels of `--ignore-label`."""
+        return frozenset(canonical(text) for run in self.runs for text in run.options.get("ignored labels", ()))
+
+    @cached_property
+    def averaged(self) -> np.ndarray:
+        """Mark the items that averages run over: all but an ignored label's, unless a merged run kept its rows."""
+        cells = self.cells
+        if self.task != "multiclass" or not self.ignored:
+            return np.ones(len(cells.classes), bool)
+        counted = np.array([label not in self.ignored for label in self.classes])
+        counted[cells.classes[cells.counts.tp + cells.counts.fn > 0]] = True
+        return counted[cells.classes]
 
     def items_of(self, group: int) -> range:
         return range(*self.cells.offsets[group : group + 2].tolist())

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fastcm.formulas.counts import CELLS
+from fastcm.render.formats import plural
 from fastcm.render.text import name_of
-from fastcm.results.evaluation import Evaluation
+from fastcm.results.evaluation import Evaluation, MissingSlice
 from fastcm.results.rules import TALLIES, Gates, Rule
 from fastcm.results.sheet import Sheet
 
@@ -20,7 +21,11 @@ _FACTS = (*TALLIES, *CELLS, "cost")
 
 
 def judge(gates: Gates, evaluation: Evaluation, deltas: Callable[[Rule], Sheet] | None) -> list[Check]:
+    """Return the checks. Slices that only the baseline has get one for each rule about slices, or else a warning."""
     checks = []
+    missing = [part for part in evaluation.missing_slices if part.baseline_rows >= max(gates.min_rows, 1)]
+    if missing and not any(rule.each for rule in gates.rules):
+        evaluation.notes.append(_missing_warning(missing))
     evaluated, dropped = evaluation.state.sums["rows"].T
     for rule in gates.rules:
         sheet = deltas(rule) if rule.delta and deltas else evaluation.sheet_for(rule)
@@ -35,7 +40,38 @@ def judge(gates: Gates, evaluation: Evaluation, deltas: Callable[[Rule], Sheet] 
         noisy = evaluation.asked.ci and rule.metric not in _FACTS
         ends = sheet.interval(rule.metric) if noisy else sheet.ends(rule.metric)
         checks += [_check(rule, sheet, group, ends[:, group], noisy, evaluation.slices.by(group)) for group in groups]
+        if rule.each:
+            judged = set(groups)
+            checks += [_missing_check(rule, part) for part in missing if part.group not in judged]
     return checks
+
+
+def _missing_warning(missing: list[MissingSlice]) -> tuple[str, str]:
+    largest = max(missing, key=lambda part: part.baseline_rows)
+    which = "a slice that has" if len(missing) == 1 else f"{len(missing):,} slices that have"
+    return (
+        "missing_slices",
+        f"The baseline has {which} no rows here{':' if len(missing) == 1 else ', such as'} {_slice_name(largest.by)}, "
+        f"with {plural(largest.baseline_rows, 'row')}. Check that the data is complete; --require-each 'rows>=1' "
+        "fails when a slice is missing.",
+    )
+
+
+def _missing_check(rule: Rule, part: MissingSlice) -> Check:
+    value, verdict = math.nan, "undecided"
+    if rule.metric == "rows":
+        value = -part.baseline_rows if rule.delta else 0
+        if ">" in rule.operator and not _OPERATORS[rule.operator](value, rule.limit):
+            verdict = "fail"
+    message = (
+        f"{_slice_name(part.by)} has {plural(part.baseline_rows, 'row')} in the baseline and none here, so {rule.text} "
+        f"{'fails' if verdict == 'fail' else 'was not judged'}."
+    )
+    return {"rule": rule.text, "by": part.by, "value": value, "verdict": verdict, "message": message}
+
+
+def _slice_name(by: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={name_of(value)}" for key, value in by.items())
 
 
 def _check(rule: Rule, sheet: Sheet, group: int, ends: np.ndarray, noisy: bool, by: dict[str, Any]) -> Check:
@@ -47,7 +83,7 @@ def _check(rule: Rule, sheet: Sheet, group: int, ends: np.ndarray, noisy: bool, 
     if math.isnan(value):
         verdict, finding = "undecided", f"is undefined: {sheet.reason(name, group)}"
     elif math.isnan(low):
-        verdict, finding = "undecided", f"is {_shown(value, rule)}, but has no interval: {sheet.no_ci_of(group)[name]}"
+        verdict, finding = "undecided", f"is {_shown(value, rule)}, but has no interval: {sheet.no_ci_reason(name)}"
     elif holds[0] != holds[1]:
         way_out = "More rows would narrow it" if noisy else "Evaluate with --exact, --pin or more bins"
         verdict, finding = "undecided", f"is {_shown(value, rule)}, but the limit lies within {span}. {way_out}"
@@ -59,7 +95,7 @@ def _check(rule: Rule, sheet: Sheet, group: int, ends: np.ndarray, noisy: bool, 
         verdict, finding = "fail", f"is {_shown(value, rule)}, {gap} the limit of {rule.limit:,.15g}"
 
     subject = ("delta." if rule.delta else "") + name + (f" at {rule.point.text}" if rule.point else "")
-    place = " for " + ", ".join(f"{key}={name_of(held)}" for key, held in by.items()) if by else ""
+    place = f" for {_slice_name(by)}" if by else ""
     check = {"rule": rule.text, **({"by": by} if by else {}), "value": value, "verdict": verdict}
     if not math.isnan(low) and (noisy or name in sheet.bounds):
         check["ci" if noisy else "bounds"] = [low, high]

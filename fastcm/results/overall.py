@@ -16,13 +16,15 @@ from fastcm.spec.questions import Questions
 from fastcm.state.state import State, row_measures
 
 
-def overall_sheet(state: State, cells: Cells, classes: Sheet, errors: dict[str, np.ndarray], asked: Questions) -> Sheet:
-    """`classes` and `errors` are those of each class against the rest."""
+def overall_sheet(
+    state: State, cells: Cells, averaged: np.ndarray, classes: Sheet, errors: dict[str, np.ndarray], asked: Questions
+) -> Sheet:
+    """`averaged` marks the classes of the averages. `classes` and `errors` are those of each against the rest."""
     sheet = Sheet()
     z = intervals.critical(asked.confidence) if asked.ci else None
     mass = cells.total(cells.counts.total)
     with np.errstate(all="ignore"):
-        _add_count_metrics(sheet, state, cells, asked.beta, z)
+        _add_count_metrics(sheet, state, cells, averaged, asked.beta, z)
         if state.settings.scored:
             _add_ranking_averages(sheet, cells, classes, errors, z)
         _add_row_means(sheet, state, z)
@@ -33,11 +35,13 @@ def overall_sheet(state: State, cells: Cells, classes: Sheet, errors: dict[str, 
     return sheet
 
 
-def _add_count_metrics(sheet: Sheet, state: State, cells: Cells, beta: float | None, z: float | None) -> None:
+def _add_count_metrics(
+    sheet: Sheet, state: State, cells: Cells, averaged: np.ndarray, beta: float | None, z: float | None
+) -> None:
     # A power of two, so that scaling is exact and products of the cells stay in range.
     unit = np.ldexp(1.0, -np.frexp(cells.total(cells.counts.tp + cells.counts.fn))[1])
     scaled = Counts(*(cell * unit[cells.groups] for cell in cells.counts))
-    for name, formula in over_classes(state.task, beta).items():
+    for name, formula in over_classes(state.task, beta, averaged).items():
         sums = [cells.total(term) for term in formula.terms(scaled)]
         limits = find(name).range
         sheet.values[name] = value = np.clip(formula.value(*sums), *limits)

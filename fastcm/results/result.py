@@ -9,6 +9,7 @@ from fastcm import storage
 from fastcm.errors import InputError, listing
 from fastcm.formulas.catalog import find
 from fastcm.render.view import View
+from fastcm.results.chance import threshold_note
 from fastcm.results.deltas import Deltas
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.faces import SCHEMA, Shown, strict
@@ -266,7 +267,8 @@ class Result(Shown):
             ]
         summary = {"task": self.task} | self._summary(slices="brief")
         logits = evaluation.state.settings.raw_logits
-        return View(summary, self._histograms(), logits, confused, sources(evaluation), about(evaluation))
+        notes = (threshold_note(evaluation) if self._is_whole else "",)
+        return View(summary, self._histograms(), logits, confused, sources(evaluation), about(evaluation), notes)
 
 
 setattr(Result, "class", Result.class_)

@@ -82,13 +82,16 @@ class Sheet:
     def ci_of(self, item: int) -> dict[str, list[float]]:
         return _defined(self.ci, self._intervals, item)
 
+    def no_ci_reason(self, name: str) -> str:
+        return TOO_FEW if name in self.ci else _UNSUITED
+
     def no_ci_of(self, item: int) -> dict[str, str]:
         """Why a defined metric has no interval, when intervals were asked for."""
         if not self.ci:
             return {}
         given = self.ci_of(item)
         return {
-            name: TOO_FEW if name in self.ci else _UNSUITED
+            name: self.no_ci_reason(name)
             for name, value in self.metrics_of(item).items()
             if value == value and name not in given and name not in ("tp", "fp", "fn", "tn")
         }

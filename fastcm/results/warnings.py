@@ -9,7 +9,9 @@ import numpy as np
 from fastcm.errors import listing
 from fastcm.render.text import name_of
 from fastcm.results.binary import outside_unit_interval
+from fastcm.results.chance import majority_warnings
 from fastcm.results.evaluation import Evaluation
+from fastcm.results.mixups import Finding, mixups
 from fastcm.spec.questions import Questions
 from fastcm.state.exact import TIES
 from fastcm.state.histograms import rounded
@@ -19,11 +21,11 @@ _WIDE = 1e-3
 # Bounds within this share of a slice's standard error are lost in its noise.
 _BESIDE_NOISE = 0.5
 _PINS_NAMED = 5
-Finding = tuple[str, str]
 
 
 def warnings_of(evaluation: Evaluation) -> list[dict[str, str]]:
-    found = [*evaluation.notes, *_absent_positive(evaluation), *_look_alikes(evaluation), *_majority(evaluation)]
+    found = [*evaluation.notes, *_absent_positive(evaluation), *_look_alikes(evaluation), *mixups(evaluation)]
+    found += majority_warnings(evaluation)
     if evaluation.state.settings.scored:
         found += [*_not_probabilities(evaluation), *_classes_left_out(evaluation), *_wide_bounds(evaluation)]
         found += _scores_to_pin(evaluation)
@@ -63,22 +65,6 @@ def _look_alikes(evaluation: Evaluation) -> Iterator[Finding]:
                 break
 
 
-def _majority(evaluation: Evaluation) -> Iterator[Finding]:
-    if evaluation.task == "multilabel":
-        return
-    tp, fp, fn, tn = (cell[evaluation.items_of(0)] for cell in evaluation.cells.counts)
-    right, sizes = (tp + tn, np.append(tp + fn, fp + tn)) if evaluation.task == "binary" else (tp, tp + fn)
-    if right.sum() <= sizes.max():
-        instead = "MCC or balanced accuracy" + (
-            ", or pick a threshold with --at" if evaluation.state.settings.threshold is not None else ""
-        )
-        yield (
-            "no_better_than_majority",
-            f"Accuracy ({right.sum() / sizes.sum():.4g}) is no better than always naming the majority class "
-            f"({sizes.max() / sizes.sum():.4g}). Judge by {instead}.",
-        )
-
-
 def _not_probabilities(evaluation: Evaluation) -> Iterator[Finding]:
     state = evaluation.state
     if outside_unit_interval(state)[: state.settings.width].any():
@@ -97,7 +83,7 @@ def _not_probabilities(evaluation: Evaluation) -> Iterator[Finding]:
 
 def _classes_left_out(evaluation: Evaluation) -> Iterator[Finding]:
     if evaluation.task != "binary":
-        undefined = np.isnan(evaluation.items.values["roc_auc"][evaluation.items_of(0)])
+        undefined = (np.isnan(evaluation.items.values["roc_auc"]) & evaluation.averaged)[evaluation.items_of(0)]
         if names := [evaluation.classes[number] for number in np.flatnonzero(undefined)]:
             yield (
                 "classes_left_out",

@@ -147,7 +147,8 @@ def test_every_row_is_evaluated_dropped_or_filtered():
 def test_warnings():
     y, p = binary()
     assert codes(fastcm.evaluate(label=y, score=p)) == []
-    assert codes(fastcm.evaluate(label=y, score=p, threshold=2)) == ["no_better_than_majority"]
+    assert codes(fastcm.evaluate(label=y, score=p, threshold=2)) == []
+    assert codes(fastcm.evaluate(label=y, score=1 - p, threshold=2)) == ["no_better_than_majority"]
     outside = fastcm.evaluate(label=y, score=p + 0.5, threshold=1)
     assert codes(outside) == ["scores_out_of_range"]
     assert "--logits" in outside.undefined["brier"]

@@ -37,12 +37,13 @@ def test_every_output_is_written_even_when_a_rule_fails(dump):
 
 
 def test_the_default_output_fits_one_screen_and_warnings_go_to_stderr(dump):
-    run = command("eval", dump, "--threshold", "2")
+    run = command("eval", dump, "--threshold", "1", "--threshold", "2")
     assert run.returncode == 0
     assert len(run.stdout.splitlines()) <= 24
     assert "3,000 rows" in run.stdout
-    assert "majority" in run.stderr
-    assert "majority" not in run.stdout
+    assert "suits these scores badly" in run.stdout
+    assert "--threshold" in run.stderr
+    assert "--threshold" not in run.stdout
 
 
 def test_merge_answers_new_questions_without_numba(dump):

@@ -30,10 +30,11 @@ def test_each_rule_picks_what_a_search_of_the_thresholds_picks(seed, weighted, b
     y, p = binary(60, seed, digits=2)
     w = np.random.default_rng(seed).integers(1, 5, 60) / 4 if weighted else None
     r = fastcm.evaluate(label=y, score=p, weight=w, at=list(RULES), bins=bins)
-    at = {t: oracles.count_metrics(y, p >= t, w) for t in r.curve()["threshold"].to_pylist()}
+    at = {t: oracles.count_metrics(y, p >= t, w) for t in [*r.curve()["threshold"].to_pylist(), math.inf]}
     for point in r.operating_points:
         allows, merit = RULES[point.rule]
-        best = max((t for t in at if allows(at[t], t)), key=lambda t: (merit(at[t], t), t), default=None)
+        held = [t for t in at if t < math.inf or point.rule.startswith("cost")]
+        best = max((t for t in held if allows(at[t], t)), key=lambda t: (merit(at[t], t), t), default=None)
         assert point.threshold == best, point.rule
         if best is not None:
             assert_metrics(point, at[best])

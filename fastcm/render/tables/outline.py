@@ -1,5 +1,7 @@
 """Which tables a result or a comparison has, and in which order."""
 
+from dataclasses import replace
+
 from fastcm.render.tables import parts, whole
 from fastcm.render.tables.cells import Room, Table
 from fastcm.render.tables.changes import MODELS, change_table
@@ -30,6 +32,10 @@ def outline(view: View, room: Room) -> dict[str, list[Table]]:
             "Operating points": [*parts.point_tables(summary, room, "", [("", summary)])],
             "Classes": [*parts.class_tables(summary, room)] if "classes" in summary else [],
         }
+    for at, (matrix, note) in enumerate(zip(sections["Confusion"], view.matrix_notes, strict=False)):
+        if matrix:
+            # In the title, so that the plain output still fits one screen.
+            sections["Confusion"][at] = replace(matrix, title=matrix.title + note)
     sections["Slices"] = [*parts.slice_tables(summary, room)]
     filled = {heading: [table for table in tables if table and table.rows] for heading, tables in sections.items()}
     return {heading: tables for heading, tables in filled.items() if tables}

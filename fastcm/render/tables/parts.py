@@ -59,9 +59,11 @@ def class_tables(result: Summary, room: Room) -> list[Table]:
         for part in shown
     ]
     notes = cap_notes(len(shown), len(classes), nouns) + legend(result, rows)
-    tables = [Table(f"By {noun}", *without_empty_columns([noun, "support", *names], rows), notes, "listing")]
+    tables = [
+        Table(f"By {noun}{_basis(result)}", *without_empty_columns([noun, "support", *names], rows), notes, "listing")
+    ]
     if len(shown) < len(classes):
-        tables.append(_extremes(noun, classes, _COLUMNS["class"][0]))
+        tables.append(_extremes(noun, classes, _COLUMNS["class"][0], _basis(result)))
     pointed = [(part_name(part), part) for part in _with_room_for_points(classes, true_rows, room)]
     return tables + point_tables(result, room, noun, pointed, len(classes))
 
@@ -76,7 +78,7 @@ def slice_tables(summary: Summary, room: Room) -> list[Table]:
         shown = largest(slices, _rows, room.rows)
         tables.append(_slice_listing(summary, room, key, shown, len(slices)))
         if len(slices) > 1:
-            tables.append(_extremes(key, slices, main_metrics(judged(summary))))
+            tables.append(_extremes(key, slices, main_metrics(judged(summary)), _basis(judged(summary))))
         if room.ample:
             pointed = [(part_name(part), part) for part in _with_room_for_points(slices, _rows, room)]
             tables += point_tables(summary, room, key, pointed, len(slices))
@@ -119,6 +121,15 @@ def _rows(part: Summary) -> int:
     return judged(part)["rows"]["evaluated"]
 
 
+def _basis(result: Summary) -> str:
+    """Say what decides the counts of a table, where operating points could be taken to."""
+    if not any("operating_points" in holder for holder in (result, *result.get("classes", ())[:1])):
+        return ""
+    if result.get("threshold") is None:
+        return ", as predicted (not at an operating point)"
+    return f", at threshold {formats.in_full(result['threshold'])}"
+
+
 def _slice_listing(summary: Summary, room: Room, key: str, shown: Sequence[Summary], total: int) -> Table:
     whole = judged(summary)
     first, *others = (name for name in _columns(whole["task"], room) if name in whole["metrics"])
@@ -138,10 +149,13 @@ def _slice_listing(summary: Summary, room: Room, key: str, shown: Sequence[Summa
             row += [metric_cell(part, first), delta_cell(part, first), *(metric_cell(part, name) for name in others)]
         rows.append(row)
     notes = cap_notes(len(shown), total, "slices") + legend(summary, rows)
-    return Table(f"By {key}", *without_empty_columns(header, rows), notes, "listing")
+    basis = _basis(whole)
+    if basis and not room.ample:
+        notes.append("Each slice's operating points are in --report, --table and --json.")
+    return Table(f"By {key}{basis}", *without_empty_columns(header, rows), notes, "listing")
 
 
-def _extremes(key: str, parts: Sequence[Summary], names: Sequence[str]) -> Table:
+def _extremes(key: str, parts: Sequence[Summary], names: Sequence[str], basis: str) -> Table:
     """Find each metric's worst and best part, among all where it is defined. Of equals, the largest is named."""
     changes, sliced = "candidate" in parts[0], "by" in parts[0]
     size = _rows if sliced else true_rows
@@ -160,4 +174,4 @@ def _extremes(key: str, parts: Sequence[Summary], names: Sequence[str]) -> Table
             figures = [count_cell(size(part)), cell._replace(interval=""), Cell(cell.interval, tone="faint")]
             rows.append([Cell(first), Cell(end, tone="faint"), Cell(part_name(part)), *figures, Cell(last)])
     header = ["metric", "", key, "rows" if sliced else "support", "change" if changes else "value", "interval", "gap"]
-    return Table(f"Worst and best {key}", *without_empty_columns(header, rows), named=(0, 1, 2))
+    return Table(f"Worst and best {key}{basis}", *without_empty_columns(header, rows), named=(0, 1, 2))

@@ -1,0 +1,84 @@
+"""How a baseline differs from the evaluation that is compared with it: in its settings, and in its slices."""
+
+import re
+from collections.abc import Iterator
+
+from fastcm.errors import listing
+from fastcm.results.evaluation import Evaluation, MissingSlice
+from fastcm.spec.labels import sorted_labels
+
+# A condition that picks the period, which differs from one night to the next by design.
+_PERIOD = re.compile(
+    r"(?:(?:\w*_)?(?:date|day|dt|ds|hour|week|month|year|time|timestamp|ts)[=<>].*|.*?[=<>]['\"]?\d{4}-\d\d-\d\d.*)",
+    re.IGNORECASE,
+)
+
+
+def setting_warnings(new: Evaluation, old: Evaluation, name: str) -> list[tuple[str, str]]:
+    return [
+        (
+            "baseline_differs",
+            f"{option} is {here} here but {there} in {name}, which moves {moved} by itself. "
+            "Evaluate both with the same setting.",
+        )
+        for option, here, there, moved in _differences(new, old)
+    ]
+
+
+def _differences(new: Evaluation, old: Evaluation) -> Iterator[tuple[str, str, str, str]]:
+    """Yield each option that differs, its two values, and the deltas that it moves."""
+    ours, theirs = new.state.settings, old.state.settings
+    counts, every = "the deltas of count metrics", "every delta"
+    if ours.predicted != theirs.predicted:
+        yield "--pred", _given(ours.predicted), _given(theirs.predicted), counts
+    elif ours.threshold != theirs.threshold:
+        yield "--threshold", repr(ours.threshold), repr(theirs.threshold), counts
+    if ours.weighted != theirs.weighted:
+        yield "--weight", _given(ours.weighted), _given(theirs.weighted), every
+    if ours.scored and theirs.scored:
+        if ours.logits != theirs.logits:
+            yield "--logits", _given(ours.logits), _given(theirs.logits), "some deltas"
+        if ours.calibration_bins != theirs.calibration_bins:
+            yield "--calibration-bins", str(ours.calibration_bins), str(theirs.calibration_bins), "the delta of ece"
+    if ours.classes != theirs.classes:
+        yield "--classes", _listed(ours.classes), _listed(theirs.classes), "some deltas"
+    ours_any, theirs_any = ours.label_rule == "any", theirs.label_rule == "any"
+    if ours_any != theirs_any and max(len(new.state.labels), len(old.state.labels)) > 2:
+        yield "--task binary (one label against all others)", _given(ours_any), _given(theirs_any), every
+    if new.ignored != old.ignored:
+        yield "--ignore-label", _listed(sorted_labels(new.ignored)), _listed(sorted_labels(old.ignored)), every
+    here, there = _conditions(new), _conditions(old)
+    if _besides_periods(here) != _besides_periods(there):
+        yield "--where", _listed(here), _listed(there), every
+
+
+def _given(is_given: bool) -> str:
+    return "given" if is_given else "not given"
+
+
+def _listed(values: tuple[object, ...] | None) -> str:
+    return listing(values) if values else "not given"
+
+
+def _conditions(evaluation: Evaluation) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(text for run in evaluation.runs for text in run.options.get("where", ())))
+
+
+def _besides_periods(conditions: tuple[str, ...]) -> set[str]:
+    compact = (re.sub(r"\s*([=<>!]+)\s*", r"\1", text.strip()).replace("==", "=") for text in conditions)
+    return {text for text in compact if not _PERIOD.fullmatch(text)}
+
+
+def missing_slices(new: Evaluation, old: Evaluation) -> tuple[MissingSlice, ...]:
+    """The baseline's slices that have no evaluated row here, of each `--by` that both have."""
+    groupings = {frozenset(keys) for keys in new.state.settings.by}
+    shared = [frozenset(keys) in groupings for keys in old.state.settings.by]
+    if not any(shared):
+        return ()
+    group_of = {identity: group for group, identity in enumerate(new.slices.identities())}
+    identities, found = old.slices.identities(), []
+    for group in old.slices.order:
+        now = group_of.get(identities[group])
+        if shared[old.state.slices[group - 1][0]] and (now is None or not new.state.sums["rows"][now, 0]):
+            found.append(MissingSlice(old.slices.by(group), int(old.state.sums["rows"][group, 0]), now))
+    return tuple(found)
