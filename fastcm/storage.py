@@ -17,6 +17,7 @@ PathLike = str | os.PathLike[str]
 
 # Writers keep their logs, checksums and unfinished parts under such names.
 HIDDEN = ("_", ".")
+REQUESTS_AT_ONCE = 16
 # These publish an object only when its upload is complete.
 _OBJECT_STORES = {"s3": "s3", "gcs": "gs", "abfs": "abfs"}
 
@@ -53,6 +54,8 @@ class Entry(NamedTuple):
     # None for a pipe or a device.
     size: int | None
     modified_ns: int
+    # 0 on a store.
+    inode: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +102,12 @@ class Location:
             except (FileNotFoundError, NotADirectoryError):
                 return None
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
-        return Entry(self, stat.S_ISDIR(status.st_mode), size, status.st_mtime_ns)
+        return Entry(self, stat.S_ISDIR(status.st_mode), size, status.st_mtime_ns, status.st_ino)
+
+    def read(self) -> bytes:
+        opener = self.filesystem.open_input_file if self.filesystem else lambda path: open(path, "rb")  # noqa: SIM115
+        with failing_as("read", self.name), opener(self.path) as file:
+            return file.read()
 
     def names(self) -> list[str]:
         """List a folder, sorted."""
@@ -137,7 +145,7 @@ def locate(path: PathLike, filesystem: Any = None) -> Location:
         inside = (uri[4].partition("@")[0] + uri[5]).rstrip("/") if uri else address
         return _on_filesystem(inside, address, filesystem)
     if uri is None:
-        return Location(os.path.join(os.getcwd(), os.path.expanduser(address)), address)
+        return _local(os.path.expanduser(address), address)
     from pyarrow import ArrowException, fs
 
     scheme, user, secret, host, inside, query = uri.groups("")
@@ -154,6 +162,12 @@ def locate(path: PathLike, filesystem: Any = None) -> Location:
     return Location(inside.lstrip("/") if store.type_name in _OBJECT_STORES else inside, address, store)
 
 
+def _local(path: str, address: str) -> Location:
+    # The working folder may have been removed, which an absolute path survives.
+    with failing_as("find", address):
+        return Location(path if os.path.isabs(path) else os.path.join(os.getcwd(), path), address)
+
+
 def _on_filesystem(path: str, address: str, filesystem: Any) -> Location:
     from pyarrow import fs
 
@@ -166,7 +180,7 @@ def _on_filesystem(path: str, address: str, filesystem: Any) -> Location:
     while isinstance(filesystem, fs.SubTreeFileSystem):
         path, filesystem = filesystem.base_path + path.lstrip("/"), filesystem.base_fs
     if isinstance(filesystem, fs.LocalFileSystem):
-        return Location(os.path.join(os.getcwd(), path), address)
+        return _local(path, address)
     return Location(path, address, filesystem)
 
 
@@ -216,10 +230,7 @@ def expand(pattern: PathLike, filesystem: Any = None) -> list[str]:
 
 
 def read_bytes(path: PathLike, filesystem: Any = None) -> bytes:
-    location = locate(path, filesystem)
-    opener = location.filesystem.open_input_file if location.filesystem else lambda path: open(path, "rb")  # noqa: SIM115
-    with failing_as("read", location.name), opener(location.path) as file:
-        return file.read()
+    return locate(path, filesystem).read()
 
 
 def check_writable(path: PathLike, filesystem: Any = None) -> None:

@@ -1,7 +1,6 @@
 """`fastcm inspect`: what the files hold, and a command to start from."""
 
 import json
-import re
 import shlex
 import sys
 from collections import Counter
@@ -9,41 +8,42 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from fastcm.cli.suggesting import suggested_options
 from fastcm.render import terminal
 from fastcm.render.text import printable, shortened, width
 from fastcm.sources.batch import Request
-from fastcm.sources.files import REQUESTS_AT_ONCE, source_name
+from fastcm.sources.dead_files import DeadFiles
+from fastcm.sources.files import source_name
 from fastcm.sources.listing import list_parts
 from fastcm.sources.parts import Part
 from fastcm.sources.survey import Survey, survey
 from fastcm.spec.values import comma_separated
-from fastcm.storage import redacted
+from fastcm.storage import REQUESTS_AT_ONCE, redacted
 
 _SHOWN_COLUMNS, _SHOWN_FILES, _SHOWN_VALUES = 200, 10, 5
-# For each option: the usual names, best first, and the types that suit it.
-_LABELS = ("label", "labels", "y_true", "y", "target", "truth", "actual", "class", "obs", "outcome", ".*label.*")
-_SCORES = ("score", "scores", "probability", "y_score", "p", ".*(prob|score).*", ".*logit.*", "pred.*|y_pred")
-_PREDICTIONS = ("pred", "prediction", "predicted", "y_pred", ".*pred.*")
-_WEIGHTS = ("weight", "weights", "sample_weight")
-_FRACTIONS = re.compile(r"(list<)?(float|decimal|number).*|.*vector")
-_CLASSES = re.compile(r"bool|u?int.*|string")
 
 
 def inspect_sources(sources: Sequence[str], encoding: str | None, names: Any, as_json: bool) -> None:
     request = Request((), encoding=encoding, names=comma_separated(names) or None)
-    parts = list_parts(sources)
+    parts = list_parts(sources, DeadFiles())
     with ThreadPoolExecutor(1 if parts[0].location.filesystem is None else REQUESTS_AT_ONCE) as pool:
-        surveys = list(pool.map(lambda part: survey(part, request), parts))
-    found = _summary(parts, surveys)
-    found["command"] = _command(sources, request, found["columns"], surveys[0].lacks_header)
+        surveys = list(pool.map(lambda part: survey(part, request, with_values=part is parts[0]), parts))
+    usual = _usual(surveys)
+    if usual is not surveys[0] and not (part := parts[surveys.index(usual)]).read_once:
+        usual = survey(part, request, with_values=True)
+    found = _summary(parts, surveys, usual)
+    found["command"] = _command(sources, request, usual)
     lines = [json.dumps(found, indent=2)] if as_json else list(map(printable, _lines(source_name(sources), found)))
     terminal.write(lines, sys.stdout)
 
 
-def _summary(parts: list[Part], surveys: list[Survey]) -> dict[str, Any]:
+def _usual(surveys: list[Survey]) -> Survey:
     # Types read off a few rows differ by chance, so text files are compared by their names alone.
     shapes = [frozenset((name, each.sampled or kind) for name, kind in each.columns) for each in surveys]
-    usual = surveys[shapes.index(Counter(shapes).most_common(1)[0][0])]
+    return surveys[shapes.index(Counter(shapes).most_common(1)[0][0])]
+
+
+def _summary(parts: list[Part], surveys: list[Survey], usual: Survey) -> dict[str, Any]:
     partitions: dict[str, dict[str | None, None]] = {}
     for part in parts:
         for key, value in part.folders.items():
@@ -72,29 +72,13 @@ def _differences(found: Survey, usual: Survey) -> list[str]:
     return faults
 
 
-def _command(sources: Sequence[str], request: Request, columns: list[dict[str, str]], lacks_header: bool) -> str:
+def _command(sources: Sequence[str], request: Request, usual: Survey) -> str:
     words = ["fastcm", "eval", *map(redacted, sources)]
     words += ["--encoding", request.encoding] if request.encoding else []
     words += ["--names", ",".join(request.names)] if request.names else []
-    if lacks_header:
-        return shlex.join([*words, "--names", ",".join(f"NAME{at + 1}" for at in range(len(columns)))])
-    left = {column["name"]: column["type"] for column in columns}
-
-    def take(forms: Sequence[str], types: re.Pattern[str] | None = None) -> str | None:
-        for form in forms:
-            for name, kind in left.items():
-                if re.fullmatch(form, name.rpartition(".")[2], re.IGNORECASE) and (not types or types.fullmatch(kind)):
-                    del left[name]
-                    return name
-        return None
-
-    label, weight = take(_LABELS), take(_WEIGHTS)
-    score = take(_SCORES, _FRACTIONS) or take(_SCORES[:1]) or take([".*"], _FRACTIONS)
-    prediction = None if score else take(_PREDICTIONS, _CLASSES)
-    label = label or take([".*"], re.compile("bool")) or take(["(?!(.*_)?id$).*"], _CLASSES)
-    words += ["--label", label or "COLUMN"]
-    words += ["--pred", prediction] if prediction else ["--score", score or "COLUMN"]
-    return shlex.join(words + (["--weight", weight] if weight else []))
+    if usual.lacks_header:
+        return shlex.join([*words, "--names", ",".join(f"NAME{at + 1}" for at in range(len(usual.columns)))])
+    return shlex.join(words + suggested_options(usual.columns, usual.values or {}))
 
 
 def _size(count: float) -> str:

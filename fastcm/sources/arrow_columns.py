@@ -172,7 +172,7 @@ class ArrowColumns:
             return null_column(len(array), role)
         width = _one_width(_lengths(array), missing)
         if is_vector(array.type.value_type):
-            raise BadValue("it holds lists of lists. Give one value or one vector a row.")
+            raise BadValue("it holds lists of lists. Give one value or one vector a row: for tokens, one token a row.")
         try:
             flat = self.column(_elements(array), (), role)
         except BadValue as bad:

@@ -3,10 +3,11 @@
 import lzma
 import os
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ import pyarrow as pa
 from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Request
 from fastcm.sources.listing import STANDARD_INPUT
-from fastcm.sources.parts import Part, damaged, refusing_damage
+from fastcm.sources.parts import Part, checking, damaged, refusing_damage
 
 PARQUET, ARROW_FILE, ARROW_STREAM, OLD_FEATHER, TEXT = "Parquet", "Arrow file", "Arrow stream", "Feather 1", "text"
 
@@ -77,6 +78,7 @@ def opened(part: Part) -> Iterator[tuple[str, Any]]:
         # Each read of a store is a request, and each of a small file costs more than its bytes.
         if part.stamp.size <= _ONE_READ_BYTES and not part.read_once:
             content = file.read(part.stamp.size)
+            stack.close()
             file, is_plainly_parquet = pa.BufferReader(content), content.startswith(b"PAR1")
         else:
             is_plainly_parquet = part.location.filesystem is not None and ending in _PARQUET_ENDINGS
@@ -109,7 +111,17 @@ def _open_once(part: Part, stack: ExitStack) -> Any:
         return stack.enter_context(open(part.location.path, "rb"))
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("Nothing is piped to standard input. Pipe the data in, or name a file.")
+    with suppress(OSError):
+        # Redirected from a file, it can change as any other.
+        if stat.S_ISREG((before := os.fstat(sys.stdin.fileno())).st_mode):
+            stack.enter_context(checking(lambda: _check_standard_input(part, before)))
     return sys.stdin.buffer
+
+
+def _check_standard_input(part: Part, before: os.stat_result) -> None:
+    after = os.fstat(sys.stdin.fileno())
+    if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+        raise part.changed()
 
 
 def part_batches(part: Part, request: Request) -> Iterator[Batch]:

@@ -15,6 +15,7 @@ from fastcm.sources.pages_footer import chunk_metadata, flat_columns, reads_page
 from fastcm.sources.parts import Part, damaged, refusing_damage
 from fastcm.sources.plan import Folders, Plan
 from fastcm.sources.read_ahead import reading_ahead
+from fastcm.sources.where import is_same_value
 
 _BUFFER_BYTES = 2**18
 
@@ -93,6 +94,23 @@ def parquet_batches(
     plan = Plan(reader.schema_arrow.names, request, name, folders)
     sizes = group_rows(reader.metadata, name)
     return read_groups(file, reader, request, plan, range(len(sizes)), 0, sum(sizes), is_local)
+
+
+def column_differs(file: pa.NativeFile, column: str, text: str | None) -> bool | None:
+    """Say from the footer whether a column may hold anything but this partition value. None if there is no column."""
+    reader = open_reader(file)
+    if [column] not in reader.column_paths:
+        return None
+    leaf = reader.column_paths.index([column])
+    for group in range(reader.metadata.num_row_groups):
+        known = chunk_metadata(reader, group, leaf).statistics
+        if known is not None and not known.num_values:
+            continue
+        if text is None or known is None or not known.has_min_max:
+            return True
+        if not (is_same_value(str(known.min), text) and is_same_value(str(known.max), text)):
+            return True
+    return False
 
 
 def needed_leaves(paths: list[list[str]], plan: Plan) -> list[int]:

@@ -48,8 +48,9 @@ class Plan:
         self.origin = origin
         self.decimal_mark = "."
         self._request, self._clean, self._untyped = request, clean, untyped
+        self._folders = folders = {key: value for key, value in folders.items() if key not in names}
         self._conditions = row_conditions(request, folders)
-        self._folders = {key: value for key, value in folders.items() if key not in names}
+        self._is_ruled_out = any(condition.rules_out(folders) for condition in conditions(request.where))
         self._folder_levels = {key: [value] for key, value in self._folders.items()}
         known = [*names, *self._folders]
         self.addresses = {
@@ -73,7 +74,7 @@ class Plan:
 
     def batch(self, arrays: Any, rows: int, offset: int = 0) -> Batch:
         """Make one batch. `arrays[name]` is a NumPy array, an Arrow array or a ready `Column`."""
-        batch = Batch({}, rows, self.origin, offset)
+        batch = Batch({}, rows, self.origin, offset, np.zeros(rows, bool) if self._is_ruled_out else None)
         decoded: dict[Any, Column] = {}
         columns = {}
         try:

@@ -2,7 +2,8 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -19,6 +20,7 @@ _VALUE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$)""", re.DOT
 _JOINED = re.compile(r"(\s(and|or)\s|&&|\|\|).*[<>=]", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_SHORT_FIELD = re.compile(r"(?<=[-/])\d(?!\d)")
 _ZONED = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+ ?(Z|UTC|[+-][\d:]+)")
 _ORDER: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
@@ -43,11 +45,14 @@ class Condition:
             return Wanted(self.column, "number")
         return Wanted(self.column, "time" if self.sign in _ORDER and _DATE.match(self.values[0]) else "value")
 
+    def rules_out(self, folders: Mapping[str, str | None]) -> bool:
+        return self.column in folders and not self.holds_for_text(folders[self.column])
+
     def holds_for_text(self, text: str | None, untyped: bool = True) -> bool:
         """Judge a partition value or a level. A null satisfies nothing."""
         if text is None:
             return False
-        pairs = [_comparable(text, value) if untyped else (text, value) for value in self.values]
+        pairs = [(_comparable if untyped else _as_times)(text, value) for value in self.values]
         if self.sign in _ORDER:
             return _ORDER[self.sign](*pairs[0])
         return any(left == right for left, right in pairs) == (self.sign == "=")
@@ -99,7 +104,21 @@ def _comparable(left: str, right: str) -> tuple[Any, Any]:
         return Decimal(left), Decimal(right)
     if left.lower() in _TRUTH or right.lower() in _TRUTH:
         return str(_TRUTH.get(left.lower(), left)), str(_TRUTH.get(right.lower(), right))
-    return left, right
+    return _as_times(left, right)
+
+
+def _as_times(text: str, value: str) -> tuple[Any, Any]:
+    """2026-12-24 is 2026-12-24 00:00:00, and 20261224. Anything else stays text."""
+    if (_DATE.match(value) or (_DATE.match(text) and len(value) >= 8)) and not _ZONED.fullmatch(value):
+        with suppress(ValueError):
+            times = as_time(_SHORT_FIELD.sub(r"0\g<0>", text)), as_time(value)
+            if None not in times:
+                return times
+    return text, value
+
+
+def is_same_value(left: str, right: str) -> bool:
+    return operator.eq(*_comparable(left, right))
 
 
 @lru_cache(maxsize=64)

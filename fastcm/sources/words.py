@@ -121,7 +121,12 @@ def first_row(column: Column, code: int) -> int:
 
 
 def ragged(length: int, width: int, row: int) -> BadValue:
-    return BadValue(f"the vector's length is {length:,}, and {width:,} in other rows. All must have one length.", row)
+    return BadValue(
+        f"the vector's length is {length:,}, and {width:,} in other rows. All must have one length. "
+        "If the lists hold tokens, write one token a row first, as explode does in pandas, polars and Spark, "
+        "and leave any padding out with --ignore-label.",
+        row,
+    )
 
 
 def _not_a(role: Role, word: Any) -> str:

@@ -253,3 +253,42 @@ def test_a_file_that_changes_after_listing(tmp_path):
     saved(tmp_path / "a.csv", "n,m\n1,2\n3,4\n")
     with pytest.raises(InputError, match="changed while"):
         list(split.batches())
+
+
+@pytest.mark.parametrize(
+    "form", ["2026-12-{}", "2026-12-{} 00%3A00%3A00.000000000", "2026-12-{}T00:00:00Z", "202612{}", "2026-12-{}-00"]
+)
+def test_partition_values_that_are_times_compare_as_times(tmp_path, form):
+    folder_of(tmp_path, *(f"day={form.format(day)}/a.parquet" for day in (23, 24, 25)))
+    for value in ("2026-12-24", "2026-12-24 00:00"):
+        kept = [read(tmp_path, "n", where=[f"day{sign}{value}"]) for sign in ("<", "<=", "=", "!=", ">=", ">")]
+        assert kept == [[0], [0, 1], [1], [0, 2], [1, 2], [2]]
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv", "ndjson", "ipc"])
+def test_where_uses_a_column_of_the_file_before_its_folder(tmp_path, form):
+    import polars as pl
+
+    for folder, rows in {
+        "BR": {"n": [0], "k": ["BR"]},
+        "US": {"n": [1, 2], "k": ["US", "PR"]},
+        "X": {"n": [3]},
+    }.items():
+        (tmp_path / f"k={folder}").mkdir()
+        getattr(pl.DataFrame(rows), f"write_{form}")(tmp_path / f"k={folder}/rows")
+    kept = [read(tmp_path, "n:number", where=[where]) for where in ("k=US", "k=PR", "k!=US", "k=X")]
+    assert kept == [[1], [2], [0, 2, 3], [3]]
+
+
+def test_files_that_only_repeat_their_folder_are_still_skipped(tmp_path):
+    import polars as pl
+
+    days = [datetime(2026, 12, day).date() for day in (23, 24, 25)]
+    pl.DataFrame({"n": [0, 1, 2], "day": days, "k": [7, 8, None]}).write_parquet(tmp_path, partition_by=["day", "k"])
+    for where in ("day=2026-12-24", "k=8"):
+        assert read(tmp_path, "n", where=[where]) == [1]
+        assert len(open_source(tmp_path, request("n", where=[where])).files) == 1
+
+
+def test_token_lists_of_unequal_length_are_told_a_way_out(tmp_path):
+    assert "one token a row" in refusal(saved(tmp_path / "a.parquet", {"n": [[1, 2, -100], [1]]}), "n")

@@ -2,6 +2,7 @@ import json
 import shlex
 
 import numpy as np
+import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
@@ -34,7 +35,7 @@ def test_a_folder_whose_parts_drifted(tmp_path, inspected):
     assert "3 files (Parquet), 5 rows" in inspected(tmp_path / "my dump", as_json=False)
 
 
-def test_only_footers_are_read(tmp_path, inspected):
+def test_damaged_pages_are_left_to_the_evaluation(tmp_path, inspected):
     path = saved(tmp_path / "a.parquet", {"score": np.arange(1000.0)})
     content = path.read_bytes()
     saved(path, content[:4] + bytes(2000) + content[2004:])
@@ -74,3 +75,57 @@ def test_every_file_of_other_writers(public_data, inspected):
     assert len(paths) > 50
     for path in paths:
         assert inspected(path)["rows"] == pq.ParquetFile(path).read().num_rows, path.name
+
+
+_rng = np.random.default_rng(0)
+Y, FLAG, KIND = (_rng.integers(classes, size=400) for classes in (2, 2, 3))
+LOGIT = 2.0 * Y - 1 + _rng.normal(size=400)
+P = 1 / (1 + np.exp(-LOGIT))
+HARD = (P >= 0.5).astype(int)
+ODDS = np.exp(_rng.normal(size=(400, 3)) + 2 * np.eye(3)[KIND])
+P3 = ODDS / ODDS.sum(axis=1, keepdims=True)
+PETS = np.array(["cat", "cow", "dog"])
+SUGGESTIONS = [
+    ({"label": Y, "predict": HARD, "p0": 1 - P, "p1": P}, "--label label --score p1"),
+    ({"y": Y == 1, "prob_True": P, "prob_False": 1 - P}, "--label y --score prob_True"),
+    (
+        {"truth": np.where(Y, "yes", "no"), ".pred_no": 1 - P, ".pred_yes": P},
+        "--label truth --score .pred_yes --positive yes",
+    ),
+    ({"label": np.where(Y, "spam", "ham"), "p_spam": P}, "--label label --score p_spam --positive spam"),
+    ({"label": np.where(Y, "spam", "ham"), "score": P}, "--label label --score score --positive VALUE"),
+    ({"label": Y, "prob_0": 1 - P}, "--label label --score COLUMN"),
+    ({"label": Y, "p1": P, "p2": P**2}, "--label label --score COLUMN"),
+    ({"label": Y, "logit": LOGIT}, "--label label --score logit --logits"),
+    ({"label": Y, "credit_score": 700 + LOGIT, "prediction": P}, "--label label --score prediction"),
+    ({"label": Y, "age": 40 + LOGIT}, "--label label --score COLUMN"),
+    ({"label": Y, "pred": HARD, "score": np.maximum(P, 1 - P)}, "--label label --pred pred"),
+    ({"label": HARD, "score": np.maximum(P, 1 - P), "true_label": Y}, "--label true_label --pred label"),
+    (
+        {"label": KIND, **{f"p{at}": P3[:, at] for at in (2, 0, 1)}},
+        "--label label --score p2 --score p0 --score p1 --classes 2,0,1",
+    ),
+    (
+        {"pet": PETS[KIND], "predict": PETS[P3.argmax(1)], **dict(zip(PETS.tolist(), P3.T, strict=True))},
+        "--label pet --score cat --score cow --score dog --classes cat,cow,dog",
+    ),
+    ({"label": KIND, "pred": P3.argmax(1), "score": P3.max(1)}, "--label label --pred pred"),
+    ({"label": KIND, "prob_2": P3[:, 2]}, "--label label --score COLUMN"),
+    ({"id": np.arange(400), "fold": FLAG, "is_late": Y, "oof": P}, "--label is_late --score oof"),
+    ({"is_mobile": FLAG, "is_late": Y, "score": P}, "--label COLUMN --score score"),
+    ({"is_mobile": FLAG, "score": P}, "--label COLUMN --score score"),
+    ({"predicted_label": HARD, "score": P}, "--label COLUMN --score score"),
+    ({"flagged": HARD, "score": P}, "--label COLUMN --score score"),
+    ({"class": KIND, "survived": Y, "score": P}, "--label COLUMN --score score"),
+    (
+        {"class": KIND, "label": Y, "other": P**2, "score": P, "weight": P},
+        "--label label --score score --weight weight",
+    ),
+]
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv", "ndjson", "ipc"])
+@pytest.mark.parametrize(("columns", "options"), SUGGESTIONS, ids=[",".join(columns) for columns, _ in SUGGESTIONS])
+def test_the_command_is_right_or_has_a_placeholder(tmp_path, inspected, form, columns, options):
+    getattr(pl.DataFrame(columns), f"write_{form}")(tmp_path / "rows")
+    assert shlex.split(inspected(tmp_path / "rows")["command"])[3:] == options.split()
