@@ -61,15 +61,15 @@ def run_on_dask(client: Any, work: Pass[Part], splits: Iterable[Split], progress
     if client.asynchronous or client.status != "running":
         raise InputError("The Dask client is closed or asynchronous. Pass one that is running and synchronous.")
     try:
-        with closing(_Cluster(client, work, as_tree=workers_can_read(splits))) as crew:
-            return spread(crew, splits, progress)
+        with closing(_DaskBackend(client, work, as_tree=workers_can_read(splits))) as backend:
+            return spread(backend, splits, progress)
     except KilledWorker as error:
         raise InputError("Several Dask workers died on the same task. They may have run out of memory.") from error
     except (CancelledError, CommClosedError) as error:
         raise InputError(f"The Dask cluster did not finish the run: {reason(error)}.") from error
 
 
-class _Cluster:
+class _DaskBackend:
     """Without `as_tree` the parts merge here: the scheduler keeps every task below a tree, and so the data in it."""
 
     def __init__(self, client: Any, work: Pass[Any], as_tree: bool) -> None:
@@ -78,8 +78,8 @@ class _Cluster:
         self._client, self._as_tree, self._total = client, as_tree, Total(work)
         self._run, self._keys = uuid.uuid4().hex, count()
         self._merge = sealed(merge_outcomes)
-        # The outcome of each task, and as much of it as comes here.
-        self._tasks: dict[int, tuple[Any, Any]] = {}
+        # Each running task's outcome, by the future of as much of it as comes here.
+        self._outcomes: dict[Any, Any] = {}
         # The outcomes that wait for a merge, by their height in the tree.
         self._levels: dict[int, list[Any]] = {}
         self._work: Any = packed(work)
@@ -93,39 +93,38 @@ class _Cluster:
         with no_size_warning():
             return self._client.submit(function, *arguments, key=key, priority=int(kind != "scan"))
 
-    def start(self, number: int, splits: list[Split], when_done: Callable[[Any], None]) -> None:
+    def submit(self, splits: list[Split]) -> Any:
         outcome = self._submit("scan", sealed(scan_splits, splits), self._work)
-        report = self._submit("report", operator.itemgetter(0, 1), outcome) if self._as_tree else outcome
-        self._tasks[number] = outcome, report
-        report.add_done_callback(when_done)
+        future = self._submit("rows", operator.itemgetter(0, 1), outcome) if self._as_tree else outcome
+        self._outcomes[future] = outcome
+        return future
 
-    def collect(self, number: int) -> int:
-        outcome, report = self._tasks[number]
-        rows, refusal, *part = report.result()
+    def collect(self, future: Any) -> int:
+        rows, refusal, *part = future.result()
         if refusal is not None:
             raise InputError(refusal)
-        del self._tasks[number]
+        outcome = self._outcomes.pop(future)
         if self._as_tree:
-            self._hang(outcome, 0)
+            self._add_to_tree(outcome, 0)
         else:
             self._total.add(*part)
-        report.release()
+        future.release()
         return rows
 
-    def _hang(self, outcome: Any, height: int) -> None:
+    def _add_to_tree(self, outcome: Any, height: int) -> None:
         level = self._levels.setdefault(height, [])
         if len(level) == FAN_IN:
-            self._hang(self._submit("merge", self._merge, self._work, *level), height + 1)
+            self._add_to_tree(self._submit("merge", self._merge, self._work, *level), height + 1)
             level.clear()
         level.append(outcome)
 
     def _waiting(self) -> list[Any]:
         return [outcome for level in self._levels.values() for outcome in level]
 
-    def cancel(self, number: int) -> None:
+    def cancel(self, future: Any) -> None:
         # Dask drops a task that no one wants. Unlike `cancel`, this does not wait for the scheduler.
-        for future in self._tasks.pop(number, ()):
-            future.release()
+        self._outcomes.pop(future, future).release()
+        future.release()
 
     def merged(self) -> Any:
         if waiting := self._waiting():

@@ -1,8 +1,7 @@
 """Feed a source's splits to someone else's scheduler, a few tasks ahead, so that this process holds little."""
 
 import queue
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 from fastcm.engines.passes import Progress
@@ -18,19 +17,19 @@ _SENT_AT_ONCE = 8
 _TICK = 0.1
 
 
-class Crew(Protocol):
-    """The workers of one pass. Tasks are known by their numbers."""
+class TaskBackend(Protocol):
+    """Runs the tasks of one pass, and merges their parts. A task is known by its future."""
 
     # How many tasks can run at once, and how many to keep submitted.
     slots: int
     window: int
 
-    def start(self, number: int, splits: list[Split], when_done: Callable[[Any], None]) -> None: ...
+    def submit(self, splits: list[Split]) -> Any: ...
 
-    def collect(self, number: int) -> int | None:
-        """Add a finished task to the total, and return its rows, or None if it had to be started again."""
+    def collect(self, future: Any) -> int:
+        """Take a finished task's part, and return its rows."""
 
-    def cancel(self, number: int) -> None: ...
+    def cancel(self, future: Any) -> None: ...
 
     def merged(self) -> Any: ...
 
@@ -39,14 +38,14 @@ def workers_can_read(splits: Iterable[Split]) -> bool:
     return isinstance(splits, list) and all(getattr(split, "remote", False) for split in splits)
 
 
-def spread(crew: Crew, splits: Iterable[Split], progress: Progress | None) -> Any:
+def spread(backend: TaskBackend, splits: Iterable[Split], progress: Progress | None) -> Any:
     if isinstance(splits, list) and workers_can_read(splits):
-        size = min(max(1, -(-len(splits) // (TASKS_A_SLOT * crew.slots))), MOST_SPLITS)
+        size = min(max(1, -(-len(splits) // (TASKS_A_SLOT * backend.slots))), MOST_SPLITS)
         starts = range(0, len(splits), size)
-        _Feed(crew, progress, len(starts)).run((splits[at : at + size] for at in starts), crew.window)
+        _RunningTasks(backend, progress, len(starts)).run((splits[at : at + size] for at in starts), backend.window)
     else:
-        _Feed(crew, progress, None).run(_read_here(splits), min(crew.window, _SENT_AT_ONCE))
-    return crew.merged()
+        _RunningTasks(backend, progress, None).run(_read_here(splits), min(backend.window, _SENT_AT_ONCE))
+    return backend.merged()
 
 
 def _read_here(splits: Iterable[Split]) -> Iterator[list[Split]]:
@@ -69,20 +68,21 @@ def _read_here(splits: Iterable[Split]) -> Iterator[list[Split]]:
         yield task
 
 
-class _Feed:
-    def __init__(self, crew: Crew, progress: Progress | None, tasks: int | None) -> None:
-        self._crew, self._progress, self._tasks = crew, progress, tasks
-        self._running: set[int] = set()
-        self._finished: queue.SimpleQueue[int] = queue.SimpleQueue()
+class _RunningTasks:
+    def __init__(self, backend: TaskBackend, progress: Progress | None, total: int | None) -> None:
+        self._backend, self._progress, self._total = backend, progress, total
+        # In the order of the data.
+        self._futures: list[Any] = []
+        self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._done = 0
         self._fault: InputError | None = None
 
     def run(self, tasks: Iterable[list[Split]], window: int) -> None:
         try:
             try:
-                for number, splits in enumerate(tasks):
-                    self._crew.start(number, splits, partial(self._announce, number))
-                    self._running.add(number)
+                for splits in tasks:
+                    self._futures.append(self._backend.submit(splits))
+                    self._futures[-1].add_done_callback(self._finished.put)
                     self._wait_until(window - 1)
                     if self._fault:
                         break
@@ -90,37 +90,32 @@ class _Feed:
                 self._fault = self._fault or error
             self._wait_until(0)
         finally:
-            self._cancel_after(-1)
+            self._cancel_from(0)
         if self._fault:
             raise self._fault
 
-    def _announce(self, number: int, _: Any) -> None:
-        self._finished.put(number)
-
     def _wait_until(self, running: int) -> None:
-        while len(self._running) > running or not self._finished.empty():
+        while len(self._futures) > running or not self._finished.empty():
             try:
-                number = self._finished.get(timeout=_TICK)
+                future = self._finished.get(timeout=_TICK)
             except queue.Empty:
                 continue
-            if number in self._running:
-                self._collect(number)
+            if future in self._futures:
+                self._collect(future)
 
-    def _collect(self, number: int) -> None:
+    def _collect(self, future: Any) -> None:
         try:
-            rows = self._crew.collect(number)
+            rows = self._backend.collect(future)
         except InputError as error:
             # Earlier tasks run on, so that the first fault in the data is the one reported, as on threads.
             self._fault = error
-            self._cancel_after(number - 1)
+            self._cancel_from(self._futures.index(future))
             return
-        if rows is not None:
-            self._running.remove(number)
-            self._done += 1
-            if self._progress:
-                self._progress(rows, self._done / self._tasks if self._tasks else None)
+        self._futures.remove(future)
+        self._done += 1
+        if self._progress:
+            self._progress(rows, self._done / self._total if self._total else None)
 
-    def _cancel_after(self, last_wanted: int) -> None:
-        for number in [number for number in self._running if number > last_wanted]:
-            self._running.remove(number)
-            self._crew.cancel(number)
+    def _cancel_from(self, first: int) -> None:
+        while len(self._futures) > first:
+            self._backend.cancel(self._futures.pop())

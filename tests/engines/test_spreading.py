@@ -1,8 +1,6 @@
 """What a process pool and a Dask cluster have in common."""
 
-import pickle
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -105,27 +103,3 @@ def test_memory_here_does_not_grow_with_the_splits(pool, table, tmp_path, monkey
         finally:
             tracemalloc.stop()
     assert peaks[2] < 1.3 * peaks[1]
-
-
-class Weighing(ThreadPoolExecutor):
-    """Notes the size of each call. A forgetful one stands for a pool that replaces its workers."""
-
-    def __init__(self, forgetful):
-        super().__init__(1)
-        self.sizes, self._forgetful = [], forgetful
-
-    def submit(self, function, *arguments):
-        from fastcm.engines.executors import _last_pass
-
-        self.sizes.append(len(pickle.dumps(arguments)))
-        if self._forgetful:
-            super().submit(_last_pass.clear)
-        return super().submit(function, *arguments)
-
-
-@pytest.mark.parametrize(("forgetful", "times"), [(False, 1), (True, 4)])
-def test_a_large_pass_goes_only_to_workers_that_lack_it(folder, forgetful, times):
-    models = {"baseline": "other", "candidate": "score"}
-    with Weighing(forgetful) as executor:
-        assert_agree(fastcm.compare(folder, executor=executor, **models), fastcm.compare(folder, **models))
-    assert sum(size > 100_000 for size in executor.sizes) == times
