@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from fastcm.engines.passes import Part, Pass, Progress
-from fastcm.engines.replay import Replay
+from fastcm.engines.replay import replayable
 from fastcm.engines.threads import run_inline, run_on_threads, usable_cores
 from fastcm.errors import InputError
 from fastcm.sources import open_source
@@ -62,14 +62,13 @@ def open_job(
         request = replace(request, threads=threads)
         opened = source if isinstance(source, Source) else open_source(source, request, engine.filesystem)
         remote, run_splits = _runner(_executor(engine, stack), threads, opened.rows)
-        replay = None
-        if passes > 1 and not isinstance(opened.splits, list):
-            replay = stack.enter_context(Replay(opened.splits))
+        is_stream = not isinstance(opened.splits, list)
+        splits = stack.enter_context(replayable(opened.splits)) if passes > 1 and is_stream else opened.splits
 
         def run(work: Pass[Part]) -> Part:
             if progress:
                 progress(0, 0.0)
-            return run_splits(work, replay.splits() if replay else opened.splits, progress=progress)
+            return run_splits(work, splits, progress=progress)
 
         yield Job(opened.name, opened.files, run, remote, opened.notes)
 

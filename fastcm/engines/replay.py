@@ -5,14 +5,15 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import IO, NamedTuple
 
 from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Split
+from fastcm.sources.files import BatchSplit
 
 
 @contextmanager
-def _clear_errors() -> Iterator[None]:
+def _explaining_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -22,52 +23,44 @@ def _clear_errors() -> Iterator[None]:
         ) from None
 
 
-class Replay:
-    def __init__(self, splits: Iterable[Split]) -> None:
+@contextmanager
+def replayable(splits: Iterable[Split]) -> Iterator[Iterable[Split]]:
+    """Give the splits as an iterable that can be read again, once it has been read to its end."""
+    with _explaining_errors():
+        file = tempfile.TemporaryFile(prefix="fastcm-")  # noqa: SIM115 (closing it writes, and may fail too)
+    try:
+        yield _Replay(splits, file)
+    finally:
+        with _explaining_errors():
+            file.close()
+
+
+class _Replay:
+    def __init__(self, splits: Iterable[Split], file: IO[bytes]) -> None:
         self._unread: Iterable[Split] | None = splits
-        self._kept: list[Split] = []
-        self._turn = threading.Lock()
+        self._file, self._lock, self._batches = file, threading.Lock(), 0
 
-    def __enter__(self) -> "Replay":
-        with _clear_errors():
-            self._file = tempfile.TemporaryFile(prefix="fastcm-")
-        return self
-
-    def __exit__(self, *_: Any) -> None:
-        with self._turn, _clear_errors():
-            self._file.close()
-
-    def splits(self) -> Iterable[Split]:
+    def __iter__(self) -> Iterator[Split]:
         unread, self._unread = self._unread, None
-        return self._kept if unread is None else (_Recorded(self, split) for split in unread)
+        return self._read_back() if unread is None else (_RecordedSplit(self, split) for split in unread)
 
-    def keep(self, batch: Batch) -> None:
-        content = pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
-        with self._turn, _clear_errors():
-            self._kept.append(_Kept(self, self._file.seek(0, 2), len(content)))
-            self._file.write(content)
+    def record(self, batch: Batch) -> None:
+        with self._lock, _explaining_errors():
+            pickle.dump(batch, self._file, pickle.HIGHEST_PROTOCOL)
+            self._batches += 1
 
-    def fetch(self, start: int, size: int) -> Batch:
-        with self._turn, _clear_errors():
-            self._file.seek(start)
-            content = self._file.read(size)
-        return pickle.loads(content)
+    def _read_back(self) -> Iterator[Split]:
+        with _explaining_errors():
+            self._file.seek(0)
+            for _ in range(self._batches):
+                yield BatchSplit(pickle.load(self._file))
 
 
-class _Recorded(NamedTuple):
-    replay: Replay
+class _RecordedSplit(NamedTuple):
+    replay: _Replay
     split: Split
 
     def batches(self) -> Iterator[Batch]:
         for batch in self.split.batches():
-            self.replay.keep(batch)
+            self.replay.record(batch)
             yield batch
-
-
-class _Kept(NamedTuple):
-    replay: Replay
-    start: int
-    size: int
-
-    def batches(self) -> Iterator[Batch]:
-        yield self.replay.fetch(self.start, self.size)
