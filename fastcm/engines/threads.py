@@ -6,13 +6,12 @@ import os
 import queue
 import threading
 from collections.abc import Iterable, Iterator
-from typing import Any, Generic
+from typing import Generic
 
 from fastcm.engines.passes import Part, Pass, Progress
 from fastcm.sources.batch import Batch, Split
 
 _TICK = 0.1
-_END: Any = object()
 _AFTER_ALL = (math.inf, 0)
 
 
@@ -29,23 +28,23 @@ def run_inline(work: Pass[Part], splits: Iterable[Split]) -> Part:
 
 
 def run_on_threads(work: Pass[Part], splits: Iterable[Split], threads: int, progress: Progress | None = None) -> Part:
-    return work.merge(_Run(work, splits, threads, progress).parts())
+    return work.merge(_ThreadedPass(work, splits, threads, progress).parts())
 
 
 class _Cursor:
-    """A place in one split. Where there are fewer splits than threads, several threads take turns at it."""
+    """A position in one split. Where there are fewer splits than threads, several threads take batch_numbers at it."""
 
     def __init__(self, number: int, split: Split) -> None:
         self.number, self.split = number, split
         self.batches: Iterator[Batch] | None = None
-        self.turns, self.lock = itertools.count(), threading.Lock()
+        self.batch_numbers, self.lock = itertools.count(), threading.Lock()
 
     def next_batch(self) -> Batch | None:
         self.batches = self.batches or self.split.batches()
         return next(self.batches, None)
 
 
-class _Run(Generic[Part]):
+class _ThreadedPass(Generic[Part]):
     """The calling thread hands out the splits and otherwise only waits, so that it hears Ctrl-C at once."""
 
     def __init__(self, work: Pass[Part], splits: Iterable[Split], threads: int, progress: Progress | None) -> None:
@@ -54,7 +53,9 @@ class _Run(Generic[Part]):
         if isinstance(splits, list) and splits:
             self._copies = math.ceil(threads / len(splits))
             self._total = self._copies * len(splits)
-        self._queue: queue.Queue[Any] = queue.Queue(0 if self._total is not None else threads)
+        # None tells the threads to finish. A stream is read ahead by one split for each thread.
+        self._queue: queue.SimpleQueue[_Cursor | None] = queue.SimpleQueue()
+        self._room = threading.Semaphore(self._total or threads)
         self._parts: list[Part] = []
         # By split and batch. All that comes before a fault is still read, so the first in the data is the one reported.
         self._errors: list[tuple[tuple[float, int], BaseException]] = []
@@ -62,26 +63,24 @@ class _Run(Generic[Part]):
         self._rows, self._done, self._reported = [0] * threads, [0] * threads, 0
 
     def parts(self) -> list[Part]:
-        team = [threading.Thread(target=self._serve, args=(seat,), daemon=True) for seat in range(self._threads)]
+        threads = [threading.Thread(target=self._scan, args=(index,), daemon=True) for index in range(self._threads)]
         try:
-            for thread in team:
+            for thread in threads:
                 thread.start()
             for cursor in self._cursors():
-                for _ in range(self._copies):
-                    self._put(cursor)
+                self._enqueue(cursor)
                 if self._errors:
                     break
-            self._put(_END)
-            for thread in team:
+            self._queue.put(None)
+            for thread in threads:
                 while thread.is_alive():
                     thread.join(_TICK)
                     self._report()
         except BaseException:
             self._stopped = True
-            self._put(_END)
-            for thread in team:
-                if thread.ident is not None:
-                    thread.join(_TICK)
+            self._queue.put(None)
+            for thread in filter(threading.Thread.is_alive, threads):
+                thread.join(_TICK)
             raise
         if self._errors:
             raise min(self._errors, key=lambda error: error[0])[1]
@@ -93,46 +92,42 @@ class _Run(Generic[Part]):
         except Exception as error:
             self._errors.append((_AFTER_ALL, error))
 
-    def _put(self, item: Any) -> None:
-        if item is _END:
-            self._queue.maxsize = 0
-        while True:
-            try:
-                self._queue.put(item, timeout=_TICK)
-                return
-            except queue.Full:
-                continue
-            finally:
-                self._report()
+    def _enqueue(self, cursor: _Cursor) -> None:
+        while not self._room.acquire(timeout=_TICK):
+            self._report()
+        for _ in range(self._copies):
+            self._queue.put(cursor)
+        self._report()
 
     def _report(self) -> None:
-        if self._progress is not None and not self._stopped:
+        if self._progress is not None:
             rows = sum(self._rows)
             self._progress(rows - self._reported, sum(self._done) / self._total if self._total else None)
             self._reported = rows
 
-    def _serve(self, seat: int) -> None:
+    def _scan(self, index: int) -> None:
         worker = None
-        while (cursor := self._queue.get()) is not _END:
+        while (cursor := self._queue.get()) is not None:
+            self._room.release()
             try:
                 while True:
                     with cursor.lock:
-                        place = cursor.number, next(cursor.turns)
-                        batch = cursor.next_batch() if self._is_wanted(place) else None
+                        position = cursor.number, next(cursor.batch_numbers)
+                        batch = cursor.next_batch() if self._is_wanted(position) else None
                     if batch is None:
                         break
                     worker = worker or self._work.start()
                     worker.add(batch)
-                    self._rows[seat] += batch.rows
+                    self._rows[index] += batch.rows
             except BaseException as error:
-                self._errors.append((place, error))
-            self._done[seat] += 1
-        self._queue.put(_END)
+                self._errors.append((position, error))
+            self._done[index] += 1
+        self._queue.put(None)
         if worker is not None and not self._errors and not self._stopped:
             try:
                 self._parts.append(worker.finish())
             except BaseException as error:
                 self._errors.append((_AFTER_ALL, error))
 
-    def _is_wanted(self, place: tuple[int, int]) -> bool:
-        return not self._stopped and all(place < failed for failed, _ in self._errors)
+    def _is_wanted(self, position: tuple[int, int]) -> bool:
+        return not self._stopped and all(position < failed for failed, _ in self._errors)
