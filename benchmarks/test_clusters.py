@@ -13,7 +13,7 @@ import fastcm
 from engines.clusters import dask_client, spark_session
 from engines.samples import assert_agree
 from fastcm.api.evaluating import options_from
-from fastcm.engines.tasks import FAN_IN, merge_parts, scan_splits
+from fastcm.engines.serialization import FAN_IN, merge_parts, scan_splits
 from fastcm.scan.counting import Counting
 from fastcm.sources import open_source
 from harness import FASTCM, MILLION, best_time, peak_memory, sized, write_dump
@@ -44,7 +44,7 @@ def test_dask_beside_threads(contest, dump):
 def test_dask_tasks_a_second(contest, scratch, monkeypatch):
     """With almost no rows in a task, this bounds what the client and the scheduler spend on one."""
     monkeypatch.setattr("fastcm.sources.files._GROUP_FILES", 1)
-    monkeypatch.setattr("fastcm.engines.spreading.MOST_SPLITS", 1)
+    monkeypatch.setattr("fastcm.engines.scheduling.MOST_SPLITS", 1)
     tasks = sized(1_000, tiny=10)
     folder = linked(write_dump(scratch / "part.parquet", 100), scratch / "parts", tasks)
     with dask_client() as client:

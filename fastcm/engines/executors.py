@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any
 
 from fastcm.engines.passes import Part, Pass, Progress
-from fastcm.engines.sealing import MISMATCH, Outcome, guarded, packed, part_of
-from fastcm.engines.spreading import spread
-from fastcm.engines.tasks import Total, scan_splits
+from fastcm.engines.scheduling import run_tasks
+from fastcm.engines.serialization import MISMATCH, Outcome, PartMerger, part_of, pickled, scan_splits, version_checked
 from fastcm.errors import InputError
 from fastcm.sources.batch import Split
 from fastcm.storage import reason
@@ -21,7 +20,7 @@ def run_on_executor(
 ) -> Part:
     try:
         _check_version(executor)
-        return spread(_ExecutorBackend(executor, slots, work), splits, progress)
+        return run_tasks(_ExecutorBackend(executor, slots, work), splits, progress)
     except BrokenExecutor as error:
         raise InputError(f"The executor broke: {reason(error)}. A worker may have run out of memory.") from error
 
@@ -38,24 +37,24 @@ def _check_version(executor: Executor) -> None:
 
 
 def _run_task(version: str, task: bytes, work: bytes) -> Outcome:
-    return guarded(version, task)(work)
+    return version_checked(version, task)(work)
 
 
 class _ExecutorBackend:
     def __init__(self, executor: Executor, slots: int, work: Pass[Any]) -> None:
         self.slots, self.window = slots, 2 * slots
-        self._executor, self._work, self._total = executor, packed(work), Total(work)
+        self._executor, self._work, self._merger = executor, pickled(work), PartMerger(work)
 
     def submit(self, splits: list[Split]) -> Future[Outcome]:
-        return self._executor.submit(_run_task, VERSION, packed(partial(scan_splits, splits)), self._work)
+        return self._executor.submit(_run_task, VERSION, pickled(partial(scan_splits, splits)), self._work)
 
     def collect(self, future: Future[Outcome]) -> int:
         outcome = future.result()
-        self._total.add(part_of(outcome))
+        self._merger.add(part_of(outcome))
         return outcome[0]
 
     def cancel(self, future: Future[Outcome]) -> None:
         future.cancel()
 
     def merged(self) -> Any:
-        return self._total.merged()
+        return self._merger.merged()

@@ -81,7 +81,7 @@ def _is(value: Any, module: str, name: str) -> bool:
 def _executor(engine: Engine, stack: ExitStack) -> Any:
     if engine.scheduler is None:
         return engine.executor
-    from fastcm.engines.dask_cluster import connected
+    from fastcm.engines.dask import connected
 
     return stack.enter_context(connected(engine.scheduler))
 
@@ -92,7 +92,7 @@ def _runner(executor: Any, threads: int | None, rows: int | None) -> tuple[str |
             return None, lambda work, splits, progress: run_inline(work, splits)
         return None, partial(run_on_threads, threads=threads or usable_cores())
     if _is(executor, "distributed", "Client"):
-        from fastcm.engines.dask_cluster import run_on_dask
+        from fastcm.engines.dask import run_on_dask
 
         return "Dask", partial(run_on_dask, executor)
     if isinstance(executor, type) or not callable(getattr(executor, "submit", None)):
@@ -108,17 +108,17 @@ def _runner(executor: Any, threads: int | None, rows: int | None) -> tuple[str |
 
 
 def _dask_frame_job(frame: Any, request: Request, client: Any, threads: int | None) -> Job:
-    from fastcm.engines.dask_frames import NAME, narrowed, run_on_frame
+    from fastcm.engines.frames import DASK_FRAME, columns_in_use, run_on_frame
 
     if client is not None and not _is(client, "distributed", "Client"):
         raise InputError("A Dask frame runs on Dask. Leave executor out, or pass a Dask client.")
-    scheduling = {"scheduler": client} if client is not None else {"num_workers": threads} if threads else {}
-    return Job(NAME, (), partial(run_on_frame, narrowed(frame, request), **scheduling), "Dask")
+    dask_options = {"scheduler": client} if client is not None else {"num_workers": threads} if threads else {}
+    return Job(DASK_FRAME, (), partial(run_on_frame, columns_in_use(frame, request), **dask_options), "Dask")
 
 
 def _spark_job(frame: Any, request: Request, engine: Engine) -> Job:
-    from fastcm.engines.spark_frames import NAME, SparkFrame
+    from fastcm.engines.frames import SPARK_FRAME, SparkFrame
 
     if engine.executor is not None or engine.scheduler is not None:
         raise InputError("A Spark frame runs on its own session. Leave executor and scheduler out.")
-    return Job(NAME, (), SparkFrame(frame, request).run, "Spark")
+    return Job(SPARK_FRAME, (), SparkFrame(frame, request).run, "Spark")

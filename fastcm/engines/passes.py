@@ -20,7 +20,7 @@ class Worker(Protocol[Made]):
 class Pass(Protocol[Part]):
     """One reading of the data. It is picklable, and so are its parts.
 
-    `merge` takes any number of parts, in any order and grouping, and every part goes through it at least once.
+    `merge` takes any number of parts, in any order and nesting, and every part goes through it at least once.
     """
 
     request: Request

@@ -11,7 +11,7 @@ from typing import Generic
 from fastcm.engines.passes import Part, Pass, Progress
 from fastcm.sources.batch import Batch, Split
 
-_TICK = 0.1
+_POLL_SECONDS = 0.1
 _AFTER_ALL = (math.inf, 0)
 
 
@@ -74,13 +74,13 @@ class _ThreadedPass(Generic[Part]):
             self._queue.put(None)
             for thread in threads:
                 while thread.is_alive():
-                    thread.join(_TICK)
+                    thread.join(_POLL_SECONDS)
                     self._report()
         except BaseException:
             self._stopped = True
             self._queue.put(None)
             for thread in filter(threading.Thread.is_alive, threads):
-                thread.join(_TICK)
+                thread.join(_POLL_SECONDS)
             raise
         if self._errors:
             raise min(self._errors, key=lambda error: error[0])[1]
@@ -93,7 +93,7 @@ class _ThreadedPass(Generic[Part]):
             self._errors.append((_AFTER_ALL, error))
 
     def _enqueue(self, cursor: _Cursor) -> None:
-        while not self._room.acquire(timeout=_TICK):
+        while not self._room.acquire(timeout=_POLL_SECONDS):
             self._report()
         for _ in range(self._copies):
             self._queue.put(cursor)

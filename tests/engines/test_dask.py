@@ -27,7 +27,7 @@ def dd():
 def many_tasks(table, tmp_path, monkeypatch):
     """A folder that makes a tree of three levels."""
     monkeypatch.setattr("fastcm.sources.files._GROUP_FILES", 1)
-    monkeypatch.setattr("fastcm.engines.spreading.MOST_SPLITS", 1)
+    monkeypatch.setattr("fastcm.engines.scheduling.MOST_SPLITS", 1)
     return write_parts(table, tmp_path, 80)
 
 
@@ -37,10 +37,10 @@ def command(*arguments, **environment):
 
 
 def test_one_state_reaches_the_client_and_nothing_stays_behind(client, many_tasks, table, monkeypatch):
-    from fastcm.engines.tasks import Total
+    from fastcm.engines.serialization import PartMerger
 
-    arrived, add = [], Total.add
-    monkeypatch.setattr(Total, "add", lambda total, part: add(total, arrived.append(part) or part))
+    arrived, add = [], PartMerger.add
+    monkeypatch.setattr(PartMerger, "add", lambda total, part: add(total, arrived.append(part) or part))
     assert_agree(fastcm.evaluate(many_tasks, executor=client, **COARSE), fastcm.evaluate(table, **COARSE))
     assert len(arrived) == 1
     wait_for(lambda: not any(client.has_what().values()))

@@ -30,9 +30,9 @@ def test_a_task_unpickles_where_there_is_no_fastcm():
     require("cloudpickle")
     import cloudpickle
 
-    from fastcm.engines import dask_frames, sealing, spark_frames
+    from fastcm.engines import frames, serialization
 
-    task = sealing.raising(sealing.sealed(dask_frames._scan_partition))
+    task = frames._raising(serialization.serialized(frames._scan_dask_partition))
     code = """
 import pickle, sys
 sys.modules["fastcm"] = None
@@ -42,10 +42,10 @@ try:
 except RuntimeError as error:
     print(error)
 """
-    stage = spark_frames._mapped(SimpleNamespace(mapInArrow=lambda function, _: function), task)
+    stage = frames._map_partitions(SimpleNamespace(mapInArrow=lambda function, _: function), task)
     said = python(code, given=cloudpickle.dumps((task, stage))).decode()
     refused = pytest.raises(fastcm.InputError, match=r"^A worker on .* cannot import fastcm")
-    with refused, sealing.restoring_refusals(lambda _: ()):
+    with refused, frames._restoring_refusals(lambda _: ()):
         raise RuntimeError(said)
 
 

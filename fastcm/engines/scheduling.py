@@ -1,4 +1,4 @@
-"""Feed a source's splits to someone else's scheduler, a few tasks ahead, so that this process holds little."""
+"""Submit a source's splits to an executor or to Dask, a few tasks ahead, so that this process holds little."""
 
 import queue
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ TASKS_A_SLOT = 4
 MOST_SPLITS = 256
 _SENT_BYTES = 4 * 2**20
 _SENT_AT_ONCE = 8
-_TICK = 0.1
+_POLL_SECONDS = 0.1
 
 
 class TaskBackend(Protocol):
@@ -38,7 +38,7 @@ def workers_can_read(splits: Iterable[Split]) -> bool:
     return isinstance(splits, list) and all(getattr(split, "remote", False) for split in splits)
 
 
-def spread(backend: TaskBackend, splits: Iterable[Split], progress: Progress | None) -> Any:
+def run_tasks(backend: TaskBackend, splits: Iterable[Split], progress: Progress | None) -> Any:
     if isinstance(splits, list) and workers_can_read(splits):
         size = min(max(1, -(-len(splits) // (TASKS_A_SLOT * backend.slots))), MOST_SPLITS)
         starts = range(0, len(splits), size)
@@ -97,7 +97,7 @@ class _RunningTasks:
     def _wait_until(self, running: int) -> None:
         while len(self._futures) > running or not self._finished.empty():
             try:
-                future = self._finished.get(timeout=_TICK)
+                future = self._finished.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 continue
             if future in self._futures:

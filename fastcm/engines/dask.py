@@ -10,9 +10,8 @@ from itertools import count
 from typing import Any
 
 from fastcm.engines.passes import Part, Pass, Progress
-from fastcm.engines.sealing import packed, part_of, sealed
-from fastcm.engines.spreading import TASKS_A_SLOT, spread, workers_can_read
-from fastcm.engines.tasks import FAN_IN, Total, merge_outcomes, scan_splits
+from fastcm.engines.scheduling import TASKS_A_SLOT, run_tasks, workers_can_read
+from fastcm.engines.serialization import FAN_IN, PartMerger, merge_outcomes, part_of, pickled, scan_splits, serialized
 from fastcm.errors import InputError
 from fastcm.sources.batch import Split
 from fastcm.storage import reason
@@ -62,7 +61,7 @@ def run_on_dask(client: Any, work: Pass[Part], splits: Iterable[Split], progress
         raise InputError("The Dask client is closed or asynchronous. Pass one that is running and synchronous.")
     try:
         with closing(_DaskBackend(client, work, as_tree=workers_can_read(splits))) as backend:
-            return spread(backend, splits, progress)
+            return run_tasks(backend, splits, progress)
     except KilledWorker as error:
         raise InputError("Several Dask workers died on the same task. They may have run out of memory.") from error
     except (CancelledError, CommClosedError) as error:
@@ -75,26 +74,26 @@ class _DaskBackend:
     def __init__(self, client: Any, work: Pass[Any], as_tree: bool) -> None:
         self.slots = max(1, sum(client.nthreads().values()))
         self.window = max(TASKS_A_SLOT * self.slots, _LEAST_WINDOW)
-        self._client, self._as_tree, self._total = client, as_tree, Total(work)
-        self._run, self._keys = uuid.uuid4().hex, count()
-        self._merge = sealed(merge_outcomes)
+        self._client, self._as_tree, self._merger = client, as_tree, PartMerger(work)
+        self._run_id, self._keys = uuid.uuid4().hex, count()
+        self._merge = serialized(merge_outcomes)
         # Each running task's outcome, by the future of as much of it as comes here.
         self._outcomes: dict[Any, Any] = {}
         # The outcomes that wait for a merge, by their height in the tree.
         self._levels: dict[int, list[Any]] = {}
-        self._work: Any = packed(work)
+        self._work: Any = pickled(work)
         self._others = []
         if len(self._work) > _SMALL_PASS:
             self._work = self._submit("pass", bytes, self._work)
             self._others.append(self._work)
 
     def _submit(self, kind: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        key = (f"fastcm-{kind}-{self._run}", next(self._keys))
+        key = (f"fastcm-{kind}-{self._run_id}", next(self._keys))
         with no_size_warning():
             return self._client.submit(function, *arguments, key=key, priority=int(kind != "scan"))
 
     def submit(self, splits: list[Split]) -> Any:
-        outcome = self._submit("scan", sealed(scan_splits, splits), self._work)
+        outcome = self._submit("scan", serialized(scan_splits, splits), self._work)
         future = self._submit("rows", operator.itemgetter(0, 1), outcome) if self._as_tree else outcome
         self._outcomes[future] = outcome
         return future
@@ -107,7 +106,7 @@ class _DaskBackend:
         if self._as_tree:
             self._add_to_tree(outcome, 0)
         else:
-            self._total.add(*part)
+            self._merger.add(*part)
         future.release()
         return rows
 
@@ -129,8 +128,8 @@ class _DaskBackend:
     def merged(self) -> Any:
         if waiting := self._waiting():
             self._others.append(self._submit("merge", self._merge, self._work, *waiting))
-            self._total.add(part_of(self._others[-1].result()))
-        return self._total.merged()
+            self._merger.add(part_of(self._others[-1].result()))
+        return self._merger.merged()
 
     def close(self) -> None:
         for future in (*self._waiting(), *self._others):

@@ -1,0 +1,164 @@
+"""Dask and Spark frames. Their own engine scans each partition where it lies, and merges the parts."""
+
+import json
+import pickle
+import re
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fastcm.engines.dask import no_size_warning
+from fastcm.engines.passes import Part, Pass
+from fastcm.engines.serialization import FAN_IN, Outcome, PartMerger, merge_parts, pickled, scan_batches, serialized
+from fastcm.errors import InputError
+from fastcm.sources.arrays import array_splits
+from fastcm.sources.batch import Batch, Request
+from fastcm.sources.plan import Plan
+from fastcm.sources.tables import needed_columns
+
+DASK_FRAME, SPARK_FRAME = "the Dask frame", "the Spark frame"
+_REFUSAL_PREFIX = "fastcm refuses: "
+_PARTS = "partition_id int, part binary"
+_MOST_MERGERS = 16
+
+
+def _raising(task: Callable[..., Outcome]) -> Callable[..., bytes]:
+    """These engines are handed the whole job at once, and only an exception makes them cancel the other tasks.
+
+    The task gains a first argument: how many partitions, from the first, may hold an earlier fault than its own.
+    """
+    prefix = _REFUSAL_PREFIX
+
+    def fastcm_task(earlier: int, *inputs: Any) -> bytes:
+        _, refusal, part = task(*inputs)
+        if refusal is not None:
+            raise RuntimeError(f"{prefix}{earlier} {json.dumps(refusal)}")
+        return part
+
+    return fastcm_task
+
+
+@contextmanager
+def _restoring_refusals(refusals_before: Callable[[int], Iterable[str | None]]) -> Iterator[None]:
+    """Undo `_raising`; Spark keeps only an exception's text. Earlier partitions were cancelled, so read them again."""
+    try:
+        yield
+    except Exception as error:
+        if not (found := re.search(_REFUSAL_PREFIX + r'(\d+) ("(?:[^"\\]|\\.)*")', str(error))):
+            raise
+        earlier = refusals_before(int(found[1])) if int(found[1]) else ()
+        raise InputError(next(filter(None, earlier), json.loads(found[2]))) from None
+
+
+def columns_in_use(frame: Any, request: Request) -> Any:
+    """Keep the columns in use, so that Dask reads no others."""
+    index = frame.index.name
+    keys = [*frame.columns, *([] if index is None or index in frame.columns else [index])]
+    needed = needed_columns(map(str, keys), request, DASK_FRAME)
+    chosen = [key for key in keys if str(key) in needed]
+    return (frame if all(key in frame.columns for key in chosen) else frame.reset_index())[chosen]
+
+
+def run_on_frame(frame: Any, work: Pass[Part], **dask_options: Any) -> Part:
+    from dask import compute, delayed
+
+    sent = delayed(pickled(work), name=f"fastcm-pass-{uuid.uuid4().hex}")
+    scan = delayed(_raising(serialized(_scan_dask_partition)), name="fastcm-scan", pure=False)
+    merge = delayed(_raising(serialized(merge_parts)), name="fastcm-merge", pure=False)
+    partitions = list(enumerate(frame.to_delayed()))
+    parts = [scan(number, sent, partition, number) for number, partition in partitions]
+    while len(parts) > 1:
+        parts = [merge(len(partitions), sent, parts[at : at + FAN_IN]) for at in range(0, len(parts), FAN_IN)]
+
+    def refusals_before(end: int) -> Any:
+        check = delayed(serialized(_scan_dask_partition), name="fastcm-check", pure=False)
+        return compute(*(check(sent, partition, number)[1] for number, partition in partitions[:end]), **dask_options)
+
+    with no_size_warning(), _restoring_refusals(refusals_before):
+        return PartMerger(work, [part.compute(**dask_options) for part in parts]).merged()
+
+
+def _scan_dask_partition(sent: bytes, partition: Any, number: int) -> Outcome:
+    work = pickle.loads(sent)
+    columns = {str(key): partition[key] for key in partition.columns}
+    splits, _ = array_splits(columns, Plan(list(columns), work.request, f"partition {number} of {DASK_FRAME}"))
+    return scan_batches(work, (batch for split in splits for batch in split.batches()))
+
+
+class SparkFrame:
+    def __init__(self, frame: Any, request: Request) -> None:
+        if frame.isStreaming:
+            raise InputError("A streaming Spark frame has no end. Evaluate each batch in foreachBatch, and merge.")
+        self._names = needed_columns(frame.columns, request, SPARK_FRAME)
+        # mapInArrow trips over a dot in a name, so the columns travel under their numbers.
+        quoted = ("`" + name.replace("`", "``") + "`" for name in self._names)
+        self._frame = frame.select(*(frame[name].alias(f"c{at}") for at, name in enumerate(quoted)))
+
+    def run(self, work: Pass[Part]) -> Part:
+        # Spark broadcasts a stage's function, so each executor gets the pass once.
+        sent, session = pickled(work), self._frame.sparkSession
+        # Spark Connect has no context.
+        context = getattr(session, "_sc", None)
+        mergers = min(context.defaultParallelism, _MOST_MERGERS) if context else _MOST_MERGERS
+        scan = serialized(_scan_spark_partition, sent, self._names)
+        scan_or_raise, merge_or_raise = _raising(scan), _raising(serialized(merge_parts, sent))
+        scanned = _map_partitions(self._frame, lambda number, batches: scan_or_raise(number, number, batches))
+        # By hash, so that a part that is computed again goes to the same merger.
+        merged = _map_partitions(
+            scanned.repartition(mergers, "partition_id"),
+            lambda _, batches: merge_or_raise(0, (part.as_py() for batch in batches for part in batch["part"])),
+        )
+
+        def refusals_before(end: int) -> list[str | None]:
+            def refusal(number: int, batches: Iterator[Any]) -> bytes:
+                return pickle.dumps(scan(number, batches)[1] if number < end else None)
+
+            return [pickle.loads(row.part) for row in sorted(_map_partitions(self._frame, refusal).collect())]
+
+        with _cancelled_by_ctrl_c(session, context), _restoring_refusals(refusals_before):
+            rows = merged.collect()
+        return PartMerger(work, (row.part for row in rows)).merged()
+
+
+@contextmanager
+def _cancelled_by_ctrl_c(session: Any, context: Any) -> Iterator[None]:
+    # A classic session's own tags belong to a JVM thread, which an interrupt replaces.
+    if context:
+        add, cancel, remove = context.addJobTag, context.cancelJobsWithTag, context.removeJobTag
+    else:
+        add, cancel, remove = session.addTag, session.interruptTag, session.removeTag
+    add(tag := f"fastcm-{uuid.uuid4().hex}")
+    try:
+        yield
+    except KeyboardInterrupt:
+        cancel(tag)
+        raise
+    finally:
+        remove(tag)
+
+
+def _map_partitions(frame: Any, task: Callable[[int, Iterator[Any]], bytes]) -> Any:
+    """Make one row of each partition: its number, and what the task gives for its batches."""
+
+    def fastcm_stage(batches: Iterator[Any]) -> Iterator[Any]:
+        import pyarrow as pa
+        from pyspark import TaskContext
+
+        number = TaskContext.get().partitionId()
+        yield pa.record_batch({"partition_id": pa.array([number], pa.int32()), "part": [task(number, batches)]})
+
+    return frame.mapInArrow(fastcm_stage, _PARTS)
+
+
+def _scan_spark_partition(sent: bytes, names: list[str], number: int, batches: Iterable[Any]) -> Outcome:
+    work = pickle.loads(sent)
+    plan = Plan(names, work.request, f"partition {number} of {SPARK_FRAME}")
+    return scan_batches(work, _spark_batches(plan, names, batches))
+
+
+def _spark_batches(plan: Plan, names: list[str], batches: Iterable[Any]) -> Iterator[Batch]:
+    offset = 0
+    for batch in batches:
+        yield from plan.batches(dict(zip(names, batch.columns, strict=True)), batch.num_rows, offset)
+        offset += batch.num_rows

@@ -1,0 +1,104 @@
+"""The tasks of remote workers. They travel as built-in values, so a worker checks its fastcm before unpickling ours."""
+
+import pickle
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from fastcm.engines.passes import Pass
+from fastcm.errors import InputError
+from fastcm.sources.batch import Batch, Split
+from fastcm.storage import reason
+from fastcm.version import VERSION
+
+# The rows read, the message of a refusal, and the pickled part. A refusal is a value, so no engine logs or retries it.
+Outcome = tuple[int, str | None, bytes]
+Task = Callable[..., Outcome]
+
+# The most parts that one merge holds.
+FAN_IN = 8
+MISMATCH = "A worker {found}, but this process runs fastcm {version}. Install fastcm=={version} on every worker."
+
+
+def pickled(value: Any) -> bytes:
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"The input cannot be sent to the workers: {reason(error)}. Pass a filesystem that can be pickled."
+        ) from None
+
+
+def serialized(function: Task, *arguments: Any) -> Task:
+    return version_checked(VERSION, pickled(partial(function, *arguments)))
+
+
+def version_checked(version: str, task: bytes) -> Task:
+    """Dask and Spark send a closure by value, so this one must refer to no global of fastcm."""
+    mismatch = MISMATCH
+
+    def fastcm_task(*inputs: Any) -> Outcome:
+        import importlib
+        import platform
+
+        try:
+            package = importlib.import_module("fastcm")
+            theirs = getattr(package, "__version__", "of an unknown version")
+            function = pickle.loads(task) if theirs == version else None
+            found = f"has fastcm {theirs}"
+        except ImportError as error:
+            function, found = None, f"cannot import fastcm ({error})"
+        if function is None:
+            return 0, mismatch.format(found=f"on {platform.node()} {found}", version=version), b""
+        try:
+            return function(*inputs)
+        except package.InputError as error:
+            return 0, str(error), b""
+
+    return fastcm_task
+
+
+def part_of(outcome: Outcome) -> bytes:
+    _, refusal, part = outcome
+    if refusal is not None:
+        raise InputError(refusal)
+    return part
+
+
+class PartMerger:
+    """Merges parts as they come."""
+
+    def __init__(self, work: Pass[Any], parts: Iterable[bytes] = ()) -> None:
+        self._work = work
+        self._parts: list[Any] = []
+        for part in parts:
+            self.add(part)
+
+    def add(self, part: bytes) -> None:
+        if len(self._parts) == FAN_IN:
+            self._parts = [self.merged()]
+        self._parts.append(pickle.loads(part))
+
+    def merged(self) -> Any:
+        return self._work.merge(self._parts)
+
+
+def scan_batches(work: Pass[Any], batches: Iterable[Batch]) -> Outcome:
+    worker, rows = work.start(), 0
+    for batch in batches:
+        worker.add(batch)
+        rows += batch.rows
+    # Merging shrinks a part to its budget before it travels.
+    return rows, None, pickled(work.merge([worker.finish()]))
+
+
+def scan_splits(splits: list[Split], work: bytes) -> Outcome:
+    return scan_batches(pickle.loads(work), (batch for split in splits for batch in split.batches()))
+
+
+def merge_parts(work: bytes, parts: Iterable[bytes]) -> Outcome:
+    return 0, None, pickled(PartMerger(pickle.loads(work), parts).merged())
+
+
+def merge_outcomes(work: bytes, *outcomes: Outcome) -> Outcome:
+    return merge_parts(work, map(part_of, outcomes))
