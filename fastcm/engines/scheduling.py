@@ -1,7 +1,8 @@
 """Submit a source's splits to an executor or to Dask, a few tasks ahead, so that this process holds little."""
 
 import queue
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
 from typing import Any, Protocol
 
 from fastcm.engines.passes import Progress
@@ -14,7 +15,6 @@ TASKS_A_SLOT = 4
 MOST_SPLITS = 256
 _SENT_BYTES = 4 * 2**20
 _SENT_AT_ONCE = 8
-_POLL_SECONDS = 0.1
 
 
 class TaskBackend(Protocol):
@@ -42,9 +42,14 @@ def run_tasks(backend: TaskBackend, splits: Iterable[Split], progress: Progress 
     if isinstance(splits, list) and workers_can_read(splits):
         size = min(max(1, -(-len(splits) // (TASKS_A_SLOT * backend.slots))), MOST_SPLITS)
         starts = range(0, len(splits), size)
-        _RunningTasks(backend, progress, len(starts)).run((splits[at : at + size] for at in starts), backend.window)
+        tasks: Iterable[list[Split]] = (splits[at : at + size] for at in starts)
+        total, window = len(starts), backend.window
     else:
-        _RunningTasks(backend, progress, None).run(_read_here(splits), min(backend.window, _SENT_AT_ONCE))
+        tasks, total, window = _read_here(splits), 0, min(backend.window, _SENT_AT_ONCE)
+    with closing(_finished_rows(backend, tasks, window)) as finished:
+        for done, rows in enumerate(finished, 1):
+            if progress:
+                progress(rows, done / total if total else None)
     return backend.merged()
 
 
@@ -68,54 +73,43 @@ def _read_here(splits: Iterable[Split]) -> Iterator[list[Split]]:
         yield task
 
 
-class _RunningTasks:
-    def __init__(self, backend: TaskBackend, progress: Progress | None, total: int | None) -> None:
-        self._backend, self._progress, self._total = backend, progress, total
-        # In the order of the data.
-        self._futures: list[Any] = []
-        self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._done = 0
-        self._fault: InputError | None = None
+def _finished_rows(backend: TaskBackend, tasks: Iterable[list[Split]], window: int) -> Generator[int, None, None]:
+    """Keep `window` tasks submitted, and give the rows of each as it ends."""
+    running: list[Any] = []
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
-    def run(self, tasks: Iterable[list[Split]], window: int) -> None:
+    def cancel_from(first: int) -> None:
+        while len(running) > first:
+            backend.cancel(running.pop())
+
+    def collect(future: Any) -> int:
         try:
-            try:
-                for splits in tasks:
-                    self._futures.append(self._backend.submit(splits))
-                    self._futures[-1].add_done_callback(self._finished.put)
-                    self._wait_until(window - 1)
-                    if self._fault:
-                        break
-            except InputError as error:
-                self._fault = self._fault or error
-            self._wait_until(0)
-        finally:
-            self._cancel_from(0)
-        if self._fault:
-            raise self._fault
+            rows = backend.collect(future)
+        except InputError:
+            cancel_from(running.index(future))
+            raise
+        running.remove(future)
+        return rows
 
-    def _wait_until(self, running: int) -> None:
-        while len(self._futures) > running or not self._finished.empty():
-            try:
-                future = self._finished.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
-                continue
-            if future in self._futures:
-                self._collect(future)
+    try:
+        for splits in tasks:
+            running.append(backend.submit(splits))
+            running[-1].add_done_callback(finished.put)
+            while len(running) == window or not finished.empty():
+                yield collect(_next(finished))
+        while running:
+            yield collect(_next(finished))
+    except InputError:
+        # Earlier tasks run on, so that the first fault in the data is the one reported, as on threads.
+        while running:
+            collect(running[0])
+        raise
+    finally:
+        cancel_from(0)
 
-    def _collect(self, future: Any) -> None:
-        try:
-            rows = self._backend.collect(future)
-        except InputError as error:
-            # Earlier tasks run on, so that the first fault in the data is the one reported, as on threads.
-            self._fault = error
-            self._cancel_from(self._futures.index(future))
-            return
-        self._futures.remove(future)
-        self._done += 1
-        if self._progress:
-            self._progress(rows, self._done / self._total if self._total else None)
 
-    def _cancel_from(self, first: int) -> None:
-        while len(self._futures) > first:
-            self._backend.cancel(self._futures.pop())
+def _next(finished: queue.SimpleQueue[Any]) -> Any:
+    """On Windows, a wait with no timeout does not hear Ctrl-C."""
+    while True:
+        with suppress(queue.Empty):
+            return finished.get(timeout=0.1)
