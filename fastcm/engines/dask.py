@@ -22,9 +22,7 @@ _SMALL_PASS = 2**16
 _LEAST_WINDOW = 64
 
 
-@contextmanager
-def connected(address: Any) -> Iterator[Any]:
-    """Give a client of the scheduler at an address, and close it afterwards."""
+def connect(address: Any) -> Any:
     # Dask would take a password for part of the host's name, and repeat it in its errors.
     if not isinstance(address, str) or not address.strip() or "@" in address or "?" in address:
         raise InputError(
@@ -36,13 +34,11 @@ def connected(address: Any) -> Iterator[Any]:
     except ImportError:
         raise InputError("--scheduler needs Dask. Install it with: pip install 'fastcm[dask]'") from None
     try:
-        client = Client(address, set_as_default=False)
+        return Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"Cannot reach a Dask scheduler at {address}: {reason(error)}. Check the address, and that it is running."
         ) from None
-    with closing(client):
-        yield client
 
 
 @contextmanager

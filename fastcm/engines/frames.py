@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from fastcm.engines.dask import no_size_warning
-from fastcm.engines.passes import Part, Pass
+from fastcm.engines.passes import Part, Pass, batches_of
 from fastcm.engines.serialization import FAN_IN, Outcome, PartMerger, merge_parts, pickled, scan_batches, serialized
 from fastcm.errors import InputError
 from fastcm.sources.arrays import array_splits
@@ -83,7 +83,7 @@ def _scan_dask_partition(sent: bytes, partition: Any, number: int) -> Outcome:
     work = pickle.loads(sent)
     columns = {str(key): partition[key] for key in partition.columns}
     splits, _ = array_splits(columns, Plan(list(columns), work.request, f"partition {number} of {DASK_FRAME}"))
-    return scan_batches(work, (batch for split in splits for batch in split.batches()))
+    return scan_batches(work, batches_of(splits))
 
 
 class SparkFrame:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -81,9 +81,9 @@ def _is(value: Any, module: str, name: str) -> bool:
 def _executor(engine: Engine, stack: ExitStack) -> Any:
     if engine.scheduler is None:
         return engine.executor
-    from fastcm.engines.dask import connected
+    from fastcm.engines.dask import connect
 
-    return stack.enter_context(connected(engine.scheduler))
+    return stack.enter_context(closing(connect(engine.scheduler)))
 
 
 def _runner(executor: Any, threads: int | None, rows: int | None) -> tuple[str | None, Callable[..., Any]]:

@@ -1,9 +1,9 @@
 """What an engine runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
-from fastcm.sources.batch import Batch, Request
+from fastcm.sources.batch import Batch, Request, Split
 
 Part = TypeVar("Part")
 Made = TypeVar("Made", covariant=True)
@@ -28,3 +28,7 @@ class Pass(Protocol[Part]):
     def start(self) -> Worker[Part]: ...
 
     def merge(self, parts: Sequence[Part]) -> Part: ...
+
+
+def batches_of(splits: Iterable[Split]) -> Iterator[Batch]:
+    return (batch for split in splits for batch in split.batches())

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any, Protocol
 
-from fastcm.engines.passes import Progress
+from fastcm.engines.passes import Progress, batches_of
 from fastcm.errors import InputError
 from fastcm.sources.batch import Split
 from fastcm.sources.files import BatchSplit
@@ -58,13 +58,12 @@ def _read_here(splits: Iterable[Split]) -> Iterator[list[Split]]:
     task: list[Split] = []
     size = 0
     try:
-        for split in splits:
-            for batch in split.batches():
-                task.append(BatchSplit(batch))
-                size += sum(column.values.nbytes for column in batch.columns.values())
-                if size >= _SENT_BYTES or len(task) == MOST_SPLITS:
-                    yield task
-                    task, size = [], 0
+        for batch in batches_of(splits):
+            task.append(BatchSplit(batch))
+            size += sum(column.values.nbytes for column in batch.columns.values())
+            if size >= _SENT_BYTES or len(task) == MOST_SPLITS:
+                yield task
+                task, size = [], 0
     except InputError:
         # These rows may hold an earlier fault.
         yield task

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from fastcm.engines.passes import Pass
+from fastcm.engines.passes import Pass, batches_of
 from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Split
 from fastcm.storage import reason
@@ -93,7 +93,7 @@ def scan_batches(work: Pass[Any], batches: Iterable[Batch]) -> Outcome:
 
 
 def scan_splits(splits: list[Split], work: bytes) -> Outcome:
-    return scan_batches(pickle.loads(work), (batch for split in splits for batch in split.batches()))
+    return scan_batches(pickle.loads(work), batches_of(splits))
 
 
 def merge_parts(work: bytes, parts: Iterable[bytes]) -> Outcome:

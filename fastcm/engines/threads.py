@@ -8,8 +8,8 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Generic
 
-from fastcm.engines.passes import Part, Pass, Progress
-from fastcm.sources.batch import Batch, Split
+from fastcm.engines.passes import Part, Pass, Progress, batches_of
+from fastcm.sources.batch import Split
 
 _POLL_SECONDS = 0.1
 _AFTER_ALL = (math.inf, 0)
@@ -21,9 +21,8 @@ def usable_cores() -> int:
 
 def run_inline(work: Pass[Part], splits: Iterable[Split]) -> Part:
     worker = work.start()
-    for split in splits:
-        for batch in split.batches():
-            worker.add(batch)
+    for batch in batches_of(splits):
+        worker.add(batch)
     return work.merge([worker.finish()])
 
 
@@ -35,13 +34,8 @@ class _Cursor:
     """A position in one split. Where there are fewer splits than threads, several threads take batch_numbers at it."""
 
     def __init__(self, number: int, split: Split) -> None:
-        self.number, self.split = number, split
-        self.batches: Iterator[Batch] | None = None
+        self.number, self.batches = number, batches_of([split])
         self.batch_numbers, self.lock = itertools.count(), threading.Lock()
-
-    def next_batch(self) -> Batch | None:
-        self.batches = self.batches or self.split.batches()
-        return next(self.batches, None)
 
 
 class _ThreadedPass(Generic[Part]):
@@ -113,7 +107,7 @@ class _ThreadedPass(Generic[Part]):
                 while True:
                     with cursor.lock:
                         position = cursor.number, next(cursor.batch_numbers)
-                        batch = cursor.next_batch() if self._is_wanted(position) else None
+                        batch = next(cursor.batches, None) if self._is_wanted(position) else None
                     if batch is None:
                         break
                     worker = worker or self._work.start()
