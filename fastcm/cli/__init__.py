@@ -1,22 +1,29 @@
-"""The `fastcm` command, and its exit statuses. It imports the rest late, so that a broken install has a status too."""
+"""The command's process: its signals, standard streams and exit status.
+
+It imports the rest late, so that a broken install has a status too.
+"""
 
 import gc
+import io
 import os
+import signal
 import sys
+import threading
+import time
 import traceback
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
-from fastcm.cli.signals import StopSignals
-from fastcm.cli.streams import guard_streams
 from fastcm.errors import InputError
 
 DONE, RULE_FAILED, BAD_INPUT, UNDECIDED, INTERNAL_ERROR = 0, 1, 2, 3, 70
 _COMPLETION = "_FASTCM_COMPLETE"
+_STOPPING = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_SIGNAL_REPEATS = 50
 
 
 def main() -> NoReturn:
-    guard_streams()
-    signals = StopSignals()
+    _guard_streams()
+    signals = _StopSignals()
     try:
         signals.listen()
         status = _run()
@@ -78,3 +85,88 @@ def _working_folder_is_gone() -> bool:
     except FileNotFoundError:
         return True
     return False
+
+
+class _StopSignals:
+    """Ctrl-C, SIGTERM and SIGHUP all unwind the command, which removes its drafts, and end it with 128 + the signal."""
+
+    def __init__(self) -> None:
+        self.received: int | None = None
+
+    def listen(self) -> None:
+        """A signal that is ignored, as SIGHUP is under nohup, stays ignored."""
+        if threading.current_thread() is not threading.main_thread():
+            return
+        wanted = [each for each in _STOPPING if signal.getsignal(each) in (signal.SIG_DFL, signal.default_int_handler)]
+        if hasattr(signal, "pthread_kill"):
+            reader, writer = os.pipe()
+            os.set_blocking(writer, False)
+            signal.set_wakeup_fd(writer)
+            threading.Thread(target=_repeat_signal, args=(reader, wanted, threading.get_ident()), daemon=True).start()
+        for number in wanted:
+            signal.signal(number, self._unwind)
+
+    def _unwind(self, number: int, _: object) -> None:
+        # Only once, so that a second signal does not cut the cleaning short.
+        if not self.received:
+            self.received = number
+            raise KeyboardInterrupt
+
+    def exit(self) -> NoReturn:
+        number = signal.Signals(self.received or signal.SIGINT)
+        print("Interrupted." if number == signal.SIGINT else f"Stopped by {number.name}.", file=sys.stderr)
+        # Other threads may be deep in a read or a compile, which a normal exit would wait for.
+        os._exit(128 + number)
+
+
+def _repeat_signal(reader: int, wanted: list[signal.Signals], thread: int) -> None:
+    """Python misses a signal that lands between two reads of a pipe that then stalls, so send it again for a while."""
+    # Without this, the test of Ctrl-C on a stalled pipe hangs more often than not.
+    while (number := os.read(reader, 1)[0]) not in wanted:
+        pass
+    for _ in range(_SIGNAL_REPEATS):
+        time.sleep(0.1)
+        signal.pthread_kill(thread, number)
+    os._exit(128 + number)
+
+
+def _guard_streams() -> None:
+    # A closed stream gets a stand-in that fails as it would. Otherwise the next file opened would take its number.
+    sys.stdin = sys.stdin or _null_device(os.O_WRONLY, "r")
+    sys.stdout = _GuardedStream(sys.stdout or _null_device(os.O_RDONLY, "w"), holds_result=True)
+    sys.stderr = _GuardedStream(sys.stderr or _null_device(os.O_WRONLY, "w"), holds_result=False)
+
+
+def _null_device(flags: int, mode: str) -> TextIO:
+    return io.TextIOWrapper(io.FileIO(os.open(os.devnull, flags), mode), errors="backslashreplace")
+
+
+class _GuardedStream(io.TextIOBase):
+    """Writes at once. Losing the result is an error; losing a message is not."""
+
+    def __init__(self, stream: TextIO, holds_result: bool) -> None:
+        self._stream, self._holds_result = stream, holds_result
+
+    @property
+    def encoding(self) -> str:  # type: ignore[override]
+        return self._stream.encoding
+
+    def fileno(self) -> int:
+        return self._stream.fileno()
+
+    def isatty(self) -> bool:
+        return self._stream.isatty()
+
+    def write(self, text: str) -> int:
+        try:
+            # Click probes a stream with empty writes, and hides their errors.
+            if text != "":
+                self._stream.write(text)
+                self._stream.flush()
+        except OSError as error:
+            # What is left in the buffer would fail again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
+            # A reader that has seen enough must not change the verdict.
+            if self._holds_result and not isinstance(error, BrokenPipeError):
+                raise InputError(f"Cannot write to standard output: {error.strerror}.") from None
+        return len(text)

@@ -31,14 +31,14 @@ class Outputs:
                 raise InputError(f"--{other} and --{kind} name the same file, {storage.redacted(path)}.")
         if "curve" in self._paths and keywords.get("pred") and not keywords.get("score"):
             raise InputError("--curve needs scores. Name their column with --score.")
-        self._spare(map(os.path.realpath, inputs), may_replace_input)
+        self._refuse_to_overwrite(map(os.path.realpath, inputs), may_replace_input)
         if keywords.get("against"):
-            self._spare([os.path.realpath(keywords["against"])], "save")
+            self._refuse_to_overwrite([os.path.realpath(keywords["against"])], "save")
 
     def deliver(self, result: Any, seconds: float | None = None) -> int:
         """Take a result or a comparison. Its files appear together, once all of them are written."""
         evaluation = getattr(result, "candidate", result)._evaluation
-        self._spare(stamp[0] for run in evaluation.runs for stamp in run.files)
+        self._refuse_to_overwrite(stamp[0] for run in evaluation.runs for stamp in run.files)
         with ExitStack() as files:
             for kind, path in self._paths.items():
                 file = files.enter_context(storage.writing(path))
@@ -59,7 +59,7 @@ class Outputs:
 
             show(result._view(), seconds=seconds)
 
-    def _spare(self, inputs: Iterable[str], except_for: str = "") -> None:
+    def _refuse_to_overwrite(self, inputs: Iterable[str], except_for: str = "") -> None:
         for path in inputs:
             if self._kinds.get(path, except_for) != except_for:
                 raise InputError(f"--{self._kinds[path]} would overwrite {path}, which is an input. Name another file.")

@@ -47,7 +47,7 @@ class _CheckedFiles:
 
 
 class _SharedCache(FunctionCache):
-    """Numba's cache, safe when it is damaged, when two first runs write at once and when the disk is full."""
+    """Unlike `cache=True`, which has no public hook, it survives damage, two first runs at once and a full disk."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -55,7 +55,7 @@ class _SharedCache(FunctionCache):
         self._cache_file = _CheckedFiles(stem, self._impl.locator.get_source_stamp())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # Numba's own method first imports all that compiling needs, SciPy too, which loading does not.
+        # Numba's own method first imports all that compiling needs, SciPy too, which would double the start-up.
         rtsys.initialize(target_context)
         compiled = self._load_overload(sig, target_context)
         if compiled is None:
