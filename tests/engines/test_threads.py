@@ -1,6 +1,7 @@
-"""The first fault in the data is the one reported, however many threads read it and whichever finds its own first."""
+"""Threads report the first fault in the data, whichever finds its own first, and bear forks and concurrent calls."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pyarrow.parquet as pq
@@ -9,6 +10,7 @@ import pytest
 import fastcm
 from engines.samples import with_value
 from fastcm.engines.threads import run_on_threads
+from support import assert_same, binary, python
 
 
 class Refusing:
@@ -71,3 +73,28 @@ def test_a_late_row_of_the_first_file_comes_before_the_second_file(table, tmp_pa
     for threads in (1, 2, 5, 64):
         with pytest.raises(fastcm.InputError, match=r"a\.parquet, column 'score', row 12,000 "):
             fastcm.evaluate(tmp_path, threads=threads)
+
+
+def test_calls_from_several_threads():
+    samples = [binary(200_000, seed, dtype="f4") for seed in range(4)]
+
+    def run(sample):
+        return fastcm.evaluate(label=sample[0], score=sample[1])
+
+    with ThreadPoolExecutor(4) as pool:
+        for together, sample in zip(pool.map(run, samples), samples, strict=True):
+            assert_same(together, run(sample))
+
+
+FORKED = """
+import multiprocessing, numpy, fastcm
+def run(_):
+    return fastcm.evaluate(label=numpy.arange(300_000) % 2, score=numpy.linspace(0, 1, 300_000))["tp"]
+first = run(0)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(first, *pool.map(run, range(2)))
+"""
+
+
+def test_after_a_fork():
+    assert python("-c", FORKED).stdout.split() == ["75000"] * 3

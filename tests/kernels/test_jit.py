@@ -1,11 +1,16 @@
-"""A damaged cache, and a compiler that is switched off."""
+"""A cache that is empty, damaged or read-only, and a compiler that is switched off."""
 
 import importlib.util
+import json
+import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numba
 import pytest
 
+import fastcm
 from support import command, python
 
 KERNEL = "from fastcm.kernels.jit import kernel\n\n@kernel\ndef scaled(x):\n    return x * {}\n"
@@ -53,9 +58,8 @@ def test_a_changed_kernel_is_compiled_again(run_afresh, tmp_path):
     assert run_afresh() == (20, 5, 2)
 
 
-def test_the_command_says_why_it_needs_the_compiler(tmp_path):
-    (tmp_path / "p.csv").write_text("label,score\n1,0.9\n0,0.2\n")
-    run = command("eval", tmp_path / "p.csv", env={"NUMBA_DISABLE_JIT": "1"})
+def test_the_command_says_why_it_needs_the_compiler(small):
+    run = command("eval", small, env={"NUMBA_DISABLE_JIT": "1"})
     assert run.returncode == 2
     assert run.stderr.startswith("Error: NUMBA_DISABLE_JIT is set")
 
@@ -77,3 +81,32 @@ for call in (
 def test_the_functions_say_why_they_need_the_compiler():
     run = python("-c", WITHOUT_THE_COMPILER, env={"NUMBA_DISABLE_JIT": "1"})
     assert run.returncode == 0, run.stderr
+
+
+@pytest.fixture
+def small(tmp_path):
+    (tmp_path / "small.csv").write_text("label,score\n0,0.1\n1,0.8\n0,0.4\n1,0.35\n")
+    return tmp_path / "small.csv"
+
+
+def test_two_first_runs_compile_together_and_say_so(small, tmp_path):
+    def run(_):
+        return command("eval", small, "--json", env={"NUMBA_CACHE_DIR": str(tmp_path / "cache")})
+
+    with ThreadPoolExecutor(2) as pool:
+        first = list(pool.map(run, range(2)))
+    later = run(0)
+    assert [json.loads(each.stdout)["metrics"]["roc_auc"] for each in (*first, later)] == [0.75] * 3
+    assert any("Compiling" in each.stderr for each in first)
+    assert later.stderr == ""
+
+
+def test_an_install_with_nowhere_to_write(small, tmp_path):
+    # A file where each cache folder would go stops root too.
+    package = shutil.copytree(
+        Path(fastcm.__file__).parent, tmp_path / "site" / "fastcm", ignore=lambda *_: ["__pycache__"]
+    )
+    (package / "kernels" / "__pycache__").touch()
+    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(small))
+    run = command("eval", small, "--json", env=nowhere, cwd=package.parent)
+    assert json.loads(run.stdout)["metrics"]["roc_auc"] == 0.75

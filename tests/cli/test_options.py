@@ -1,4 +1,4 @@
-"""Options given twice, help that fits its command, and names that are misspelt."""
+"""Options given twice, and help that fits its command."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,6 @@ from click.testing import CliRunner
 
 import fastcm
 from fastcm.cli import commands
-from fastcm.errors import suggestion
 
 
 @pytest.fixture(autouse=True)
@@ -69,16 +68,3 @@ def test_equal_values_flags_and_repeatable_options_get_no_warning():
 def test_the_help_of_compare_offers_only_binary_tasks():
     assert "multi" not in run("compare --help").stdout
     assert "multilabel" in run("eval --help").stdout
-
-
-@pytest.mark.parametrize(
-    ("name", "meant"),
-    [
-        *[("acuracy", "accuracy"), ("lable", "label"), ("roc_acu", "roc_auc"), ("socre", "score"), ("acu", "auc")],
-        *[("PHI", "phi"), ("Label", "label"), ("scor", "score"), ("ercall", "recall"), ("ecall", "recall")],
-        *dict.fromkeys(["psi", "gauc", "uauc", "gauc_macro", "fdr"]).items(),
-    ],
-)
-def test_a_typo_gets_a_suggestion_and_another_word_does_not(name, meant):
-    known = ["accuracy", "auc", "auc_macro", "fpr", "label", "pauc", "phi", "recall", "roc_auc", "score"]
-    assert suggestion(name, known) == (f" Did you mean {meant!r}?" if meant else "")

@@ -132,3 +132,22 @@ def test_a_hangup_that_nohup_ignores_stays_ignored():
     )
     assert run.returncode == 0
     assert fastcm.load("new.fcm")["tp"] == 1
+
+
+@pytest.mark.parametrize("stalled", [False, True])
+def test_ctrl_c_ends_an_endless_run_and_leaves_nothing(tmp_path, stalled):
+    arguments = [sys.executable, "-m", "fastcm", "eval", "-", "--save", tmp_path / "new.fcm"]
+    default = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0, **default) as process:
+        rows = b"1,0.5\n0,0.25\n" * 5000
+        try:
+            for block in [b"label,score\n", *[rows] * 300]:
+                process.stdin.write(block)
+            process.send_signal(signal.SIGINT)
+            while not stalled and process.poll() is None:
+                process.stdin.write(rows)
+        except BrokenPipeError:
+            pass
+        assert process.wait(60) == 130
+        assert b"Traceback" not in process.stderr.read()
+    assert sorted(os.listdir(tmp_path)) == ["p.csv", "s.fcm"]

@@ -8,7 +8,7 @@ import pytest
 
 from support import command, python
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 
 
 def test_the_wheel_has_every_file_of_the_package(tmp_path):
