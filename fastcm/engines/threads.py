@@ -12,7 +12,7 @@ from fastcm.engines.passes import Part, Pass, Progress, batches_of
 from fastcm.sources.batch import Split
 
 _POLL_SECONDS = 0.1
-_AFTER_ALL = (math.inf, 0)
+_BEFORE_ALL, _AFTER_ALL = (-math.inf, 0), (math.inf, 0)
 
 
 def usable_cores() -> int:
@@ -31,7 +31,7 @@ def run_on_threads(work: Pass[Part], splits: Iterable[Split], threads: int, prog
 
 
 class _Cursor:
-    """A position in one split. Where there are fewer splits than threads, several threads take batch_numbers at it."""
+    """A position in one split. Where there are fewer splits than threads, several threads take turns at it."""
 
     def __init__(self, number: int, split: Split) -> None:
         self.number, self.batches = number, batches_of([split])
@@ -53,7 +53,6 @@ class _ThreadedPass(Generic[Part]):
         self._parts: list[Part] = []
         # By split and batch. All that comes before a fault is still read, so the first in the data is the one reported.
         self._errors: list[tuple[tuple[float, int], BaseException]] = []
-        self._stopped = False
         self._rows, self._done, self._reported = [0] * threads, [0] * threads, 0
 
     def parts(self) -> list[Part]:
@@ -70,8 +69,8 @@ class _ThreadedPass(Generic[Part]):
                 while thread.is_alive():
                     thread.join(_POLL_SECONDS)
                     self._report()
-        except BaseException:
-            self._stopped = True
+        except BaseException as error:
+            self._errors.append((_BEFORE_ALL, error))
             self._queue.put(None)
             for thread in filter(threading.Thread.is_alive, threads):
                 thread.join(_POLL_SECONDS)
@@ -117,11 +116,11 @@ class _ThreadedPass(Generic[Part]):
                 self._errors.append((position, error))
             self._done[index] += 1
         self._queue.put(None)
-        if worker is not None and not self._errors and not self._stopped:
+        if worker is not None and not self._errors:
             try:
                 self._parts.append(worker.finish())
             except BaseException as error:
                 self._errors.append((_AFTER_ALL, error))
 
     def _is_wanted(self, position: tuple[int, int]) -> bool:
-        return not self._stopped and all(position < failed for failed, _ in self._errors)
+        return all(position < failed for failed, _ in self._errors)
