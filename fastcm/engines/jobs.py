@@ -100,7 +100,7 @@ def _runner(executor: Any, threads: int | None, rows: int | None) -> tuple[str |
             f"executor takes a Dask client or a concurrent.futures executor, not a {type(executor).__name__}. "
             "A Dask scheduler's address goes in scheduler=."
         )
-    from fastcm.engines.executors import run_on_executor
+    from fastcm.engines.scheduling import run_on_executor
 
     # The interface has no way to ask for the number of workers, but the usual pools keep it here.
     slots = threads or getattr(executor, "_max_workers", None) or usable_cores()

@@ -1,14 +1,20 @@
-"""Submit a source's splits to an executor or to Dask, a few tasks ahead, so that this process holds little."""
+"""Run a pass as tasks on an executor or another backend, a few tasks ahead, so that this process holds little."""
 
+import pkgutil
 import queue
 from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any, Protocol
 
-from fastcm.engines.passes import Progress, batches_of
+from fastcm.engines.passes import Part, Pass, Progress, batches_of
+from fastcm.engines.serialization import MISMATCH, Outcome, PartMerger, part_of, pickled, scan_splits, version_checked
 from fastcm.errors import InputError
 from fastcm.sources.batch import Split
 from fastcm.sources.files import BatchSplit
+from fastcm.storage import reason
+from fastcm.version import VERSION
 
 # A task costs a fresh accumulator and a merge, so there are few; but each is short, as a running one cannot be stopped.
 TASKS_A_SLOT = 4
@@ -112,3 +118,50 @@ def _next(finished: queue.SimpleQueue[Any]) -> Any:
     while True:
         with suppress(queue.Empty):
             return finished.get(timeout=0.1)
+
+
+def run_on_executor(
+    executor: Executor, slots: int, work: Pass[Part], splits: Iterable[Split], progress: Progress | None
+) -> Part:
+    try:
+        _check_version(executor)
+        return run_tasks(_ExecutorBackend(executor, slots, work), splits, progress)
+    except BrokenExecutor as error:
+        raise InputError(f"The executor broke: {reason(error)}. A worker may have run out of memory.") from error
+
+
+def _check_version(executor: Executor) -> None:
+    """Plain pickle sends functions by name, and a worker dies of one that it lacks. So ask with a standard one."""
+    try:
+        theirs = executor.submit(pkgutil.resolve_name, "fastcm:__version__").result()
+        found = f"has fastcm {theirs}"
+    except (ImportError, AttributeError) as error:
+        theirs, found = None, f"cannot import fastcm ({error})"
+    if theirs != VERSION:
+        raise InputError(MISMATCH.format(found=found, version=VERSION))
+
+
+def _run_task(version: str, task: bytes, work: bytes) -> Outcome:
+    return version_checked(version, task)(work)
+
+
+class _ExecutorBackend:
+    """The workers of a `concurrent.futures` executor cannot reach each other, so their parts merge here."""
+
+    def __init__(self, executor: Executor, slots: int, work: Pass[Any]) -> None:
+        self.slots, self.window = slots, 2 * slots
+        self._executor, self._work, self._merger = executor, pickled(work), PartMerger(work)
+
+    def submit(self, splits: list[Split]) -> Future[Outcome]:
+        return self._executor.submit(_run_task, VERSION, pickled(partial(scan_splits, splits)), self._work)
+
+    def collect(self, future: Future[Outcome]) -> int:
+        outcome = future.result()
+        self._merger.add(part_of(outcome))
+        return outcome[0]
+
+    def cancel(self, future: Future[Outcome]) -> None:
+        future.cancel()
+
+    def merged(self) -> Any:
+        return self._merger.merged()

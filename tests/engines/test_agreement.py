@@ -67,7 +67,7 @@ def test_compare(engine, folder):
 
 def test_another_version_on_the_workers_is_refused(engine, monkeypatch):
     source, where = engine
-    for module in ("serialization", "executors"):
+    for module in ("serialization", "scheduling"):
         monkeypatch.setattr(f"fastcm.engines.{module}.VERSION", "9.9")
     with pytest.raises(fastcm.InputError, match=f"has fastcm {fastcm.__version__}, .* Install fastcm==9.9"):
         fastcm.evaluate(source, **where)
