@@ -61,7 +61,11 @@ class _ThreadedPass(Generic[Part]):
             for thread in threads:
                 thread.start()
             for cursor in self._cursors():
-                self._enqueue(cursor)
+                while not self._room.acquire(timeout=_POLL_SECONDS):
+                    self._report()
+                for _ in range(self._copies):
+                    self._queue.put(cursor)
+                self._report()
                 if self._errors:
                     break
             self._queue.put(None)
@@ -84,13 +88,6 @@ class _ThreadedPass(Generic[Part]):
             yield from itertools.starmap(_Cursor, enumerate(self._splits))
         except Exception as error:
             self._errors.append((_AFTER_ALL, error))
-
-    def _enqueue(self, cursor: _Cursor) -> None:
-        while not self._room.acquire(timeout=_POLL_SECONDS):
-            self._report()
-        for _ in range(self._copies):
-            self._queue.put(cursor)
-        self._report()
 
     def _report(self) -> None:
         if self._progress is not None:
