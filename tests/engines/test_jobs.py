@@ -68,7 +68,7 @@ def test_a_pool_whose_workers_die(folder):
         ({"executor": ThreadPoolExecutor}, "not a type"),
         ({"executor": ThreadPoolExecutor(), "scheduler": ""}, "not both"),
         ({"scheduler": ""}, "takes an address"),
-        ({"scheduler": 8786}, "takes an address"),
+        ({"scheduler": 8786}, "address of a Dask scheduler, not 8786"),
     ],
 )
 def test_bad_calls(folder, options, words):

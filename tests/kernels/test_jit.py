@@ -67,9 +67,10 @@ def test_the_command_says_why_it_needs_the_compiler(small):
 WITHOUT_THE_COMPILER = """
 import numpy, pytest, fastcm, fastcm.metrics
 y, p = numpy.arange(200_000) % 2, numpy.linspace(0, 1, 200_000)
+evaluator = fastcm.Evaluator()
 for call in (
     lambda: fastcm.evaluate(label=y, score=p),
-    lambda: fastcm.Evaluator().update(label=y, score=p),
+    lambda: (evaluator.update(label=y, score=p), evaluator.result()),
     lambda: fastcm.compare(label=y, baseline=p, candidate=p),
     lambda: fastcm.metrics.roc_auc_score(y, p),
 ):
