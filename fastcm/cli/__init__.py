@@ -121,7 +121,7 @@ class _StopSignals:
 
 def _repeat_signal(reader: int, wanted: list[signal.Signals], thread: int) -> None:
     """Python misses a signal that lands between two reads of a pipe that then stalls, so send it again for a while."""
-    # Without this, the test of Ctrl-C on a stalled pipe hangs more often than not.
+    # Without this, a run on a stalled pipe, as in the tests, outlives its signal more often than not.
     while (number := os.read(reader, 1)[0]) not in wanted:
         pass
     for _ in range(_SIGNAL_REPEATS):
