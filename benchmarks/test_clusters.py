@@ -12,9 +12,9 @@ import pytest
 import fastcm
 from engines.clusters import dask_client, spark_session
 from engines.samples import assert_agree
-from fastcm.api.evaluating import options_from
 from fastcm.engines.serialization import FAN_IN, merge_parts, scan_splits
-from fastcm.scan.counting import Counting
+from fastcm.options.table import parse_options
+from fastcm.scan.passes import ScanPass
 from fastcm.sources import open_source
 from harness import FASTCM, MILLION, best_time, peak_memory, sized, write_dump
 
@@ -43,7 +43,7 @@ def test_dask_beside_threads(contest, dump):
 
 def test_dask_tasks_a_second(contest, scratch, monkeypatch):
     """With almost no rows in a task, this bounds what the client and the scheduler spend on one."""
-    monkeypatch.setattr("fastcm.sources.files._GROUP_FILES", 1)
+    monkeypatch.setattr("fastcm.sources.files._FILES_PER_SPLIT", 1)
     monkeypatch.setattr("fastcm.engines.scheduling.MOST_SPLITS", 1)
     tasks = sized(1_000, tiny=10)
     folder = linked(write_dump(scratch / "part.parquet", 100), scratch / "parts", tasks)
@@ -58,11 +58,11 @@ def test_what_a_task_sends(contest, scratch, slices):
         return {"label": label, "score": score, "key": np.arange(len(label), dtype=np.int32) % max(slices, 1)}
 
     path = write_dump(scratch / "task.parquet", rows := sized(32 * MILLION), columns)
-    counting = Counting(options_from({"by": "key"} if slices else {}))
+    counting = ScanPass(parse_options({"by": "key"} if slices else {}), {})
     work, splits = pickle.dumps(counting), open_source(path, counting.request).splits
     *_, part = contest.ours(lambda: scan_splits(splits, work), rows, rounds=3)
     seconds, (*_, merged) = best_time(lambda: merge_parts(work, [part] * FAN_IN), 3)
-    assert pickle.loads(merged).whole("").sums["rows"][0, 0] == FAN_IN * rows
+    assert pickle.loads(merged).whole("").rows[0, 0] == FAN_IN * rows
     contest.record("MB a state", len(part) / 1e6, better="lower")
     contest.record(f"seconds to merge {FAN_IN} states", seconds)
 
@@ -70,7 +70,7 @@ def test_what_a_task_sends(contest, scratch, slices):
 def test_planning(contest, scratch, dump):
     """The client lists the files and reads every large file's footer before the first task starts."""
     (part, rows), copies = dump(10), sized(1_000, tiny=10)
-    folder, request = linked(part, scratch / "parts", copies), Counting(options_from({})).request
+    folder, request = linked(part, scratch / "parts", copies), ScanPass(parse_options({}), {}).request
     assert len(contest.ours(lambda: open_source(folder, request), copies * rows, rounds=3).files) == copies
     contest.record("files a second", copies / contest.seconds)
     code = "import sys, fastcm.engines.jobs as j; j.open_source(sys.argv[1], j.Request(()))"

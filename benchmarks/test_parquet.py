@@ -9,7 +9,7 @@ import pytest
 
 import fastcm
 import peers
-from fastcm.sources.pages_footer import SWITCH
+from fastcm.sources.parquet.chunks import SWITCH
 from harness import CORES, MILLION, TINY, best_time, predictions, sized, write_dump
 
 COLUMNS = ["label", "score"]

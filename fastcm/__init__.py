@@ -8,21 +8,20 @@ from fastcm.version import VERSION as _VERSION
 __version__ = _VERSION
 __all__ = ["Comparison", "Evaluator", "InputError", "Result", "compare", "evaluate", "load", "merge"]
 
-# Each loads when first used, so that `--help` waits for nothing and `merge` does not wait for Numba.
+# Each loads when first used, so that `--help` waits for nothing.
 _HOMES = {
     "Comparison": "results.comparison",
     "Evaluator": "api.evaluator",
     "InputError": "errors",
     "Result": "results.result",
-    "compare": "api.comparing",
+    "compare": "api.evaluating",
     "evaluate": "api.evaluating",
     "load": "api.merging",
     "merge": "api.merging",
 }
 
 if _TYPE_CHECKING:
-    from fastcm.api.comparing import compare
-    from fastcm.api.evaluating import evaluate
+    from fastcm.api.evaluating import compare, evaluate
     from fastcm.api.evaluator import Evaluator
     from fastcm.api.merging import load, merge
     from fastcm.errors import InputError

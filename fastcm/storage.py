@@ -4,20 +4,21 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 from urllib.parse import quote, unquote
 
 from fastcm.errors import InputError
 
 PathLike = str | os.PathLike[str]
+_Answer = TypeVar("_Answer")
 
 # Writers keep their logs, checksums and unfinished parts under such names.
 HIDDEN = ("_", ".")
-REQUESTS_AT_ONCE = 16
+_REQUESTS_AT_ONCE = 16
 # These publish an object only when its upload is complete.
 _OBJECT_STORES = {"s3": "s3", "gcs": "gs", "abfs": "abfs"}
 
@@ -48,6 +49,16 @@ def failing_as(action: str, name: str) -> Iterator[None]:
         raise InputError(f"Cannot {action} {name}: {reason(error)}.") from None
 
 
+def concurrently(ask: Callable[[Any], _Answer], items: Sequence[Any], is_remote: bool) -> list[_Answer]:
+    """Map a function, on several threads if each call waits for a store."""
+    if not is_remote or len(items) < 2:
+        return list(map(ask, items))
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(ask, items))
+
+
 class Entry(NamedTuple):
     location: "Location"
     is_folder: bool
@@ -75,6 +86,10 @@ class Location:
     def base(self) -> str:
         return self.path.rpartition("/")[2]
 
+    @property
+    def is_remote(self) -> bool:
+        return self.filesystem is not None
+
     def child(self, name: str) -> "Location":
         path, address = (f"{head.removesuffix('/')}/{name}" if head else name for head in (self.path, self.address))
         return Location(path, address, self.filesystem)
@@ -91,14 +106,14 @@ class Location:
         kind = protocol[0] if isinstance(protocol, tuple | list) else protocol or self.filesystem.type_name
         return f"{_OBJECT_STORES.get(kind, kind)}://{self.path}"
 
-    def entry(self) -> Entry | None:
-        """Describe what is here, if anything is."""
+    def entry(self, descriptor: int | None = None) -> Entry | None:
+        """Describe what is here, if anything is, or the local file that was opened from here."""
         with failing_as("read", self.name):
             if self.filesystem is not None:
                 info = self.filesystem.get_file_info(self.path)
                 return None if info.type.name == "NotFound" else _remote_entry(self, info)
             try:
-                status = os.stat(self.path)
+                status = os.stat(self.path if descriptor is None else descriptor)
             except (FileNotFoundError, NotADirectoryError):
                 return None
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
@@ -239,7 +254,7 @@ def check_writable(path: PathLike, filesystem: Any = None) -> None:
     entry = location.entry()
     if (entry and entry.is_folder) or os.fsdecode(path).endswith("/"):
         raise InputError(f"Cannot write {location.name}: it is a folder. Name a file.")
-    if location.filesystem is not None or _is_device(location):
+    if location.is_remote or _is_device(location):
         return
     target = location.resolved()
     folder = os.path.dirname(target)
@@ -256,7 +271,7 @@ def writing(path: PathLike, filesystem: Any = None) -> Iterator[BinaryIO]:
     """Give a binary file that appears at `path` whole, or not at all."""
     location = locate(path, filesystem)
     with failing_as("write", location.name):
-        if location.filesystem is not None:
+        if location.is_remote:
             # pyarrow publishes whatever a stream holds when it is dropped, so none is opened until the end.
             buffer = _LastingBuffer()
             yield buffer

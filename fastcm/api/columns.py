@@ -7,10 +7,10 @@ import numpy as np
 
 from fastcm.api.frames import Matched, Names, frame_names, matched, stacked
 from fastcm.errors import InputError
-from fastcm.sources.arrays import as_array
-from fastcm.spec.keys import parse_key
-from fastcm.spec.labels import canonical, is_usual_pair
-from fastcm.spec.values import comma_separated, several
+from fastcm.options.keys import parse_key
+from fastcm.options.labels import canonical, is_usual_pair
+from fastcm.options.values import comma_separated, several
+from fastcm.sources.memory.arrays import as_array
 
 
 def named_arrays(roles: Mapping[str, Any], by: Any) -> tuple[dict[str, Any], dict[str, Any]]:

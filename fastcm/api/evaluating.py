@@ -1,59 +1,132 @@
-"""`evaluate`: one scan of a source."""
+"""`evaluate` and `compare`: the calls that read a source."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 from fastcm.api.columns import as_source
-from fastcm.api.exactness import Exactness
-from fastcm.api.inquiry import Inquiry
-from fastcm.api.keywords import ForEvaluate, Reading, Running, check_names, pick
+from fastcm.api.reporting import Reporter
 from fastcm.engines.jobs import Engine, Job, open_job
 from fastcm.engines.passes import Progress
+from fastcm.errors import InputError
+from fastcm.kernels.threads import usable_cores
+from fastcm.options.table import Keywords, Options, check_keywords, parse_options
+from fastcm.results.comparison import Comparison
+from fastcm.results.paired import bin_influences
 from fastcm.results.result import Result
-from fastcm.scan.counting import Counting
-from fastcm.spec.options import ScanOptions, scan_options
+from fastcm.scan.passes import ScanPass, SecondPass
 from fastcm.state.coverage import Run
+from fastcm.state.merging import distinct_slices
+from fastcm.state.state import Note, State
+from fastcm.statistics.contract import OtherRows
+from fastcm.statistics.paired import PairedDifferences
+from fastcm.tasks import BINARY, MULTICLASS, MULTILABEL
+
+_USUAL_MEMORY = 10**9
+_BINARY_ONLY = dict.fromkeys(
+    (MULTICLASS, MULTILABEL),
+    "A comparison takes binary models. To compare one class against the rest, pass --task binary and --positive.",
+)
 
 
 def evaluate(
-    source: Any = None, *, label: Any = None, score: Any = None, pred: Any = None, **options: Unpack[ForEvaluate]
+    source: Any = None, *, label: Any = None, score: Any = None, pred: Any = None, **options: Unpack[Keywords]
 ) -> Result:
     """Evaluate files, folders, globs, URIs, a table, a frame or a stream. With no source, the columns are arrays.
 
     The keywords are the options of `fastcm eval`, with underscores. Bad input raises `InputError`.
     """
-    check_names("evaluate", options, ForEvaluate)
-    return run_evaluation(*as_source(source, {"label": label, "score": score, "pred": pred}, options))
+    check_keywords("evaluate", options, "eval")
+    source, keywords = as_source(source, {"label": label, "score": score, "pred": pred}, options)
+    return run_evaluation(source, parse_options(keywords))
 
 
-def run_evaluation(source: Any, keywords: Mapping[str, Any], progress: Progress | None = None) -> Result:
-    options = options_from(keywords)
-    inquiry = Inquiry(keywords)
-    inquiry.check(options)
-    counting = Counting(options, inquiry.refusals())
-    exactness = Exactness(keywords, inquiry)
-    passes = 2 if exactness.wanted and options.score else 1
-    with open_job(source, counting.request, Engine(**pick(keywords, Running)), progress, passes) as job:
-        exactness.check_engine(job.remote)
-        state = job.run(counting).noting(job.notes).whole(job.name)
-        state = exactness.applied(state, job, counting.request, lambda: counting.start().reader)
-    return inquiry.answer(state, (record(job, options),))
+def compare(
+    source: Any = None, *, baseline: Any, candidate: Any, label: Any = None, **options: Unpack[Keywords]
+) -> Comparison:
+    """Judge two columns of scores on the same rows, with paired intervals and tests. With no source, they are arrays.
+
+    It reads the data twice. The other keywords are those of `evaluate`, but for `against`.
+    """
+    check_keywords("compare", options, "compare")
+    source, keywords = as_source(source, {"label": label, "baseline": baseline, "candidate": candidate}, options)
+    return run_comparison(source, parse_options(keywords))
 
 
-def options_from(keywords: Mapping[str, Any]) -> ScanOptions:
-    return scan_options(**{role: keywords.get(role) for role in ("label", "score", "pred")}, **pick(keywords, Reading))
+def run_evaluation(
+    source: Any, options: Options, progress: Progress | None = None, notes: Sequence[Note] = ()
+) -> Result:
+    reporter = Reporter(options, notes)
+    reporter.check_scan(options)
+    scan, passes = ScanPass(options, reporter.refusals), 2 if options.exact and options.score else 1
+    with open_job(source, scan.request, engine_for(options), progress, passes) as job:
+        [state] = _final_states(job, scan, reporter)
+    return reporter.result(state, (record(job, options),))
 
 
-def record(job: Job | None, options: ScanOptions) -> Run:
-    used = {
-        "label": options.label,
-        "score": options.score,
-        "pred": options.pred,
-        "weight": [options.weight] if options.weight else [],
-        "where": options.where,
-        "ignored labels": map(str, options.ignore_label),
-    }
-    noted = {option: texts for option, values in used.items() if (texts := list(values))}
-    return (
-        Run(job.name, noted, tuple((*stamp,) for stamp in job.files)) if job else Run("an Evaluator's updates", noted)
-    )
+def run_comparison(
+    source: Any, options: Options, progress: Progress | None = None, notes: Sequence[Note] = ()
+) -> Comparison:
+    if not options.baseline or not options.candidate:
+        raise InputError("A comparison needs the scores of both models: baseline and candidate.")
+    reporter, models = Reporter(options, notes), [options.baseline, options.candidate]
+    reporter.check_scan(options, paired=True)
+    if refusal := reporter.refusals.get(BINARY):
+        raise InputError(refusal)
+    scan = ScanPass(options, _BINARY_ONLY, models)
+    with open_job(source, scan.request, engine_for(options), progress, passes=2) as job:
+        old, new = (
+            reporter.evaluation(state, (record(job, options.replace(score=score)),))
+            for state, score in zip(_final_states(job, scan, reporter), models, strict=True)
+        )
+        differences = PairedDifferences([bin_influences(old), bin_influences(new)])
+        part, rows = job.run(SecondPass(scan, new.state, differences))
+    if (rows != new.state.rows[:, 0]).any():
+        raise OtherRows.of(job.name)
+    return reporter.comparison(old, new, part["sums"])
+
+
+def engine_for(options: Options) -> Engine:
+    if options.memory is not None and not options.exact:
+        raise InputError("--memory caps what --exact holds, and any other run has flat memory. Add --exact.")
+    # Before a scheduler is called. A frame's own engine shows once the job is open.
+    if options.scheduler is not None:
+        _check_exact(options, "Dask")
+    return Engine(options.threads, options.executor, options.scheduler, options.filesystem)
+
+
+def scanned(job: Job, scan: ScanPass, options: Options) -> list[State]:
+    # A remote worker merges on its own thread.
+    scan.threads = 1 if job.remote else options.threads or usable_cores()
+    return [state.noting(job.notes) for state in job.run(scan).states]
+
+
+def record(job: Job | None, options: Options) -> Run:
+    used = {name: vars(options)[name] for name in ("label", "score", "pred")}
+    used |= {"weight": filter(None, [options.weight]), "where": options.where, "ignored labels": options.ignore_label}
+    noted = {option: texts for option, values in used.items() if (texts := list(map(str, values)))}
+    if job is None:
+        return Run("an Evaluator's updates", noted)
+    return Run(job.name, noted, tuple((*stamp,) for stamp in job.files))
+
+
+def _final_states(job: Job, scan: ScanPass, reporter: Reporter) -> list[State]:
+    """Each model's state, with its exact values if they are asked for."""
+    options = reporter.options
+    _check_exact(options, job.remote)
+    states = scanned(job, scan, options)
+    states[0].check_counted(job.name)
+    # The counts of hard predictions are exact as they are.
+    if not (options.exact and options.score):
+        return states
+    from fastcm.exact.refining import Refining
+
+    refining = Refining(options.memory or _USUAL_MEMORY, scan.threads, reporter.points, options.max_fpr)
+    return [refining.refined(distinct_slices(state), job, scan, model) for model, state in enumerate(states)]
+
+
+def _check_exact(options: Options, remote: str | None) -> None:
+    if options.exact and remote:
+        raise InputError(
+            f"--exact sorts the rows in one process, so it cannot run on {remote}. Evaluate the files on this "
+            "machine's threads, or leave --exact out and tighten the bounds with --pin or more --bins."
+        )

@@ -2,29 +2,32 @@
 
 import threading
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from fastcm.api.columns import by_name, flattened, named_arrays, row_axes
-from fastcm.api.evaluating import options_from, record
+from fastcm.api.evaluating import engine_for, record, scanned
 from fastcm.api.frames import Names
-from fastcm.api.inquiry import Inquiry
-from fastcm.api.keywords import ForEvaluator, Running, check_names, pick
-from fastcm.engines.jobs import Engine, open_job
+from fastcm.api.reporting import NamedState, Reporter
+from fastcm.engines.jobs import open_job
 from fastcm.errors import InputError
+from fastcm.options.layout import Widths, settle
+from fastcm.options.settings import Settings
+from fastcm.options.table import Keywords, check_keywords, parse_options
+from fastcm.options.values import switch
+from fastcm.results import old_pickles
 from fastcm.results.result import Result
-from fastcm.scan.accumulator import Accumulator
-from fastcm.scan.counting import Counting
+from fastcm.scan.accumulator import StateAccumulator
 from fastcm.scan.interrupts import uninterrupted
+from fastcm.scan.passes import ScanPass
 from fastcm.sources import open_source
-from fastcm.sources.arrays import array_batch
-from fastcm.spec.layout import Widths, settle
-from fastcm.spec.settings import Settings
-from fastcm.spec.values import check_flag
-from fastcm.state.coverage import Ledger, Run
-from fastcm.state.partial import Partial, merge_partials
+from fastcm.sources.memory.tables import array_batch
+from fastcm.state import file
+from fastcm.state.coverage import OverlapGuard, Run
+from fastcm.state.merging import merge_states
+from fastcm.state.state import State
+from fastcm.tasks import UNDECIDED
 
 # From this many rows, an update is worth a scan of its own, on every core.
 _MANY_ROWS = 2**20
@@ -34,26 +37,29 @@ class Evaluator:
     """Takes rows a batch at a time, in flat memory. It has the keywords of `evaluate`, and can be pickled."""
 
     __module__ = "fastcm"
-    # The ids of the runs that came by `merge`, and the order of the columns where the labels came as a frame.
-    _merged: frozenset[str] = frozenset()
-    _label_names: Names | None = None
 
-    def __init__(
-        self, *, label: Any = None, score: Any = None, pred: Any = None, **options: Unpack[ForEvaluator]
-    ) -> None:
+    def __init__(self, *, label: Any = None, score: Any = None, pred: Any = None, **options: Unpack[Keywords]) -> None:
         if options.get("exact") or "memory" in options:
             raise InputError(
                 "An Evaluator keeps no rows, so it cannot be exact. Use evaluate(..., exact=True), or more bins."
             )
-        check_names("Evaluator", options, ForEvaluator)
-        self._keywords: dict[str, Any] = {"label": label, "score": score, "pred": pred, **options}
-        options_from(self._keywords)
-        self._inquiry = Inquiry(self._keywords)
-        self._settled = Partial()
-        self._ledger = Ledger()
-        self._own_run: Run | None = None
+        check_keywords("Evaluator", options, "Evaluator")
+        self._start({"label": label, "score": score, "pred": pred, **options})
+
+    def _start(self, keywords: dict[str, Any], baseline: NamedState | None = None) -> None:
+        self._keywords, self._lock = keywords, threading.RLock()
+        self._reporter = Reporter(parse_options(keywords), baseline=baseline)
+        self._settled, self._guard = State(Settings.of(self._reporter.options)), OverlapGuard()
+        # The ids of the run of its own updates, and of those that came by `merge`.
+        self._own_run: str | None = None
+        self._merged = frozenset[str]()
+        # What the first labels showed: that all their axes count rows, or, of a frame, the order of the columns.
         self._flatten_all = False
-        self._start_afresh()
+        self._label_names: Names | None = None
+        # The accumulator of the latest updates, and the names and the pass that it was made for.
+        self._live: StateAccumulator | None = None
+        self._names: Mapping[str, Any] | None = None
+        self._scan: Any = None
 
     def update(
         self,
@@ -86,20 +92,19 @@ class Evaluator:
 
     def merge(self, other: "Evaluator | Result", *, allow_overlap: bool = False) -> "Evaluator":
         """Add another evaluator's rows, or a result's, to this one. The other is left as it is."""
-        check_flag("allow_overlap", allow_overlap)
+        allow_overlap = switch("allow_overlap", allow_overlap)
         label_names = other._label_names if isinstance(other, Evaluator) else None
         if isinstance(other, Result):
-            state, runs, _ = other._saved()
-            theirs = Partial(state)
+            theirs, runs, _ = other._saved()
         elif isinstance(other, Evaluator):
             theirs, runs = other._snapshot()
         else:
             raise InputError(f"An Evaluator merges another, or a Result, not {type(other).__name__}.")
         with self._lock:
-            if theirs.state is not None and self._settings() is None:
-                self._check_own_options(theirs.state.settings)
+            if theirs.parts and self._settings() is None:
+                self._check_own_options(theirs.settings)
             if not allow_overlap:
-                self._ledger.check("the other", runs)
+                self._guard.check("the other", runs)
             if label_names and self._label_names != label_names and set(self._label_names or ()) == set(label_names):
                 raise InputError(
                     "The two Evaluators have their label columns in different orders. Give both the same classes=."
@@ -110,36 +115,44 @@ class Evaluator:
 
     def result(self) -> Result:
         """Evaluate the rows so far. More may be added afterwards."""
-        partial, runs = self._snapshot()
-        return self._inquiry.answer(partial.whole("the Evaluator"), runs)
+        state, runs = self._snapshot()
+        state.check_counted("the Evaluator")
+        return self._reporter.result(state, runs)
 
     def __getstate__(self) -> dict[str, Any]:
-        settled = self._snapshot()[0]
-        passing = ("_lock", "_live", "_counting", "_names")
-        return {name: value for name, value in vars(self).items() if name not in passing} | {"_settled": settled}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._start_afresh()
-
-    def _start_afresh(self) -> None:
-        self._lock = threading.RLock()
-        # The accumulator of the latest updates, and the names and the pass that it was made for.
-        self._live: Accumulator | None = None
-        self._names: Mapping[str, Any] | None = None
-        self._counting: Any = None
-
-    def _snapshot(self) -> tuple[Partial, tuple[Run, ...]]:
+        """Plain data, with each state as the bytes of its file."""
         with self._lock:
-            partial = merge_partials([self._settled, uninterrupted(self._live.finish)]) if self._live else self._settled
-            return partial, tuple(self._ledger.runs.values())
+            baseline = self._reporter.baseline
+            return {
+                "keywords": self._keywords | {"against": None},
+                "states": [file.as_bytes(file.Saved(*self._snapshot(), self._reporter.options))],
+                "baseline": baseline and (baseline[0], file.as_bytes(baseline[1])),
+                **{name: vars(self)[f"_{name}"] for name in ("own_run", "merged", "flatten_all", "label_names")},
+            }
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        pickled = dict(pickled) if "keywords" in pickled else old_pickles.evaluator(pickled)
+        baseline, saved = pickled.pop("baseline"), list(map(file.from_pickle, pickled.pop("states")))
+        self._start(pickled.pop("keywords"), baseline and (baseline[0], file.from_pickle(baseline[1])))
+        for state, runs, _ in saved:
+            self._settled = merge_states([self._settled, state])
+            self._guard.add("this evaluator", runs)
+        vars(self).update({f"_{name}": value for name, value in pickled.items()})
+
+    def _snapshot(self) -> tuple[State, tuple[Run, ...]]:
+        with self._lock:
+            return self._with() if self._live else self._settled, tuple(self._guard.runs.values())
+
+    def _with(self, *others: State) -> State:
+        live = uninterrupted(self._live.finish) if self._live else []
+        return merge_states([self._settled, *others, *live])
 
     def _settings(self) -> Settings | None:
-        if self._live and self._live.reader.layout:
-            return self._live.reader.layout.settings
-        return self._settled.state.settings if self._settled.state else None
+        if self._live and self._live.reader.layouts:
+            return self._live.reader.layouts[0].settings
+        return self._settled.settings if self._settled.parts else None
 
-    def _counting_for(self, names: Mapping[str, Any], are_arrays: bool) -> Counting:
+    def _pass_for(self, names: Mapping[str, Any], are_arrays: bool) -> ScanPass:
         declared = self._keywords
         if are_arrays:
             for role in ("weight", "by"):
@@ -147,20 +160,21 @@ class Evaluator:
                     raise InputError(f"This Evaluator has {role}={declared[role]!r}, so each update needs {role}= too.")
             # Declared keys keep their crossings and ranges.
             names = {"score": None, "pred": None, **names, "by": declared.get("by") or names.get("by")}
-        options = options_from({**declared, **names})
-        self._inquiry.check(options)
-        return Counting(options, self._inquiry.refusals(), self._settings())
+        options = parse_options({**declared, **names})
+        self._reporter.check_scan(options)
+        return ScanPass(options, self._reporter.refusals, earlier=self._settings())
 
     def _add_source(self, source: Any, names: Mapping[str, Any]) -> None:
-        names = {**names, "source": True}
-        counting = self._counting if names == self._names else self._counting_for(names, False)
-        opened = open_source(source, counting.request, self._keywords.get("filesystem"))
+        # Arrays may go by the same names.
+        marked = {**names, "source": True}
+        scan = self._scan if marked == self._names else self._pass_for(names, False)
+        opened = open_source(source, scan.request, self._keywords.get("filesystem"))
         if isinstance(opened.splits, list) and not opened.files and (opened.rows or _MANY_ROWS) < _MANY_ROWS:
             batches = [batch for split in opened.splits for batch in split.batches()]
             if len(batches) == 1:
-                self._add_batch(batches[0], counting, names)
+                self._add_batch(batches[0], scan, marked)
                 return
-        self._add_scan(opened, self._counting_for(names, False))
+        self._add_scan(opened, self._pass_for(names, False))
 
     def _add_shaped(self, roles: Mapping[str, Any], arrays: dict[str, Any], names: dict[str, Any]) -> None:
         """Add what may be frames, or have more axes."""
@@ -170,7 +184,7 @@ class Evaluator:
         earlier = self._label_names or (settings.classes if settings else None)
         match = by_name(roles, arrays, names, self._keywords, axes, earlier)
         if match.places:
-            if settings and settings.classes is None and settings.task == "binary":
+            if settings and settings.classes is None and settings.task.binary_labels:
                 match = match._replace(classes=None)
             arrays, names = match.applied(arrays, names)
         before = self._flatten_all, self._label_names
@@ -185,33 +199,33 @@ class Evaluator:
 
     def _add_arrays(self, arrays: dict[str, Any], names: Mapping[str, Any]) -> None:
         if len(arrays[names["label"]]) >= _MANY_ROWS:
-            self._add_scan(arrays, self._counting_for(names, True))
+            self._add_scan(arrays, self._pass_for(names, True))
         elif names == self._names and self._live:
-            self._live.add_all_or_none(array_batch(arrays, self._counting.request))
+            self._live.add_all_or_none(array_batch(arrays, self._scan.request))
         else:
-            counting = self._counting_for(names, True)
-            self._add_batch(array_batch(arrays, counting.request), counting, names)
+            scan = self._pass_for(names, True)
+            self._add_batch(array_batch(arrays, scan.request), scan, names)
 
-    def _add_batch(self, batch: Any, counting: Counting, names: Mapping[str, Any]) -> None:
-        if self._live is not None and counting is self._counting:
+    def _add_batch(self, batch: Any, scan: ScanPass, names: Mapping[str, Any]) -> None:
+        if self._live is not None and scan is self._scan:
             self._live.add_all_or_none(batch)
             return
         earlier = self._snapshot()[0]
-        live = counting.start(earlier.state.labels if earlier.state else ())
+        live = scan.start(earlier.labels)
         live.add_all_or_none(batch)
-        self._commit([], counting, _settled=earlier, _live=live, _counting=counting, _names=names)
+        self._commit([], scan, _settled=earlier, _live=live, _scan=scan, _names=names)
 
-    def _add_scan(self, source: Any, counting: Counting) -> None:
-        with open_job(source, counting.request, Engine(**pick(self._keywords, Running)), None) as job:
-            run = record(job, counting.options)
-            notes = [*job.notes, *self._check_repeats(run)]
-            partial = job.run(counting).noting(notes)
-        self._absorb(partial, [run] if job.files else [], counting)
+    def _add_scan(self, source: Any, scan: ScanPass) -> None:
+        with open_job(source, scan.request, engine_for(self._reporter.options), None) as job:
+            run = record(job, scan.options)
+            notes = self._check_repeats(run)
+            [state] = scanned(job, scan, self._reporter.options)
+        self._absorb(state.noting(notes), [run] if job.files else [], scan)
 
     def _check_repeats(self, run: Run) -> list[tuple[str, str]]:
         """Refuse a file that has been merged. Return a warning for one that may have been read again on purpose."""
         notes = []
-        for other, path in self._ledger.sharing_files(run):
+        for other, path in self._guard.sharing_files(run):
             if any(run.options.get(role) != other.options.get(role) for role in ("label", "score", "pred")):
                 continue
             ours, theirs = run.options.get("where"), other.options.get("where")
@@ -223,31 +237,29 @@ class Evaluator:
             notes.append(("repeated_file", f"The Evaluator was given {path} more than once, so rows may count twice."))
         return notes
 
-    def _absorb(self, partial: Partial, runs: Iterable[Run], counting: Counting | None, **changes: Any) -> None:
-        settled = merge_partials([self._settled, partial, *([uninterrupted(self._live.finish)] if self._live else [])])
-        self._commit(runs, counting, _settled=settled, _live=None, _counting=None, _names=None, **changes)
+    def _absorb(self, state: State, runs: Iterable[Run], scan: ScanPass | None, **changes: Any) -> None:
+        self._commit(runs, scan, _settled=self._with(state), _live=None, _scan=None, _names=None, **changes)
 
-    def _commit(self, runs: Iterable[Run], counting: Counting | None, **attributes: Any) -> None:
-        """Take on new rows and the record of them in one step. `counting` is given for the evaluator's own rows."""
+    def _commit(self, runs: Iterable[Run], scan: ScanPass | None, **attributes: Any) -> None:
+        """Take on new rows and the record of them in one step. `scan` is given for the evaluator's own rows."""
 
         def step() -> None:
             vars(self).update(attributes)
-            self._ledger.add("this evaluator", runs)
-            if counting and self._own_run is None:
-                self._own_run = record(None, counting.options)
-                self._ledger.add("this evaluator", [self._own_run])
+            self._guard.add("this evaluator", runs)
+            if scan and self._own_run is None:
+                self._own_run = (own := record(None, scan.options)).id
+                self._guard.add("this evaluator", [own])
 
         uninterrupted(step)
 
     def _check_own_options(self, theirs: Settings) -> None:
         """With no rows of its own, the evaluator takes the other's columns, but must agree on the rest."""
-        options = options_from(self._keywords)
-        width = theirs.width if theirs.task != "binary" or not theirs.classes else len(theirs.classes)
-        widths = Widths(
-            theirs.width if theirs.task == "multilabel" else 1,
-            width * theirs.scored,
-            (theirs.width if theirs.task == "multilabel" else 1) * theirs.predicted,
+        options, labels = self._reporter.options, theirs.width if theirs.task.label_per_class else 1
+        options = options.replace(
+            task=options.task or (None if theirs.task == UNDECIDED else theirs.task),
+            classes=options.classes or theirs.classes,
+            by=options.by or theirs.by,
+            weight="weight" if theirs.weighted else options.weight,
         )
-        options = replace(options, by=options.by or theirs.by, weight="weight" if theirs.weighted else options.weight)
-        options = replace(options, task=options.task or theirs.task, classes=options.classes or theirs.classes)
+        widths = Widths(labels, len(theirs.classes or (0,)) * theirs.scored, labels * theirs.predicted)
         settle(options, widths).settings.combined(theirs)

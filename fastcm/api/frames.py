@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcm.errors import InputError
-from fastcm.sources.arrays import as_array
-from fastcm.spec.labels import Label, canonical, sorted_labels
-from fastcm.spec.options import distinct_classes
-from fastcm.spec.values import comma_separated, several
+from fastcm.options.labels import Label, canonical, sorted_labels
+from fastcm.options.values import classes, several
+from fastcm.sources.memory.arrays import as_array
 
 Names = tuple[Label, ...]
 _HEAD = 1024
@@ -60,7 +59,7 @@ def matched(
     earlier: Names | None = None,
 ) -> Matched:
     """`arrays` go by role. `earlier` is the order that an Evaluator's rows have so far."""
-    declared = None if options.get("classes") is None else distinct_classes(comma_separated(options["classes"]))
+    declared = None if options.get("classes") is None else classes("--classes", options["classes"])
     first = frames.get("label") or next(iter(frames.values()))
     unnamed = [
         role

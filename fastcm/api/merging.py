@@ -1,46 +1,50 @@
-"""`merge` and `load`: results from saved states. Nothing here imports Numba."""
+"""`merge` and `load`: results from saved states."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
 from fastcm import storage
-from fastcm.api.inquiry import Inquiry, opened
-from fastcm.api.keywords import ForEvaluate, Judging, Reading, check_names
+from fastcm.api.reporting import Reporter, opened
 from fastcm.errors import InputError
+from fastcm.kernels.threads import usable_cores
+from fastcm.options.settings import Settings
+from fastcm.options.table import MATCH, OPTIONS, REPORT, SCAN, ReportKeywords, check_keywords, flag, parse_options
+from fastcm.options.values import several
 from fastcm.results.result import Result
-from fastcm.spec.keys import parse_groupings
-from fastcm.spec.settings import Settings
-from fastcm.spec.values import number
-from fastcm.state.pile import Pile
+from fastcm.state.merging import StateMerger
+from fastcm.state.state import Note
 
 
-def merge(states: Any, *, allow_overlap: bool = False, filesystem: Any = None, **options: Unpack[Judging]) -> Result:
+def merge(
+    states: Any, *, allow_overlap: bool = False, filesystem: Any = None, **options: Unpack[ReportKeywords]
+) -> Result:
     """Add up saved states and results. `states` holds paths, globs or Results, and the options ask new questions."""
-    check_names("merge", options, ForEvaluate)
+    check_keywords("merge", options, "eval")
     return run_merge(states, {**options, "allow_overlap": allow_overlap, "filesystem": filesystem})
 
 
-def run_merge(states: Any, keywords: Mapping[str, Any]) -> Result:
-    inquiry, filesystem = Inquiry(keywords), keywords.get("filesystem")
-    pile, count = Pile(keywords.get("allow_overlap", False)), 0
-    for count, state in enumerate(_each(states, filesystem), 1):
-        name, saved = opened(state, filesystem, f"result {count}")
+def run_merge(states: Any, keywords: Mapping[str, Any], notes: Sequence[Note] = ()) -> Result:
+    options = parse_options(keywords)
+    reporter, count = Reporter(options, notes), 0
+    merger = StateMerger(options.allow_overlap, options.threads or usable_cores())
+    for count, state in enumerate(_each(states, options.filesystem), 1):
+        name, saved = opened(state, options.filesystem, f"result {count}")
         if count == 1:
             _check_answerable(saved.state.settings, keywords)
-        pile.add(name, saved.state, saved.runs)
+        merger.add(name, saved.state, saved.runs)
     if not count:
         raise InputError("There are no states to merge.")
-    return inquiry.answer(pile.merged(), tuple(pile.ledger.runs.values()))
+    return reporter.result(merger.merged(), tuple(merger.guard.runs.values()))
 
 
-def load(path: Any, *, filesystem: Any = None, **options: Unpack[Judging]) -> Result:
+def load(path: Any, *, filesystem: Any = None, **options: Unpack[ReportKeywords]) -> Result:
     """Open a saved state. It keeps the questions that it was saved with (`at`, `beta`, `ci`), unless given others."""
-    check_names("load", options, ForEvaluate)
-    _, saved = opened(path, filesystem, "the result")
+    check_keywords("load", options, "eval")
+    _, saved = opened(path, parse_options({"filesystem": filesystem}).filesystem, "the result")
     _check_answerable(saved.state.settings, options)
-    asked = vars(saved.asked) | {"at": [rule.text for rule in saved.asked.at]}
-    return Inquiry({**asked, **options, "filesystem": filesystem}).answer(saved.state, saved.runs)
+    reporter = Reporter(parse_options({**saved.options.written(REPORT), **options, "filesystem": filesystem}))
+    return reporter.result(saved.state, saved.runs)
 
 
 def _each(states: Any, filesystem: Any) -> Iterator[Any]:
@@ -51,25 +55,26 @@ def _each(states: Any, filesystem: Any) -> Iterator[Any]:
             yield state
 
 
-def _check_answerable(settings: Settings, options: Mapping[str, Any]) -> None:
+def _check_answerable(settings: Settings, keywords: Mapping[str, Any]) -> None:
     """Refuse the options that shape a scan, unless the state has them already."""
-    for name, value in options.items():
-        if value is None or value is False or (isinstance(value, list | tuple) and not value):
+    for name, given in keywords.items():
+        option = OPTIONS[name]
+        if option.effect not in (SCAN, MATCH) or given is False or not several(given):
+            continue
+        value = option.parse(flag(name), given)
+        if option.effect is MATCH and value == vars(settings)[option.setting or name]:
             continue
         if name == "threshold":
-            if number("--threshold", value) != settings.threshold:
-                raise InputError(
-                    f"A state has exact counts only at its own --threshold ({settings.threshold}). Pass "
-                    f"--at threshold={value} for the nearest threshold that it holds, or evaluate the data again."
-                )
-        elif name == "by":
-            if not set(parse_groupings(value)) <= set(settings.by):
-                held = f"--by {settings.by_text()}" if settings.by else "no slices"
-                raise InputError(
-                    f"A state cannot be sliced anew, and this one has {held}. Evaluate the data again with that --by."
-                )
-        elif name in Reading.__annotations__ or name in ("exact", "memory"):
-            option = "--" + name.replace("_", "-")
             raise InputError(
-                f"{option} acts on the rows, which a state does not keep. Evaluate the data again with it."
+                f"A state has exact counts only at its own --threshold ({settings.threshold}). Pass "
+                f"--at threshold={given} for the nearest threshold that it holds, or evaluate the data again."
+            )
+        if name != "by":
+            raise InputError(
+                f"{flag(name)} acts on the rows, which a state does not keep. Evaluate the data again with it."
+            )
+        if not set(value) <= set(settings.by):
+            held = f"--by {settings.by_text()}" if settings.by else "no slices"
+            raise InputError(
+                f"A state cannot be sliced anew, and this one has {held}. Evaluate the data again with that --by."
             )

@@ -4,7 +4,9 @@ from typing import Any
 
 import click
 
-from fastcm.cli.options import Command, options, repeated_options
+from fastcm.cli.options import Command, repeated_options
+from fastcm.options.table import parse_options
+from fastcm.options.values import comma_separated
 from fastcm.version import VERSION
 
 _STATUSES = (
@@ -30,7 +32,6 @@ def fastcm() -> None:
     """
 
 
-@options(without="baseline candidate allow-overlap")
 @fastcm.command("eval", cls=Command, epilog=_STATUSES, short_help="Evaluate the labels and scores in files.")
 @_sources
 def evaluate(sources: tuple[str, ...], **keywords: Any) -> int:
@@ -45,15 +46,10 @@ def evaluate(sources: tuple[str, ...], **keywords: Any) -> int:
     with watching() as watch:
         from fastcm.api.evaluating import run_evaluation
 
-        result = run_evaluation(list(sources), keywords | {"warnings": repeated_options()}, watch)
+        result = run_evaluation(list(sources), parse_options(keywords), watch, repeated_options())
     return outputs.deliver(result, watch.seconds)
 
 
-@options(
-    only="at beta max-fpr ci confidence require require-each min-rows against allow-overlap "
-    "json table curve report save",
-    hidden="threshold by where top-k positive logits pin bins slice-bins calibration-bins exact weight drop-missing",
-)
 @fastcm.command(cls=Command, epilog=_STATUSES, short_help="Add up saved states, without the data.")
 @click.argument("states", nargs=-1, required=True, metavar="STATE...")
 def merge(states: tuple[str, ...], **keywords: Any) -> int:
@@ -65,11 +61,12 @@ def merge(states: tuple[str, ...], **keywords: Any) -> int:
     from fastcm.cli.outputs import Outputs
 
     outputs = Outputs(keywords, states, may_replace_input="save")
-    return outputs.deliver(merging.run_merge(states, keywords | {"warnings": repeated_options()}))
+    return outputs.deliver(merging.run_merge(states, keywords, repeated_options()))
 
 
-@options(without="score pred top-k against allow-overlap save", helps=_BINARY_HELP)
-@fastcm.command(cls=Command, epilog=_STATUSES, short_help="Judge two binary models on the same rows.")
+@fastcm.command(
+    cls=Command, helps=_BINARY_HELP, epilog=_STATUSES, short_help="Judge two binary models on the same rows."
+)
 @_sources
 def compare(sources: tuple[str, ...], **keywords: Any) -> int:
     """Judge two binary models on the same rows, with paired intervals and tests. Plain rules judge the candidate.
@@ -81,26 +78,23 @@ def compare(sources: tuple[str, ...], **keywords: Any) -> int:
 
     outputs = Outputs(keywords, sources)
     with watching() as watch:
-        from fastcm.api.comparing import run_comparison
+        from fastcm.api.evaluating import run_comparison
 
-        comparison = run_comparison(list(sources), keywords | {"warnings": repeated_options()}, watch)
+        comparison = run_comparison(list(sources), parse_options(keywords), watch, repeated_options())
     return outputs.deliver(comparison, watch.seconds)
 
 
-@options(only="encoding names json")
 @fastcm.command(cls=Command, short_help="Show a source's files and columns.")
 @_sources
 def inspect(sources: tuple[str, ...], encoding: str | None, names: str | None, json: bool) -> None:
     """Show the files, rows, columns and types of a source, and an eval command to start from."""
     from fastcm.cli.inspecting import inspect_sources
-    from fastcm.spec.values import comma_separated
 
     for _, message in repeated_options():
         click.echo(f"Warning: {message}", err=True)
     inspect_sources(list(sources), encoding, None if names is None else comma_separated(names), json)
 
 
-@options(only="json")
 @fastcm.command(cls=Command, short_help="List the metrics, or explain one.")
 @click.argument("name", required=False)
 def metrics(name: str | None, json: bool) -> None:

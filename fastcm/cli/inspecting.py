@@ -5,63 +5,64 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from fastcm.cli.suggesting import suggested_options
+from fastcm.options.values import comma_separated
 from fastcm.render import terminal
 from fastcm.render.text import printable, shortened, width
 from fastcm.sources.batch import Request
-from fastcm.sources.dead_files import DeadFiles
-from fastcm.sources.files import source_name
-from fastcm.sources.listing import list_parts
-from fastcm.sources.parts import Part
-from fastcm.sources.survey import Survey, survey
-from fastcm.spec.values import comma_separated
-from fastcm.storage import REQUESTS_AT_ONCE, redacted
+from fastcm.sources.columns.description import Description
+from fastcm.sources.files import is_remote, source_name
+from fastcm.sources.folders.dead_files import DeadFiles
+from fastcm.sources.folders.input_file import InputFile
+from fastcm.sources.folders.listing import list_files
+from fastcm.sources.formats import describe
+from fastcm.storage import concurrently, redacted
 
 _SHOWN_COLUMNS, _SHOWN_FILES, _SHOWN_VALUES = 200, 10, 5
 
 
 def inspect_sources(sources: Sequence[str], encoding: str | None, names: Any, as_json: bool) -> None:
     request = Request((), encoding=encoding, names=comma_separated(names) or None)
-    parts = list_parts(sources, DeadFiles())
-    with ThreadPoolExecutor(1 if parts[0].location.filesystem is None else REQUESTS_AT_ONCE) as pool:
-        surveys = list(pool.map(lambda part: survey(part, request, with_values=part is parts[0]), parts))
-    usual = _usual(surveys)
-    if usual is not surveys[0] and not (part := parts[surveys.index(usual)]).read_once:
-        usual = survey(part, request, with_values=True)
-    found = _summary(parts, surveys, usual)
+    files = list_files(sources, DeadFiles())
+    descriptions = concurrently(
+        lambda file: describe(file, request, with_sample=file is files[0]), files, is_remote(files)
+    )
+    usual = _usual(descriptions)
+    if usual is not descriptions[0] and not (file := files[descriptions.index(usual)]).read_once:
+        usual = describe(file, request, with_sample=True)
+    found = _summary(files, descriptions, usual)
     found["command"] = _command(sources, request, usual)
     lines = [json.dumps(found, indent=2)] if as_json else list(map(printable, _lines(source_name(sources), found)))
     terminal.write(lines, sys.stdout)
 
 
-def _usual(surveys: list[Survey]) -> Survey:
+def _usual(descriptions: list[Description]) -> Description:
     # Types read off a few rows differ by chance, so text files are compared by their names alone.
-    shapes = [frozenset((name, each.sampled or kind) for name, kind in each.columns) for each in surveys]
-    return surveys[shapes.index(Counter(shapes).most_common(1)[0][0])]
+    shapes = [frozenset((name, each.sampled or kind) for name, kind in each.columns) for each in descriptions]
+    return descriptions[shapes.index(Counter(shapes).most_common(1)[0][0])]
 
 
-def _summary(parts: list[Part], surveys: list[Survey], usual: Survey) -> dict[str, Any]:
+def _summary(files: list[InputFile], descriptions: list[Description], usual: Description) -> dict[str, Any]:
     partitions: dict[str, dict[str | None, None]] = {}
-    for part in parts:
-        for key, value in part.folders.items():
+    for file in files:
+        for key, value in file.partitions.items():
             partitions.setdefault(key, {})[value] = None
-    counts = [each.rows for each in surveys]
-    differing = ((part, _differences(each, usual)) for part, each in zip(parts, surveys, strict=True))
+    counts = [each.rows for each in descriptions]
+    differing = ((file, _differences(each, usual)) for file, each in zip(files, descriptions, strict=True))
     return {
-        "files": len(parts),
-        "formats": sorted({each.format for each in surveys}),
+        "files": len(files),
+        "formats": sorted({each.format for each in descriptions}),
         "rows": None if None in counts else sum(filter(None, counts)),
-        "bytes": None if any(part.read_once for part in parts) else sum(part.stamp.size for part in parts),
+        "bytes": None if any(file.read_once for file in files) else sum(file.stamp.size for file in files),
         "columns": [{"name": name, "type": kind} for name, kind in usual.columns],
         "partitions": {key: list(values) for key, values in partitions.items()},
-        "differing": [{"file": part.name, "differences": faults} for part, faults in differing if faults],
+        "differing": [{"file": file.name, "differences": faults} for file, faults in differing if faults],
     }
 
 
-def _differences(found: Survey, usual: Survey) -> list[str]:
+def _differences(found: Description, usual: Description) -> list[str]:
     own, others = dict(found.columns), dict(usual.columns)
     faults = [f"lacks {name}" for name in others if name not in own]
     faults += [f"adds {name}" for name in own if name not in others]
@@ -72,13 +73,13 @@ def _differences(found: Survey, usual: Survey) -> list[str]:
     return faults
 
 
-def _command(sources: Sequence[str], request: Request, usual: Survey) -> str:
+def _command(sources: Sequence[str], request: Request, usual: Description) -> str:
     words = ["fastcm", "eval", *map(redacted, sources)]
     words += ["--encoding", request.encoding] if request.encoding else []
     words += ["--names", ",".join(request.names)] if request.names else []
     if usual.lacks_header:
         return shlex.join([*words, "--names", ",".join(f"NAME{at + 1}" for at in range(len(usual.columns)))])
-    return shlex.join(words + suggested_options(usual.columns, usual.values or {}))
+    return shlex.join(words + suggested_options(usual.columns, dict(usual.sample)))
 
 
 def _size(count: float) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -54,7 +55,7 @@ class _Column:
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        return np.array([value if isinstance(value, int | float) else np.nan for value in self.values], float)
+        return np.array([value if isinstance(value, int | float | Decimal) else np.nan for value in self.values], float)
 
     @cached_property
     def has_fractions(self) -> bool:
@@ -104,7 +105,7 @@ def suggested_options(columns: Sequence[tuple[str, str]], sample: dict[str, list
 def _text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return str(int(value) if isinstance(value, float | Decimal) and float(value).is_integer() else value)
 
 
 def _best(columns: Sequence[_Column], patterns: Iterable[str]) -> _Column | None:

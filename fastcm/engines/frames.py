@@ -12,10 +12,9 @@ from fastcm.engines.dask import no_size_warning
 from fastcm.engines.passes import Part, Pass, batches_of
 from fastcm.engines.serialization import FAN_IN, Outcome, PartMerger, merge_parts, pickled, scan_batches, serialized
 from fastcm.errors import InputError
-from fastcm.sources.arrays import array_splits
 from fastcm.sources.batch import Batch, Request
-from fastcm.sources.plan import Plan
-from fastcm.sources.tables import needed_columns
+from fastcm.sources.columns.decoder import BatchDecoder, needed_columns
+from fastcm.sources.memory.tables import array_splits
 
 DASK_FRAME, SPARK_FRAME = "the Dask frame", "the Spark frame"
 _REFUSAL_PREFIX = "fastcm refuses: "
@@ -82,7 +81,7 @@ def run_on_frame(frame: Any, work: Pass[Part], **dask_options: Any) -> Part:
 def _scan_dask_partition(sent: bytes, partition: Any, number: int) -> Outcome:
     work = pickle.loads(sent)
     columns = {str(key): partition[key] for key in partition.columns}
-    splits, _ = array_splits(columns, Plan(list(columns), work.request, f"partition {number} of {DASK_FRAME}"))
+    splits, _ = array_splits(columns, BatchDecoder(list(columns), work.request, f"partition {number} of {DASK_FRAME}"))
     return scan_batches(work, batches_of(splits))
 
 
@@ -153,11 +152,11 @@ def _map_partitions(frame: Any, task: Callable[[int, Iterator[Any]], bytes]) -> 
 
 def _scan_spark_partition(sent: bytes, names: list[str], number: int, batches: Iterable[Any]) -> Outcome:
     work = pickle.loads(sent)
-    plan = Plan(names, work.request, f"partition {number} of {SPARK_FRAME}")
+    plan = BatchDecoder(names, work.request, f"partition {number} of {SPARK_FRAME}")
     return scan_batches(work, _spark_batches(plan, names, batches))
 
 
-def _spark_batches(plan: Plan, names: list[str], batches: Iterable[Any]) -> Iterator[Batch]:
+def _spark_batches(plan: BatchDecoder, names: list[str], batches: Iterable[Any]) -> Iterator[Batch]:
     offset = 0
     for batch in batches:
         yield from plan.batches(dict(zip(names, batch.columns, strict=True)), batch.num_rows, offset)

@@ -1,6 +1,5 @@
 """A source, opened, and the engine that will run passes over it."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
@@ -9,22 +8,22 @@ from typing import Any
 
 from fastcm.engines.passes import Part, Pass, Progress
 from fastcm.engines.replay import replayable
-from fastcm.engines.threads import run_inline, run_on_threads, usable_cores
+from fastcm.engines.threads import run_inline, run_on_threads
 from fastcm.errors import InputError
+from fastcm.kernels.threads import usable_cores
 from fastcm.sources import open_source
 from fastcm.sources.batch import FileStamp, Request, Source
-from fastcm.spec.values import whole_number
+from fastcm.sources.kinds import is_a, source_kind
 
 # Below this, starting threads costs more than it gains.
 _FEW_ROWS = 2**14
-_MOST_THREADS = 1024
 
 
 @dataclass(frozen=True)
 class Engine:
     """The options that say where and how to run. They never change the result."""
 
-    threads: Any = None
+    threads: int | None = None
     executor: Any = None
     scheduler: str | None = None
     filesystem: Any = None
@@ -47,16 +46,12 @@ def open_job(
     source: Any, request: Request, engine: Engine, progress: Progress | None, passes: int = 1
 ) -> Iterator[Job]:
     """With more than one pass, input that can be read only once is kept in a temporary file."""
-    threads = None if engine.threads is None else whole_number("--threads", engine.threads, 1, _MOST_THREADS)
-    if engine.executor is not None and engine.scheduler is not None:
-        raise InputError("Pass either executor or scheduler, not both.")
-    if _is(source, "pyspark.pandas", "DataFrame"):
-        raise InputError("Pass a pandas-on-Spark frame as frame.to_spark(), so that it is evaluated where it lies.")
-    if _is(source, "pyspark.sql", "DataFrame"):
+    threads, kind = engine.threads, None if isinstance(source, Source) else source_kind(source)
+    if kind == "Spark frame":
         yield _spark_job(source, request, engine)
         return
     with ExitStack() as stack:
-        if _is(source, "dask.dataframe", "DataFrame"):
+        if kind == "Dask frame":
             yield _dask_frame_job(source, request, _executor(engine, stack), threads)
             return
         request = replace(request, threads=threads)
@@ -73,11 +68,6 @@ def open_job(
         yield Job(opened.name, opened.files, run, remote, opened.notes)
 
 
-def _is(value: Any, module: str, name: str) -> bool:
-    """Whoever holds such an object has imported its library already."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
 def _executor(engine: Engine, stack: ExitStack) -> Any:
     if engine.scheduler is None:
         return engine.executor
@@ -91,15 +81,10 @@ def _runner(executor: Any, threads: int | None, rows: int | None) -> tuple[str |
         if rows is not None and rows < _FEW_ROWS:
             return None, lambda work, splits, progress: run_inline(work, splits)
         return None, partial(run_on_threads, threads=threads or usable_cores())
-    if _is(executor, "distributed", "Client"):
+    if is_a(executor, "distributed.Client"):
         from fastcm.engines.dask import run_on_dask
 
         return "Dask", partial(run_on_dask, executor)
-    if isinstance(executor, type) or not callable(getattr(executor, "submit", None)):
-        raise InputError(
-            f"executor takes a Dask client or a concurrent.futures executor, not a {type(executor).__name__}. "
-            "A Dask scheduler's address goes in scheduler=."
-        )
     from fastcm.engines.scheduling import run_on_executor
 
     # The interface has no way to ask for the number of workers, but the usual pools keep it here.
@@ -110,7 +95,7 @@ def _runner(executor: Any, threads: int | None, rows: int | None) -> tuple[str |
 def _dask_frame_job(frame: Any, request: Request, client: Any, threads: int | None) -> Job:
     from fastcm.engines.frames import DASK_FRAME, columns_in_use, run_on_frame
 
-    if client is not None and not _is(client, "distributed", "Client"):
+    if client is not None and not is_a(client, "distributed.Client"):
         raise InputError("A Dask frame runs on Dask. Leave executor out, or pass a Dask client.")
     dask_options = {"scheduler": client} if client is not None else {"num_workers": threads} if threads else {}
     return Job(DASK_FRAME, (), partial(run_on_frame, columns_in_use(frame, request), **dask_options), "Dask")

@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from typing import IO, NamedTuple
 
 from fastcm.errors import InputError
-from fastcm.sources.batch import Batch, Split
-from fastcm.sources.files import BatchSplit
+from fastcm.sources.batch import Batch, BatchSplit, Split
 
 
 @contextmanager

@@ -11,8 +11,7 @@ from typing import Any, Protocol
 from fastcm.engines.passes import Part, Pass, Progress, batches_of
 from fastcm.engines.serialization import MISMATCH, Outcome, PartMerger, part_of, pickled, scan_splits, version_checked
 from fastcm.errors import InputError
-from fastcm.sources.batch import Split
-from fastcm.sources.files import BatchSplit
+from fastcm.sources.batch import BatchSplit, Split
 from fastcm.storage import reason
 from fastcm.version import VERSION
 

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import queue
 import threading
 from collections.abc import Iterable, Iterator
@@ -13,10 +12,6 @@ from fastcm.sources.batch import Split
 
 _POLL_SECONDS = 0.1
 _BEFORE_ALL, _AFTER_ALL = (-math.inf, 0), (math.inf, 0)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run_inline(work: Pass[Part], splits: Iterable[Split]) -> Part:

@@ -1,29 +1,31 @@
-"""Add the exact values to a finished state."""
+"""Add the exact values to a finished state. Only this module knows of states, settings and readers."""
 
+import queue
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from fastcm.engines.jobs import Job
-from fastcm.exact.buckets import Buckets
-from fastcm.exact.budget import Budget, share_out
-from fastcm.exact.dealing import Dealing
-from fastcm.exact.descent import Descent
-from fastcm.exact.findings import Columns, Formulas
-from fastcm.exact.plan import Plan
-from fastcm.exact.sweep import Sweep
-from fastcm.exact.ties import Ties
-from fastcm.scan.reader import RowReader
-from fastcm.sources.batch import Request
-from fastcm.spec.questions import PointRule
-from fastcm.state.exact import SORTED, TIES
-from fastcm.state.paired import changed
+from fastcm.exact.external_sort import Budget, ExternalSort, SpilledRanges, share_out
+from fastcm.exact.first_pass import FirstPass, HeavyTies
+from fastcm.exact.stretches import StretchBuffer, Summaries, Summarizer
+from fastcm.options.points import PointRule
+from fastcm.scan.passes import ScanPass
+from fastcm.sources.batch import Batch
+from fastcm.spill.partitions import Columns, SpillWriter
 from fastcm.state.state import State
+from fastcm.statistics.contract import OtherRows
+from fastcm.statistics.exact import SORTED, TIES, ExactValues
+from fastcm.statistics.rows import Rows
 
 # The calling thread wakes this often, to hear a Ctrl-C that the system gave to another thread.
 _TICK = 0.1
+# The values (rows × classes) that are prepared at once, so that they stay in the cache.
+_STEP = 2**17
 
 
 @dataclass(frozen=True)
@@ -33,44 +35,115 @@ class Refining:
     rules: Collection[PointRule]
     max_fpr: float | None
 
-    def refined(self, state: State, job: Job, request: Request, new_reader: Callable[[], RowReader]) -> State:
-        """`job`, `request` and the readers give the rows that the state was counted from."""
-        plan, formulas = Plan(state), Formulas(self.rules, self.max_fpr, state.score_types)
-        found, ties = formulas.nothing(), Ties(plan)
-        if rows := int(plan.rows.sum()):
-            budget = share_out(self.memory, self.threads, rows, plan.types)
-            with closing(Buckets(plan.cut_units, plan.cut_scores, plan.types, budget.chunk, budget.spills)) as buckets:
-                job.run(Dealing(request, new_reader, state, plan.wanted, buckets, budget.threads))
-                found = _sweep_all(plan, buckets, budget, formulas, ties, job.name)
-        exact = {SORTED: plan.wanted, TIES: ties.heaviest()} | formulas.arrays(found, len(plan.wanted))
-        return replace(state, exact=exact)
+    def refined(self, state: State, job: Job, scan: ScanPass, model: int) -> State:
+        """`job` and `scan` give the rows that the state of this model was counted from."""
+        first, summarizer = _first_pass(state), Summarizer(self.rules, self.max_fpr, state.score_types)
+        found, ties = summarizer.nothing(), HeavyTies(first)
+        if rows := int(first.rows.sum()):
+            budget = share_out(self.memory, self.threads, rows, first.types)
+            ranges = SpilledRanges(first.cut_units, first.cut_scores, first.types, budget.chunk_rows, budget.kept_bytes)
+            with closing(ranges):
+                job.run(_PartitionPass(scan, model, state, first.wanted, ranges, budget.threads))
+                found = _sort_all(first, ranges, budget, summarizer, ties, job.name)
+        exact = {SORTED: first.wanted, TIES: ties.heaviest()} | summarizer.arrays(found, len(first.wanted))
+        # Exact values belong to the slices as they are shown, so those are the ones to save.
+        return replace(state, parts={**state.parts, ExactValues.name: exact}, unjoined=None)
 
 
-def _sweep_all(plan: Plan, buckets: Buckets, budget: Budget, formulas: Formulas, ties: Ties, source: str) -> Columns:
+def _first_pass(state: State) -> FirstPass:
+    assert state.histograms is not None
+    settings = state.settings
+    narrow = state.score_types <= {"float16", "float32"} and settings.logits == settings.raw_logits
+    unit_rows = np.repeat(state.rows[:, 0].astype(np.int64), settings.width)
+    return FirstPass(state.histograms, unit_rows, np.float32 if narrow else np.float64, settings.weighted)
+
+
+def _sort_all(
+    first: FirstPass, ranges: SpilledRanges, budget: Budget, summarizer: Summarizer, ties: HeavyTies, source: str
+) -> Summaries:
     stopped = threading.Event()
 
     def check_stop() -> None:
         if stopped.is_set():
             raise CancelledError
 
-    def sweep_one(bucket: int) -> Columns:
-        sweep, below = Sweep(formulas, budget.stretches, plan.above(bucket), check_stop), plan.below(bucket)
-        Descent(budget, sweep, ties, check_stop).through(buckets, bucket, below)
-        found = sweep.finish(below)
-        if not plan.agrees(bucket, found.units[::-1], found.values[:2, ::-1]):
-            raise changed(source)
+    def sort_one(number: int) -> Summaries:
+        out, below = StretchBuffer(summarizer, budget.stretches, first.above(number), check_stop), first.below(number)
+        ExternalSort(budget, out, ties, check_stop).sort(ranges, number, below)
+        found = out.finish(below)
+        if not first.agrees(number, found.units[::-1], found.values[:2, ::-1]):
+            raise OtherRows.of(source)
         return found
 
     pool = ThreadPoolExecutor(budget.threads, "fastcm-exact")
     try:
-        sweeps = [pool.submit(sweep_one, bucket) for bucket in reversed(range(len(plan.cut_units)))]
-        waiting = set(sweeps)
+        futures = [pool.submit(sort_one, number) for number in reversed(range(len(first.cut_units)))]
+        waiting = set(futures)
         while waiting:
             done, waiting = wait(waiting, _TICK, FIRST_EXCEPTION)
-            for sweep in done:
-                sweep.result()
-        return formulas.folded(Columns.joined([sweep.result() for sweep in sweeps]))
+            for future in done:
+                future.result()
+        return summarizer.folded([future.result() for future in futures])
     finally:
         # A thread may be deep in a sort or a compile. It closes its own files when it next looks up.
         stopped.set()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+class _PartitionPass:
+    """Partition each row by range, once for each of its units. Only threads can run it: the workers share the spill."""
+
+    def __init__(
+        self, scan: ScanPass, model: int, state: State, wanted: np.ndarray, ranges: SpilledRanges, writers: int
+    ) -> None:
+        self.request, self.scan, self.model, self.state = scan.request, scan, model, state
+        # By class and subset.
+        self.wanted = wanted.reshape(state.subsets, -1).T
+        self.ranges, self.step = ranges, max(1, min(ranges.chunk_rows // 4, _STEP) // state.settings.width)
+        # However many threads read, only these hold rows.
+        self.writers: queue.SimpleQueue[SpillWriter] = queue.SimpleQueue()
+        for _ in range(writers):
+            self.writers.put(SpillWriter(ranges))
+
+    def start(self) -> "_Worker":
+        return _Worker(self)
+
+    def merge(self, parts: Sequence[None]) -> None:
+        while not self.writers.empty():
+            self.writers.get().flush()
+
+
+class _Worker:
+    def __init__(self, shared: _PartitionPass) -> None:
+        self._shared, self._reader = shared, shared.scan.reader(state=shared.state)
+
+    def add(self, batch: Batch) -> None:
+        shared, rows = self._shared, self._reader.read(batch).rows
+        if rows is None:
+            return
+        writer, cuts = shared.writers.get(), shared.ranges.cuts
+        try:
+            for start in range(0, len(rows), shared.step):
+                for labels, columns in self._columns(rows.cut(start, start + shared.step).of_model(shared.model)):
+                    writer.add(cuts.partition_numbers(labels, columns["score"], columns.get("unit")), columns)
+        finally:
+            shared.writers.put(writer)
+
+    def finish(self) -> None:
+        """What the writers still hold is flushed by the merge."""
+
+    def _columns(self, rows: Rows) -> Iterator[tuple[np.ndarray, Columns]]:
+        """Yield the labels and the columns of some classes, for the whole and then for each `--by`."""
+        for first, labels, scores, _, weights, slices in rows.problems():
+            classes = np.arange(first, first + len(labels), dtype=np.int32)[:, None]
+            for subsets in (np.zeros(1, np.int32), *slices):
+                kept = self._shared.wanted[first : first + len(labels), subsets]
+                if kept.any() and labels.size:
+                    columns = {"label": labels, "score": scores}
+                    if "unit" in self._shared.ranges.types:
+                        columns["unit"] = subsets * rows.settings.width + classes
+                    if weights is not None:
+                        columns["weight"] = weights
+                    which = ... if kept.all() else np.broadcast_to(kept, labels.shape)
+                    flat = {name: np.broadcast_to(part, labels.shape)[which].ravel() for name, part in columns.items()}
+                    yield flat.pop("label"), flat

@@ -12,6 +12,7 @@ import numpy as np
 from fastcm.formulas import matrix
 from fastcm.formulas.catalog import family
 from fastcm.formulas.counts import Counts, compute, of_cells, ratio
+from fastcm.tasks import Task
 
 
 class OverClasses(NamedTuple):
@@ -37,10 +38,10 @@ def _only(averaged: np.ndarray, terms: Callable[[Counts], Sequence[Any]]) -> Cal
     return terms if averaged.all() else lambda c: [term * averaged for term in terms(c)]
 
 
-def over_classes(task: str, beta: float | None, averaged: np.ndarray) -> dict[str, OverClasses]:
+def over_classes(task: Task, beta: float | None, averaged: np.ndarray) -> dict[str, OverClasses]:
     """`averaged` marks the classes that averages run over. The others have no true rows, and so no weight."""
     found = {}
-    if task == "multiclass":
+    if task.exclusive_classes:
         found["accuracy"] = OverClasses(lambda c: (c.tp, _support(c)), ratio)
         with_rows = partial(_weighted_terms, "recall", None, lambda c: (np.real(_support(c)) > 0) * 1.0)
         found["balanced_accuracy"] = OverClasses(with_rows, ratio)

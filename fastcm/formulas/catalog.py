@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from fastcm.errors import InputError, suggestion
 
-Family = Literal["counts", "ranking", "probability", "multiclass", "multilabel", "operating point"]
+Family = Literal["counts", "ranking", "probability", "multiclass", "multilabel", "operating point", "any task"]
 AVERAGES = {
     "macro": "the plain mean over the classes",
     "micro": "computed once, from the counts of all classes added up",

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fastcm.formulas.cumulative import CumulativeBins
 from fastcm.formulas.intervals import pairs_of
 from fastcm.formulas.probability import entropy
-from fastcm.formulas.runs import Run
 
 _EPSILON = 2.0**-52
 # Chosen by simulation, over prevalences from 1% to 30% and down-sampling up to 50-fold.
@@ -14,14 +14,14 @@ _UNSEEN = 0.3
 EXCESS = "precision excess"
 
 
-def placements(run: Run) -> tuple[np.ndarray, np.ndarray]:
+def placements(run: CumulativeBins) -> tuple[np.ndarray, np.ndarray]:
     """DeLong's: for a negative in each bin, the share of positives above it; for a positive, of negatives below."""
     return (run.tp_above + run.positives / 2) / run.all_positives, 1 - (
         run.fp_above + run.negatives / 2
     ) / run.all_negatives
 
 
-def precision_influence(run: Run, average_precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def precision_influence(run: CumulativeBins, average_precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The derivative of average precision by the weight of a negative in each bin, and of a positive."""
     flagged = run.tp + run.fp
     share = np.where(run.positives > 0, run.positives / flagged, 0)
@@ -31,7 +31,7 @@ def precision_influence(run: Run, average_precision: np.ndarray) -> tuple[np.nda
     return -lowered / run.all_positives, (precision - average_precision + raised) / run.all_positives
 
 
-def precision_excess(run: Run) -> np.ndarray:
+def precision_excess(run: CumulativeBins) -> np.ndarray:
     """How much lower average precision would be with a part of one heavy negative above all rows.
 
     After down-sampling, the top of the ranking often holds no sampled negative. Its precision then reads 1, with no
@@ -46,12 +46,14 @@ def precision_excess(run: Run) -> np.ndarray:
     return lost.sum(axis=-1) / run.all_positives[:, 0]
 
 
-def roc_error(run: Run, area: np.ndarray) -> np.ndarray:
+def roc_error(run: CumulativeBins, area: np.ndarray) -> np.ndarray:
     of_negative, of_positive = placements(run)
     return _stratified(run, of_negative - area, of_positive - area)
 
 
-def standard_errors(run: Run, values: dict[str, np.ndarray], max_fpr: float | None, logits: bool) -> dict[str, Any]:
+def standard_errors(
+    run: CumulativeBins, values: dict[str, np.ndarray], max_fpr: float | None, logits: bool
+) -> dict[str, Any]:
     """Take each histogram's metrics, and return the standard errors of those that have one, and the `EXCESS`."""
     value = {name: found[:, None] for name, found in values.items()}
     with np.errstate(all="ignore"):
@@ -69,12 +71,12 @@ def standard_errors(run: Run, values: dict[str, np.ndarray], max_fpr: float | No
         return errors | _probability_errors(run, value, logits)
 
 
-def _spread(run: Run, of_negative: Any, of_positive: Any) -> np.ndarray:
+def _spread(run: CumulativeBins, of_negative: Any, of_positive: Any) -> np.ndarray:
     sides = ((run.negatives2, of_negative), (run.positives2, of_positive))
     return sum(np.where(mass2 > 0, mass2 * influence**2, 0).sum(axis=-1) for mass2, influence in sides)  # type: ignore[return-value]
 
 
-def _stratified(run: Run, of_negative: np.ndarray, of_positive: np.ndarray) -> np.ndarray:
+def _stratified(run: CumulativeBins, of_negative: np.ndarray, of_positive: np.ndarray) -> np.ndarray:
     """The standard error of the sum of two means, one over the negatives and one over the positives."""
     sides = ((run.all_negatives, run.negatives2, of_negative), (run.all_positives, run.positives2, of_positive))
     variances = [
@@ -84,7 +86,7 @@ def _stratified(run: Run, of_negative: np.ndarray, of_positive: np.ndarray) -> n
     return np.sqrt(variances[0] + variances[1])
 
 
-def _partial_area_error(run: Run, area: np.ndarray, max_fpr: float) -> np.ndarray:
+def _partial_area_error(run: CumulativeBins, area: np.ndarray, max_fpr: float) -> np.ndarray:
     start, width = run.fp_above / run.all_negatives, run.negatives / run.all_negatives
     inside = np.where(width > 0, np.clip((max_fpr - start) / width, 0, 1), start < max_fpr)
     gained = run.positives / run.all_positives * inside
@@ -94,7 +96,7 @@ def _partial_area_error(run: Run, area: np.ndarray, max_fpr: float) -> np.ndarra
     return _stratified(run, max_fpr * recall_at_limit - area - missed, of_positive - area)
 
 
-def _probability_errors(run: Run, value: dict[str, np.ndarray], logits: bool) -> dict[str, np.ndarray]:
+def _probability_errors(run: CumulativeBins, value: dict[str, np.ndarray], logits: bool) -> dict[str, np.ndarray]:
     """The rows of a bin are taken to have its middle score."""
     middle = run.low / 2 + run.high / 2
     if logits:

@@ -3,7 +3,6 @@
 The classes are the last axis of the `Counts`.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,19 +24,11 @@ def kappa_of(covariance: Any, _: Any, __: Any, by_chance: Any) -> Any:
     return ratio(covariance, by_chance)
 
 
-def _of_spreads(formula: Callable[..., Any], c: Counts) -> Any:
+def mcc(c: Counts) -> Any:
     scale = np.ldexp(1.0, -np.frexp((c.tp + c.fn).sum(axis=-1, keepdims=True))[1])
     terms = spread_terms(Counts(*(cell * scale for cell in c)))
     with np.errstate(all="ignore"):
-        return np.clip(formula(*(term.sum(axis=-1) for term in terms)), -1, 1)
-
-
-def mcc(c: Counts) -> Any:
-    return _of_spreads(mcc_of, c)
-
-
-def kappa(c: Counts) -> Any:
-    return _of_spreads(kappa_of, c)
+        return np.clip(mcc_of(*(term.sum(axis=-1) for term in terms)), -1, 1)
 
 
 def mean(values: Any, weights: Any) -> Any:

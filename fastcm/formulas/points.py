@@ -7,9 +7,9 @@ import numpy as np
 
 from fastcm.formulas.catalog import declare
 from fastcm.formulas.counts import Counts, compute
-from fastcm.formulas.runs import Run
-from fastcm.spec.questions import PointRule
-from fastcm.state.histograms import rounded
+from fastcm.formulas.cumulative import CumulativeBins
+from fastcm.formulas.histograms import rounded
+from fastcm.options.points import PointRule
 
 # The rows of a point: its merit, its threshold, the four cells, and their sums of w². All NaN when out of reach.
 MERIT, THRESHOLD, CELLS, SQUARES = 0, 1, slice(2, 6), slice(6, 10)
@@ -48,7 +48,7 @@ def cost(c: Counts, rule: PointRule) -> np.ndarray:
     return rule.values[0] * c.fp + rule.values[1] * c.fn
 
 
-def best_point(rule: PointRule, run: Run, score_types: Collection[str]) -> np.ndarray:
+def best_point(rule: PointRule, run: CumulativeBins, score_types: Collection[str]) -> np.ndarray:
     """Return the point of each histogram, as a column. Ties take the highest threshold."""
     merit = np.where(run.negatives + run.positives > 0, _merit(rule, run, score_types), np.nan)
     best = np.fmax.reduce(merit, axis=-1, keepdims=True)
@@ -79,7 +79,7 @@ def _tolerance(rule: PointRule, best: np.ndarray) -> np.ndarray | float:
     return 1e-15 if rule.kind in _MAXIMISED else 4e-16 * np.abs(best) if rule.kind == "cost" else 0.0
 
 
-def _merit(rule: PointRule, run: Run, score_types: Collection[str]) -> np.ndarray:
+def _merit(rule: PointRule, run: CumulativeBins, score_types: Collection[str]) -> np.ndarray:
     """Higher is better, and NaN breaks the rule."""
     c = run.counts
     if rule.kind in _MAXIMISED:

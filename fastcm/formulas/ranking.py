@@ -10,7 +10,7 @@ import numpy as np
 
 from fastcm.formulas.catalog import declare
 from fastcm.formulas.counts import ONE_CLASS
-from fastcm.formulas.runs import Run
+from fastcm.formulas.cumulative import CumulativeBins
 
 # Inexact bounds are widened by more than their own rounding error.
 _ROUNDING = 1e-13
@@ -89,7 +89,7 @@ declare(
 def partial_area(negatives: np.ndarray, positives: np.ndarray, max_fpr: float) -> Any:
     """The ROC area up to `max_fpr`, of true ties that ascend along the last axis."""
     zeros = np.zeros(negatives.shape)
-    run = Run(np.stack([zeros, zeros, negatives, positives]).reshape(4, -1, negatives.shape[-1]))
+    run = CumulativeBins(np.stack([zeros, zeros, negatives, positives]).reshape(4, -1, negatives.shape[-1]))
     with np.errstate(all="ignore"):
         return _partial_area(run, 0.0, max_fpr)[0].reshape(negatives.shape[:-1])
 
@@ -99,7 +99,7 @@ def mcclish(area: Any, max_fpr: float) -> Any:
     return (1 + (area - by_chance) / (max_fpr - by_chance)) / 2
 
 
-def shares(run: Run, max_fpr: float | None) -> Bounded:
+def shares(run: CumulativeBins, max_fpr: float | None) -> Bounded:
     """NaN where a histogram holds only one class."""
     mixed = run.low != run.high
     with np.errstate(all="ignore"):
@@ -129,13 +129,13 @@ def finish(found: Bounded, max_fpr: float | None) -> Bounded:
     return done
 
 
-def _scaled(run: Run) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _scaled(run: CumulativeBins) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each bin's negatives, in a unit that is a power of two and keeps products in range; that unit; and P·N in it."""
     unit = np.ldexp(1.0, -np.frexp(run.all_negatives)[1])
     return run.negatives * unit, unit, (run.all_negatives * unit * run.all_positives)[:, 0]
 
 
-def _roc_area(run: Run, mixed: np.ndarray) -> np.ndarray:
+def _roc_area(run: CumulativeBins, mixed: np.ndarray) -> np.ndarray:
     negatives, _, pairs = _scaled(run)
     within = negatives * run.positives
     area = (negatives * run.tp_above).sum(axis=-1) + within.sum(axis=-1) / 2
@@ -143,7 +143,7 @@ def _roc_area(run: Run, mixed: np.ndarray) -> np.ndarray:
     return np.array([area, area - doubt, area + doubt]) / pairs
 
 
-def _partial_area(run: Run, mixed: Any, max_fpr: float) -> np.ndarray:
+def _partial_area(run: CumulativeBins, mixed: Any, max_fpr: float) -> np.ndarray:
     negatives, unit, pairs = _scaled(run)
     width = np.clip((max_fpr * run.all_negatives - run.fp_above) * unit, 0, negatives)
     rising = np.where(width > 0, run.positives * (width / negatives) / 2, 0)
@@ -151,7 +151,7 @@ def _partial_area(run: Run, mixed: Any, max_fpr: float) -> np.ndarray:
     return np.array([(width * (run.tp_above + height)).sum(axis=-1) for height in heights]) / pairs
 
 
-def _separation(run: Run, mixed: np.ndarray) -> np.ndarray:
+def _separation(run: CumulativeBins, mixed: np.ndarray) -> np.ndarray:
     recall, fpr = run.tp / run.all_positives, run.fp / run.all_negatives
     reached = np.abs(recall - fpr).max(axis=-1)
     if not mixed.any():
@@ -160,7 +160,7 @@ def _separation(run: Run, mixed: np.ndarray) -> np.ndarray:
     return np.array([reached, reached, np.maximum(reached, (within * mixed).max(axis=-1))])
 
 
-def _precision_areas(run: Run, mixed: np.ndarray) -> Bounded:
+def _precision_areas(run: CumulativeBins, mixed: np.ndarray) -> Bounded:
     """Only bins with positives add to these areas. a and b are the positives and the negatives above such a bin."""
     count, width = mixed.shape
     at = np.flatnonzero(run.positives > 0)

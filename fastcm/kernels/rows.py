@@ -1,44 +1,33 @@
-"""Kernels over whole rows: sorting them into groups, and measuring a row's scores for all classes."""
-
-from typing import Any
+"""Kernels over whole rows: numbering and summing them by slice, and measuring all of a row's scores."""
 
 import numpy as np
 
-from fastcm.kernels.jit import kernel, summing_kernel
+from fastcm.kernels.jit import kernel
 
 _BLOCK = 512
 
 
 @kernel
-def count_groups(groups: np.ndarray, counts: np.ndarray) -> None:
-    for row in range(len(groups)):
-        counts[np.uint32(groups[row])] += 1
+def renumber(codes: np.ndarray, first: int, table: np.ndarray, out: np.ndarray) -> bool:
+    """Look up each code, less `first`. Where the table has -1, mark that with -2 and return True."""
+    signs = np.int32(0)
+    for row in range(len(codes)):
+        out[row] = number = table[np.uint64(codes[row] - first)]
+        signs = np.int32(signs | number)
+    for row in range(len(codes) if signs < 0 else 0):
+        if out[row] < 0:
+            table[np.uint64(codes[row] - first)] = -2
+    return bool(signs < 0)
 
 
 @kernel
-def scatter(groups: np.ndarray, cursors: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """Copy each value to its group's cursor, which then advances."""
-    for row in range(len(groups)):
-        group = np.uint32(groups[row])
-        cursor = cursors[group]
-        out[np.uint64(cursor)] = values[row]
-        cursors[group] = cursor + 1
-
-
-@summing_kernel
-def add_moments(values: np.ndarray, weights: Any, offsets: np.ndarray, out: np.ndarray) -> None:
-    """Add each group's sums of w·x, w²·x and w²·x² to its row of `out`."""
-    for group in range(len(offsets) - 1):
-        for start in range(offsets[group], offsets[group + 1], _BLOCK):
-            plain = heavy = squared = 0.0
-            for row in range(np.uint64(start), np.uint64(min(start + _BLOCK, offsets[group + 1]))):
-                w = 1.0 if weights is None else weights[row]
-                plain += w * values[row]
-                heavy += w * w * values[row]
-                squared += (w * values[row]) ** 2
-            out[group, 0] += plain
-            out[group, 1] += heavy
-            out[group, 2] += squared
+def add_by_slice(values: np.ndarray, slices: np.ndarray, sums: np.ndarray) -> None:
+    """Add each value to its slice's sum, and what that rounds away to the second column."""
+    for row in range(len(slices)):
+        own = np.uint32(slices[row])
+        before = sums[own, 0]
+        sums[own, 0] = after = before + values[row]
+        sums[own, 1] += values[row] - (after - before) if after < np.inf else 0.0
 
 
 @kernel

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from fastcm.kernels.jit import helper, summing_kernel
+from fastcm.kernels.jit import helper, kernel, summing_kernel
 
 # A block stays in L1, its float sums stay accurate, and a product of its mantissas cannot overflow.
 BLOCK = 512
@@ -18,8 +18,10 @@ _BLOCKS_A_SUM = 32
 # This many clipped likelihoods can be multiplied without underflow.
 _FACTORS = 16
 
-_FIRST_BIN = 11
-CELLS, LOSSES, CALIBRATION = slice(8), slice(8, _FIRST_BIN), slice(_FIRST_BIN, None)
+# Counting needs no scratch, so its blocks are longer.
+_COUNTED = 4096
+# The sums that come before the calibration bins'.
+LOSSES = 3
 
 _EPSILON = 2.0**-52
 _LN2 = math.log(2)
@@ -88,54 +90,105 @@ def _judge(score: float, y: bool, logits: Any) -> tuple[float, float, float]:
     return likelihood if score >= 0 else odds * likelihood, likelihood, abs(score) if (score >= 0) != y else 0.0
 
 
-@summing_kernel
-def tally(
-    labels: np.ndarray,
-    scores: np.ndarray,
-    weights: Any,
-    logits: Any,
-    offsets: np.ndarray,
-    threshold: float,
-    out: np.ndarray,
-    scratch: tuple[Any, ...],
-) -> None:
-    """Add the rows of each group, which lie between its offsets, to its row of `out`: CELLS, LOSSES and CALIBRATION.
+@helper
+def _calibration_place(p: float, bins: int, step: float) -> Any:
+    """The bin, counting from 1, with a spare one at each end. An edge belongs to the bin below.
 
-    `weights` and `logits` are None when they do not apply, which removes their code. No score is NaN, and the threshold
-    has the scores' type. Each step has a loop of its own, which keeps its values in registers.
+    The edges are multiples of the rounded step, which is passed in lest the compiler turn it into a division.
     """
-    likelihoods, residuals, places, lanes, step = scratch
-    bins = out.shape[1] - _FIRST_BIN
-    for group in range(len(offsets) - 1):
-        for start in range(offsets[group], offsets[group + 1], BLOCK):
-            first, left = np.uint64(start), offsets[group + 1] - start
-            count = np.uint64(BLOCK if left > BLOCK else left)
-            loss = brier = expected = 0.0
-            for i in range(count):
-                y, w = labels[first + i] != 0, 1.0 if weights is None else weights[first + i]
-                p, likelihoods[i], remainder = _judge(np.float64(scores[first + i]), y, logits)
-                if logits is not None:
-                    loss += w * remainder
-                residual = p - 1 if y else p
-                brier += w * residual * residual
-                expected += w * p
-                residuals[i] = w * residual
-                # A probability on an edge belongs to the bin below, and the edges are multiples of the rounded step.
-                # Places count from 1, with a spare one at each end.
-                nearest = np.rint(p * bins)
-                places[i] = np.int32(nearest if p <= nearest * step else nearest + 1) * LANES
+    nearest = np.rint(p * bins)
+    return np.int32(nearest if p <= nearest * step else nearest + 1)
 
+
+@summing_kernel
+def count_cells(labels: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, weights: Any, out: np.ndarray) -> None:
+    """Add to `out[k]` the sums of w, and of w², over the TP, FP, FN and TN of class k."""
+    for k in range(len(labels)):
+        for start in range(0, labels.shape[1], _COUNTED):
+            own_labels, own_scores, threshold = labels[k, start : start + _COUNTED], scores[k, start:], thresholds[k]
             if weights is None:
                 positives = flagged = hits = np.int32(0)
-                for i in range(count):
-                    label, flag = np.int32(labels[first + i]), np.int32(scores[first + i] >= threshold)
+                for i in range(len(own_labels)):
+                    label, flag = np.int32(own_labels[i]), np.int32(own_scores[i] >= threshold)
                     positives, flagged = np.int32(positives + label), np.int32(flagged + flag)
                     hits = np.int32(hits + (label & flag))
                 tp = tp2 = float(hits)
                 fp = fp2 = float(flagged - hits)
                 fn = fn2 = float(positives - hits)
-                tn = tn2 = float(np.int64(count) - positives - flagged + hits)
+                tn = tn2 = float(len(own_labels) - positives - flagged + hits)
+            else:
+                tp = fp = fn = tn = tp2 = fp2 = fn2 = tn2 = 0.0
+                own_weights = weights[start:]
+                for i in range(len(own_labels)):
+                    y, flag, w = own_labels[i] != 0, own_scores[i] >= threshold, own_weights[i]
+                    of_positive, of_negative = (w if y else 0.0), (0.0 if y else w)
+                    a, b = (of_positive if flag else 0.0), (of_negative if flag else 0.0)
+                    c, d = (0.0 if flag else of_positive), (0.0 if flag else of_negative)
+                    tp, fp, fn, tn = tp + a, fp + b, fn + c, tn + d
+                    tp2, fp2, fn2, tn2 = tp2 + a * a, fp2 + b * b, fn2 + c * c, tn2 + d * d
+            for place, total in enumerate((tp, fp, fn, tn, tp2, fp2, fn2, tn2)):
+                out[k, place >> 2, place & 3] += total
 
+
+@kernel
+def count_cells_by_slice(
+    labels: np.ndarray,
+    scores: np.ndarray,
+    thresholds: np.ndarray,
+    weights: Any,
+    slices: np.ndarray,
+    layout: tuple[int, int],
+    out: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    """Add each row to its cell among the flat (slice, class, cell) of `out`. `layout` is the first class, and all.
+
+    Without weights a cell is a count. With them it is Σw, Σw² and the rounding error of the first.
+    """
+    for k in range(len(labels)):
+        stride, first, threshold = np.int32(4 * layout[1]), np.int32(4 * (layout[0] + k) + 3), thresholds[k]
+        for start in range(0, labels.shape[1], BLOCK):
+            own_labels, own_scores, own_slices = labels[k, start : start + BLOCK], scores[k, start:], slices[start:]
+            for i in range(len(own_labels)):
+                places[i] = own_slices[i] * stride + first - 2 * np.int32(own_scores[i] >= threshold) - own_labels[i]
+            for i in range(len(own_labels)):
+                if weights is None:
+                    out[places[i]] += 1
+                else:
+                    w, place = weights[np.uint64(start + i)], np.uint64(3) * places[i]
+                    before = out[place]
+                    out[place] = after = before + w
+                    out[place + np.uint64(1)] += w * w
+                    out[place + np.uint64(2)] += w - (after - before)
+
+
+@summing_kernel
+def sum_losses(
+    labels: np.ndarray, scores: np.ndarray, weights: Any, logits: Any, out: np.ndarray, scratch: tuple[Any, ...]
+) -> None:
+    """Add to `out[k]` class k's sums of w times: log loss, squared error, probability, and each bin's residuals.
+
+    `weights` and `logits` are None when they do not apply, which removes their code. No score is NaN. Each step has a
+    loop of its own, which keeps its values in registers.
+    """
+    likelihoods, residuals, places, lanes, step, _ = scratch
+    bins = out.shape[1] - LOSSES
+    for k in range(len(labels)):
+        for start in range(0, labels.shape[1], BLOCK):
+            own_labels, own_scores = labels[k, start : start + BLOCK], scores[k, start:]
+            first, count = np.uint64(start), np.uint64(len(own_labels))
+            loss = brier = expected = 0.0
+            for i in range(count):
+                y, w = own_labels[i] != 0, 1.0 if weights is None else weights[first + i]
+                p, likelihoods[i], remainder = _judge(np.float64(own_scores[i]), y, logits)
+                if logits is not None:
+                    loss += w * remainder
+                residual = p - 1 if y else p
+                brier += w * residual * residual
+                expected += w * p
+                residuals[i], places[i] = w * residual, _calibration_place(p, bins, step) * LANES
+
+            if weights is None:
                 # One logarithm a block: multiply the likelihoods, setting the exponent aside before it can underflow.
                 for i in range(count, np.uint64(BLOCK)):
                     likelihoods[i] = 1.0
@@ -148,87 +201,140 @@ def tally(
                     product, exponents = product * mantissa, exponents + exponent
                 loss -= math.log(product) + exponents * _LN2
             else:
-                tp = fp = fn = tn = tp2 = fp2 = fn2 = tn2 = 0.0
-                for i in range(count):
-                    y, flag, w = labels[first + i] != 0, scores[first + i] >= threshold, weights[first + i]
-                    of_positive, of_negative = (w if y else 0.0), (0.0 if y else w)
-                    a, b = (of_positive if flag else 0.0), (of_negative if flag else 0.0)
-                    c, d = (0.0 if flag else of_positive), (0.0 if flag else of_negative)
-                    tp, fp, fn, tn = tp + a, fp + b, fn + c, tn + d
-                    tp2, fp2, fn2, tn2 = tp2 + a * a, fp2 + b * b, fn2 + c * c, tn2 + d * d
                 for i in range(count):
                     loss -= weights[first + i] * _log(likelihoods[i])
-            sums = (tp, fp, fn, tn, tp2, fp2, fn2, tn2, loss, brier, expected)
-            for place in range(_FIRST_BIN):
-                out[group, place] += sums[place]
+            for place, total in enumerate((loss, brier, expected)):
+                out[k, place] += total
 
             for i in range(count, np.uint64(count + np.uint64(LANES))):
                 residuals[i], places[i] = 0.0, 0
             for i in range(np.uint64(0), count, np.uint64(LANES)):
                 for lane in range(np.uint64(LANES)):
                     lanes[places[i + lane] + lane] += residuals[i + lane]
-            if left <= BLOCK or start // BLOCK % _BLOCKS_A_SUM == 0:
+            if start + BLOCK >= labels.shape[1] or (start // BLOCK + 1) % _BLOCKS_A_SUM == 0:
                 for place in range(bins + 2):
                     total = 0.0
                     for lane in range(place * LANES, (place + 1) * LANES):
                         total += lanes[np.uint64(lane)]
                         lanes[np.uint64(lane)] = 0.0
-                    out[group, _FIRST_BIN + (0 if place == 0 else bins - 1 if place > bins else place - 1)] += total
+                    out[k, LOSSES + (0 if place == 0 else bins - 1 if place > bins else place - 1)] += total
 
 
-def tally_scratch(calibration_bins: int) -> tuple[Any, ...]:
-    """The step is passed in, since the compiler would turn a product with 1 / bins into a division."""
-    blocks = np.empty(BLOCK), np.empty(BLOCK + LANES), np.empty(BLOCK + LANES, np.uint32)
-    return *blocks, np.zeros((calibration_bins + 2) * LANES), 1 / calibration_bins
+@intrinsic
+def _add_four(_: Any, cells: Any, cell: Any, terms: Any, row: Any) -> Any:
+    """Add four terms to a cell's four sums, and what that rounds away to its other four, so that long sums hold."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, word = ir.VectorType(ir.DoubleType(), 4).as_pointer(), ir.IntType(64)
+        of_cells, of_terms = (
+            builder.bitcast(context.make_array(kind)(context, builder, array).data, vector)
+            for kind, array in ((cells, arguments[0]), (terms, arguments[2]))
+        )
+        sums = builder.gep(of_cells, [builder.mul(arguments[1], word(2))])
+        errors = builder.gep(sums, [word(1)])
+        before, added = builder.load(sums, align=8), builder.load(builder.gep(of_terms, [arguments[3]]), align=8)
+        # With flags of their own, these steps are not reordered like the kernel's others.
+        strict = {"flags": ["nsz"]}
+        after = builder.fadd(before, added, **strict)
+        lost = builder.fsub(added, builder.fsub(after, before, **strict), **strict)
+        # An infinite sum has no error.
+        lost = builder.select(builder.fcmp_ordered("ord", lost, lost), lost, vector.pointee([0.0] * 4))
+        builder.store(after, sums, 8)
+        builder.store(builder.fadd(builder.load(errors, align=8), lost, **strict), errors, 8)
+        return context.get_dummy_value()
+
+    return types.void(cells, types.uint64, terms, types.uint64), emit
 
 
 @summing_kernel
-def tally_differences(
+def sum_losses_by_slice(
     labels: np.ndarray,
-    old: np.ndarray,
-    new: np.ndarray,
+    scores: np.ndarray,
+    weights: Any,
+    logits: Any,
+    slices: np.ndarray,
+    first_class: int,
+    cells: np.ndarray,
+    scratch: tuple[Any, ...],
+) -> None:
+    """Add w times each row's log loss, squared error, probability and residual to its (slice, class, bin)."""
+    _, _, places, _, step, terms = scratch
+    _, width, bins, _ = cells.shape
+    for k in range(len(labels)):
+        stride, first = np.int32(width * bins), np.int32((first_class + k) * bins - 1)
+        for start in range(0, labels.shape[1], BLOCK):
+            own_labels, own_scores, own_slices = labels[k, start : start + BLOCK], scores[k, start:], slices[start:]
+            for i in range(np.uint64(len(own_labels))):
+                y, w = own_labels[i] != 0, 1.0 if weights is None else weights[np.uint64(start) + i]
+                p, likelihood, remainder = _judge(np.float64(own_scores[i]), y, logits)
+                residual, at = p - 1 if y else p, np.uint64(4) * i
+                terms[at], terms[at + np.uint64(1)] = w * (remainder - _log(likelihood)), w * residual * residual
+                terms[at + np.uint64(2)], terms[at + np.uint64(3)] = w * p, w * residual
+                place = min(max(_calibration_place(p, bins, step), np.int32(1)), np.int32(bins))
+                places[i] = own_slices[i] * stride + first + place
+            for i in range(np.uint64(len(own_labels))):
+                # The intrinsic has no bounds check of its own. This read has, in checked runs.
+                cells[own_slices[i], first_class + k, 0, 7]
+                _add_four(cells, places[i], terms, i)
+
+
+def loss_scratch(calibration_bins: int) -> tuple[Any, ...]:
+    blocks = np.empty(BLOCK), np.empty(BLOCK + LANES), np.empty(BLOCK + LANES, np.uint32)
+    return *blocks, np.zeros((calibration_bins + 2) * LANES), 1 / calibration_bins, np.empty(4 * BLOCK)
+
+
+@summing_kernel
+def sum_differences(
+    labels: np.ndarray,
+    models: tuple[np.ndarray, ...],
     weights: Any,
     logits: Any,
     offsets: np.ndarray,
-    thresholds: tuple[float, float],
-    influences: np.ndarray,
+    thresholds: tuple[float, ...],
+    bins: tuple[np.ndarray, ...],
+    influences: tuple[np.ndarray, ...],
     out: np.ndarray,
 ) -> None:
-    """Add to each group's row of `out` the sums that `state.paired.PairedSums` lists, for two models' scores.
+    """Add to `out` the sums that `statistics.paired.PairedSums` lists, for rows in order of subset.
 
-    `influences` holds, for each model, each row's influence on ROC AUC and on average precision.
+    For each model, `bins` has each row's bin, and `influences` what a row of each bin and label does to ROC AUC and to
+    average precision.
     """
-    for group in range(len(offsets) - 1):
-        for start in range(offsets[group], offsets[group + 1], BLOCK):
-            first, count = np.uint64(start), np.uint64(min(BLOCK, offsets[group + 1] - start))
-            loss1 = loss2 = loss3 = brier1 = brier2 = brier3 = of_negatives = of_positives = precision = 0.0
-            for i in range(count):
-                y, w = labels[first + i] != 0, 1.0 if weights is None else weights[first + i]
-                p_old, likelihood_old, remainder_old = _judge(np.float64(old[first + i]), y, logits)
-                p_new, likelihood_new, remainder_new = _judge(np.float64(new[first + i]), y, logits)
-                loss = w * (_log(likelihood_old / likelihood_new) + (remainder_new - remainder_old))
-                brier = w * (p_new - p_old) * (p_new + p_old - (2.0 if y else 0.0))
-                loss1, loss2, loss3 = loss1 + loss, loss2 + w * loss, loss3 + loss * loss
-                brier1, brier2, brier3 = brier1 + brier, brier2 + w * brier, brier3 + brier * brier
-            for i in range(count):
-                y, w = labels[first + i] != 0, 1.0 if weights is None else weights[first + i]
-                placed = w * (influences[1, 0, first + i] - influences[0, 0, first + i])
-                moved = w * (influences[1, 1, first + i] - influences[0, 1, first + i])
-                of_negatives += 0.0 if y else placed * placed
-                of_positives += placed * placed if y else 0.0
-                precision += moved * moved
-            a = b = c = d = a2 = b2 = c2 = d2 = 0.0
-            for i in range(count):
-                row = first + i
-                y, w = labels[row] != 0, 1.0 if weights is None else weights[row]
-                by_old, by_new = old[row] >= thresholds[0], new[row] >= thresholds[1]
-                lost, gained = (w if by_old & ~by_new else 0.0), (w if by_new & ~by_old else 0.0)
-                e, f, g, h = (lost if y else 0.0), (gained if y else 0.0), (0.0 if y else lost), (0.0 if y else gained)
-                a, b, c, d = a + e, b + f, c + g, d + h
-                if weights is not None:
-                    a2, b2, c2, d2 = a2 + e * e, b2 + f * f, c2 + g * g, d2 + h * h
-            if weights is None:
-                a2, b2, c2, d2 = a, b, c, d
-            sums = (loss1, loss2, loss3, brier1, brier2, brier3, of_negatives, of_positives, precision)
-            for place, value in enumerate((*sums, a, b, c, d, a2, b2, c2, d2, float(count))):
-                out[group, place] += value
+    (old, new), subset, start = models, 0, 0
+    while start < len(labels):
+        while offsets[subset + 1] <= start:
+            subset += 1
+        first, count = np.uint64(start), np.uint64(min(BLOCK, offsets[subset + 1] - start))
+        start = min(start + BLOCK, offsets[subset + 1])
+        loss1 = loss2 = loss3 = brier1 = brier2 = brier3 = of_negatives = of_positives = precision = 0.0
+        for i in range(count):
+            y, w = labels[first + i] != 0, 1.0 if weights is None else weights[first + i]
+            p_old, likelihood_old, remainder_old = _judge(np.float64(old[first + i]), y, logits)
+            p_new, likelihood_new, remainder_new = _judge(np.float64(new[first + i]), y, logits)
+            loss = w * (_log(likelihood_old / likelihood_new) + (remainder_new - remainder_old))
+            brier = w * (p_new - p_old) * (p_new + p_old - (2.0 if y else 0.0))
+            loss1, loss2, loss3 = loss1 + loss, loss2 + w * loss, loss3 + loss * loss
+            brier1, brier2, brier3 = brier1 + brier, brier2 + w * brier, brier3 + brier * brier
+        for i in range(count):
+            label, w = labels[first + i], 1.0 if weights is None else weights[first + i]
+            of_old, of_new = np.uint64(bins[0][first + i]), np.uint64(bins[1][first + i])
+            placed = w * (influences[1][of_new, label, 0] - influences[0][of_old, label, 0])
+            moved = w * (influences[1][of_new, label, 1] - influences[0][of_old, label, 1])
+            of_negatives += placed * placed * (1 - np.int32(label))
+            of_positives += placed * placed * label
+            precision += moved * moved
+        a = b = c = d = a2 = b2 = c2 = d2 = 0.0
+        for i in range(count):
+            row = first + i
+            y, w = labels[row] != 0, 1.0 if weights is None else weights[row]
+            by_old, by_new = old[row] >= thresholds[0], new[row] >= thresholds[1]
+            lost, gained = (w if by_old & ~by_new else 0.0), (w if by_new & ~by_old else 0.0)
+            e, f, g, h = (lost if y else 0.0), (gained if y else 0.0), (0.0 if y else lost), (0.0 if y else gained)
+            a, b, c, d = a + e, b + f, c + g, d + h
+            if weights is not None:
+                a2, b2, c2, d2 = a2 + e * e, b2 + f * f, c2 + g * g, d2 + h * h
+        if weights is None:
+            a2, b2, c2, d2 = a, b, c, d
+        sums = (loss1, loss2, loss3, brier1, brier2, brier3, of_negatives, of_positives, precision)
+        for place, value in enumerate((*sums, a, b, c, d, a2, b2, c2, d2)):
+            out[subset, place] += value

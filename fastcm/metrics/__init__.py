@@ -14,10 +14,17 @@ from fastcm.metrics._agreement import (
     matthews_corrcoef,
     zero_one_loss,
 )
-from fastcm.metrics._areas import average_precision_score, roc_auc_score
 from fastcm.metrics._class_scores import brier_score_loss, log_loss, top_k_accuracy_score
-from fastcm.metrics._curves import auc, det_curve, precision_recall_curve, roc_curve
+from fastcm.metrics._curves import (
+    auc,
+    average_precision_score,
+    det_curve,
+    precision_recall_curve,
+    roc_auc_score,
+    roc_curve,
+)
 from fastcm.metrics._per_class import (
+    classification_report,
     f1_score,
     fbeta_score,
     jaccard_score,
@@ -26,7 +33,6 @@ from fastcm.metrics._per_class import (
     precision_score,
     recall_score,
 )
-from fastcm.metrics._report import classification_report
 
 __all__ = [
     "InvalidParameterError",

@@ -10,14 +10,14 @@ from fastcm.formulas import matrix as matrix_formulas
 from fastcm.formulas.counts import Counts
 from fastcm.metrics._arrays import as_array, counts_are_whole
 from fastcm.metrics._exceptions import warn, warn_undefined
-from fastcm.metrics._outcomes import Pairs, read_outcomes, read_pairs
+from fastcm.metrics._outcomes import LabelPairs, read_outcomes, read_pairs
 from fastcm.metrics._parameters import NAN, NONE, either, instance, public, real, word
 from fastcm.metrics._targets import label_list, read_target
 
 _NOT_IN_TRUTH = "At least one label specified must be in y_true"
 
 
-def _chosen_labels(pairs: Pairs, labels: Any = None, not_in_truth: str = _NOT_IN_TRUTH) -> list[Any]:
+def _chosen_labels(pairs: LabelPairs, labels: Any = None, not_in_truth: str = _NOT_IN_TRUTH) -> list[Any]:
     """Return the classes of the confusion matrix."""
     chosen = pairs.classes if labels is None else label_list(labels)
     if not chosen:
@@ -88,7 +88,7 @@ def zero_one_loss(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_we
 def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     """Return the share of single labels that are predicted wrong."""
     outcomes = read_outcomes(y_true, y_pred, sample_weight)
-    if isinstance(outcomes, Pairs):
+    if isinstance(outcomes, LabelPairs):
         right, total = outcomes.right_and_total()
         return _share(total - right, total)
     loss = np.average(outcomes.errors_by_row(), weights=outcomes.weights) / len(outcomes.classes)
@@ -183,7 +183,7 @@ def class_likelihood_ratios(
     `labels` is [negative, positive]. `replace_undefined_by` is one stand-in for both, or {"LR+": ..., "LR-": ...}.
     """
     pairs = read_outcomes(y_true, y_pred, sample_weight)
-    if not isinstance(pairs, Pairs) or pairs.kind != "binary":
+    if not isinstance(pairs, LabelPairs) or pairs.kind != "binary":
         raise ValueError(
             f"class_likelihood_ratios only supports binary classification problems, got targets of type: {pairs.kind}"
         )

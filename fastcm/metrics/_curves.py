@@ -1,20 +1,28 @@
-"""Curves with a point for each threshold, and the area under any curve."""
+"""Curves with a point for each threshold, and their areas: of one binary problem, and averaged over several."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import combinations
+from math import nan
 from typing import Any
 
 import numpy as np
 
-from fastcm.metrics._arrays import as_column, as_real_numbers, as_weights, require_same_length
+from fastcm.formulas import ranking
+from fastcm.metrics._arrays import as_column, as_numbers, as_real_numbers, as_weights, require_same_length
+from fastcm.metrics._class_scores import ordered_labels, require_labels_cover, require_score_matrix
 from fastcm.metrics._exceptions import warn, warn_undefined
-from fastcm.metrics._parameters import public
-from fastcm.metrics._ranks import Steps, steps
-from fastcm.metrics._targets import Target, read_target
+from fastcm.metrics._parameters import AVERAGES, LABEL, NONE, either, public, word
+from fastcm.metrics._ranks import Steps, placements, steps
+from fastcm.metrics._targets import MULTILABEL, Target, positions, read_target, require_known_positive
 
 Curve = tuple[np.ndarray, np.ndarray, np.ndarray]
-NO_POSITIVE_CLASS = "No positive class found in y_true, recall is set to one for all thresholds."
+_NO_POSITIVE_CLASS = "No positive class found in y_true, recall is set to one for all thresholds."
+_AVERAGE = either(word(*AVERAGES), NONE)
+Area = Callable[[Target, np.ndarray, np.ndarray | None], float]
 
 
-def warn_of_empty_sides(negatives: float, positives: float) -> None:
+def _warn_of_empty_sides(negatives: float, positives: float) -> None:
     for side, mass, rate in ("negative", negatives, "false"), ("positive", positives, "true"):
         if mass <= 0:
             warn_undefined(f"No {side} samples in y_true, {rate} positive value should be meaningless")
@@ -55,20 +63,20 @@ def roc_curve(
     if drop_intermediate:
         points = _without_inner(points, _bends(points.fp) | _bends(points.tp))
     thresholds, fp, tp = points.from_infinity()
-    warn_of_empty_sides(fp[-1], tp[-1])
+    _warn_of_empty_sides(fp[-1], tp[-1])
     fpr, tpr = (mass / (mass[-1] if mass[-1] > 0 else np.nan) for mass in (fp, tp))
     return fpr, tpr, thresholds
 
 
-def precisions(points: Steps) -> np.ndarray:
+def _precisions(points: Steps) -> np.ndarray:
     flagged = points.tp + points.fp
     # Negative weights can cancel out. The precision is then 0.
     return np.divide(points.tp, flagged, out=flagged, where=True if flagged.all() else flagged != 0)
 
 
-def recalls(points: Steps) -> np.ndarray:
+def _recalls(points: Steps) -> np.ndarray:
     if points.tp[-1] == 0:
-        warn(NO_POSITIVE_CLASS)
+        warn(_NO_POSITIVE_CLASS)
         return np.ones(points.tp.size)
     return points.tp / points.tp[-1]
 
@@ -85,7 +93,7 @@ def precision_recall_curve(
     points = _read_steps(read_target(y_true), y_score, pos_label, sample_weight)
     if drop_intermediate:
         points = _without_level_points(points)
-    return np.append(precisions(points)[::-1], 1.0), np.append(recalls(points)[::-1], 0.0), points.thresholds[::-1]
+    return np.append(_precisions(points)[::-1], 1.0), np.append(_recalls(points)[::-1], 0.0), points.thresholds[::-1]
 
 
 @public()
@@ -130,3 +138,184 @@ def auc(x: Any, y: Any) -> float:
     areas *= 0.5
     area = float(areas.sum(dtype=heights.dtype))
     return -area if falls else area
+
+
+def _roc_area(truth: Target, scores: np.ndarray, weights: np.ndarray | None, max_fpr: float | None = None) -> float:
+    if len(truth.classes) == 1:
+        warn_undefined("Only one class is present in y_true. ROC AUC score is not defined in that case.")
+        return nan
+    return _roc_area_of_rows(truth.rows_of(truth.classes[1]), scores, weights, max_fpr)
+
+
+def _roc_area_of_rows(
+    positive: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None, max_fpr: float | None = None
+) -> float:
+    whole = max_fpr is None or max_fpr == 1
+    if whole and weights is None:
+        negatives, positives, outranked_twice, _ = placements(positive, scores)
+        return (2 * negatives * positives - outranked_twice) / (2 * negatives * positives)
+    points = steps(positive, scores, weights)
+    if points.fp[-1] <= 0 and not whole:
+        raise ValueError("max_fpr needs negative rows, and their weights sum to zero.")
+    if points.fp[-1] <= 0 or points.tp[-1] <= 0:
+        _warn_of_empty_sides(points.fp[-1], points.tp[-1])
+        return nan
+    if weights is not None and (points.fp[1:] < points.fp[:-1]).any():
+        raise ValueError("Negative weights make the false positive rate fall, so the ROC curve has no area.")
+    if max_fpr is None or whole:
+        _, fp, tp = points.from_infinity()
+        return float((np.diff(fp / fp[-1]) * (tp[1:] + tp[:-1])).sum() / (2 * tp[-1]))
+    return float(ranking.mcclish(ranking.partial_area(*points.masses(), max_fpr), max_fpr))
+
+
+def _precision_area(truth: Target, scores: np.ndarray, weights: np.ndarray | None, pos_label: Any = 1) -> float:
+    positive = truth.rows_of(pos_label)
+    if weights is not None:
+        points = steps(positive, scores, weights)
+        return max(0.0, float((np.diff(_recalls(points), prepend=0.0) * _precisions(points)).sum()))
+    _, positives, _, summed = placements(positive, scores)
+    if positives == 0:
+        warn(_NO_POSITIVE_CLASS)
+        return 0.0
+    return summed / positives
+
+
+def _averaged(
+    area: Area, marks: np.ndarray, scores: np.ndarray, weights: np.ndarray | None, average: str | None
+) -> Any:
+    """Take the area of each column of an indicator matrix, of each row, or of all its cells together."""
+    if marks.shape != scores.shape:
+        raise ValueError(f"y_true and y_score need the same shape, got {marks.shape} and {scores.shape}.")
+    if average == "micro":
+        cell_weights = None if weights is None else weights.repeat(marks.shape[1])
+        return area(read_target(marks.ravel()), scores.ravel(), cell_weights)
+    shares = None
+    if average == "samples":
+        marks, scores, shares, weights = marks.T, scores.T, weights, None
+    elif average == "weighted":
+        shares = (marks != 0).sum(axis=0) if weights is None else np.einsum("ij,i->j", marks != 0, weights)
+        if abs(shares.sum()) <= 1e-8:
+            return 0
+    areas = np.array([area(read_target(own), scored, weights) for own, scored in zip(marks.T, scores.T, strict=True)])
+    if average is None:
+        return areas
+    # What has no share in the mean does not spoil it by being undefined.
+    return float(np.average(areas if shares is None else np.where(shares == 0, 0.0, areas), weights=shares))
+
+
+def _one_against_rest(truth: Target, classes: Sequence[Any]) -> np.ndarray:
+    """Return the indicator matrix, with each column contiguous."""
+    return np.array([truth.rows_of(label) for label in classes]).T
+
+
+def _one_against_one(truth: Target, scores: np.ndarray, weighted: bool) -> Any:
+    """Average over the pairs of classes that have rows. `scores` has a column for each of those."""
+    rows = [np.flatnonzero(truth.rows_of(label)) for label in truth.classes]
+    areas, sizes = [], []
+    for first, second in combinations(range(len(rows)), 2):
+        both = np.concatenate([rows[first], rows[second]])
+        in_first = np.arange(both.size) < rows[first].size
+        areas.append(
+            (_roc_area_of_rows(in_first, scores[both, first]) + _roc_area_of_rows(~in_first, scores[both, second])) / 2
+        )
+        sizes.append(both.size)
+    return np.average(areas, weights=sizes if weighted else None)
+
+
+def _multiclass_columns(truth: Target, scores: np.ndarray, labels: Any) -> Sequence[Any]:
+    """Return the class of each column of probabilities."""
+    classes = truth.classes if labels is None else ordered_labels(labels)
+    if len(classes) != scores.shape[1]:
+        raise ValueError(
+            "Number of classes in y_true not equal to the number of columns in 'y_score'"
+            if labels is None
+            else f"Number of given labels, {len(classes)}, not equal to the number of columns in 'y_score', "
+            f"{scores.shape[1]}"
+        )
+    require_labels_cover(truth, classes)
+    return classes
+
+
+def _check_multiclass_call(scores: np.ndarray, multi_class: str, average: str | None, max_fpr: float | None) -> None:
+    if max_fpr is not None and max_fpr != 1:
+        raise ValueError(
+            "Partial AUC computation not available in multiclass setting, 'max_fpr' must be set to `None`, "
+            f"received `max_fpr={max_fpr}` instead"
+        )
+    if multi_class == "raise":
+        raise ValueError("multi_class must be in ('ovo', 'ovr')")
+    require_score_matrix(scores)
+    if not np.allclose(1, scores.sum(axis=1)):
+        raise ValueError(
+            "Target scores need to be probabilities for multiclass roc_auc, i.e. they should sum up to 1.0 over classes"
+        )
+    if multi_class == "ovo" and average is None:
+        raise NotImplementedError("average=None is not implemented for multi_class='ovo'.")
+    averages = (*(["micro"] if multi_class == "ovr" else []), "macro", "weighted", None)
+    if average not in averages:
+        raise ValueError(f"average must be one of {averages} for multiclass problems")
+
+
+@public(average=_AVERAGE)
+def roc_auc_score(
+    y_true: Any,
+    y_score: Any,
+    *,
+    average: str | None = "macro",
+    sample_weight: Any = None,
+    max_fpr: float | None = None,
+    multi_class: str = "raise",
+    labels: Any = None,
+) -> Any:
+    """Return the chance that a positive row outscores a negative one, a tie counting half.
+
+    Of two labels, the greater is positive. `max_fpr` stops the curve there, and rescales its area so that chance scores
+    0.5. Multiclass input needs probabilities, a column for each of `labels`, and `multi_class`: "ovr" sets each class
+    against the rest, and "ovo" against each other class. `average` combines classes or labels; None lists them.
+    """
+    truth, scores = read_target(y_true), as_numbers(y_score)
+    if truth.kind == "binary" and scores.shape[1:] <= (2,):
+        if len(truth.classes) == 1:
+            return _roc_area(truth, scores, None)
+        return _roc_area(truth, as_column(scores), as_weights(sample_weight, truth.values, scores), max_fpr)
+    if truth.kind == MULTILABEL:
+        weights = as_weights(sample_weight, truth.values, scores)
+        return _averaged(partial(_roc_area, max_fpr=max_fpr), truth.values, scores, weights, average)
+    if truth.kind not in ("binary", "multiclass"):
+        raise truth.unsupported()
+    _check_multiclass_call(scores, multi_class, average, max_fpr)
+    classes = _multiclass_columns(truth, scores, labels)
+    if multi_class == "ovo" and sample_weight is not None:
+        raise ValueError(
+            "sample_weight is not supported for multiclass one-vs-one ROC AUC, "
+            "'sample_weight' must be None in this case."
+        )
+    weights = as_weights(sample_weight, truth.values, scores)
+    if multi_class == "ovo":
+        return _one_against_one(truth, scores[:, positions(truth.classes, classes)], average == "weighted")
+    return _averaged(_roc_area, _one_against_rest(truth, classes), scores, weights, average)
+
+
+@public(average=_AVERAGE, pos_label=LABEL)
+def average_precision_score(
+    y_true: Any, y_score: Any, *, average: str | None = "macro", pos_label: Any = 1, sample_weight: Any = None
+) -> Any:
+    """Return the mean, over the positive rows, of the precision with that row's score as the threshold.
+
+    Multiclass and multilabel input has a column of scores for each class. `average` combines them; None lists them.
+    """
+    truth, scores = read_target(y_true), as_real_numbers(y_score)
+    weights = as_weights(sample_weight, truth.values, scores)
+    if truth.kind == "binary":
+        require_known_positive(pos_label, truth.classes)
+        return _precision_area(truth, as_column(scores), weights, pos_label)
+    if truth.kind not in (MULTILABEL, "multiclass"):
+        raise truth.unsupported()
+    if pos_label != 1:
+        raise ValueError(
+            f"Parameter pos_label is fixed to 1 for {truth.kind} y_true. Do not set pos_label or set pos_label to 1."
+        )
+    if truth.kind == MULTILABEL:
+        return _averaged(_precision_area, truth.values, scores, weights, average)
+    require_score_matrix(scores)
+    return _averaged(_precision_area, _one_against_rest(truth, truth.classes), scores, weights, average)

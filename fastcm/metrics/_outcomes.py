@@ -7,13 +7,13 @@ import numpy as np
 
 from fastcm.formulas.counts import Counts
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.pairs import NARROW, count_pairs
+from fastcm.kernels.label_codes import NARROW, cross_tabulate
 from fastcm.metrics._arrays import as_weights, is_sparse
 from fastcm.metrics._targets import MULTILABEL, SINGLE_LABEL, Target, positions, read_target
 
 
-class Pairs(NamedTuple):
-    """Single-label outcomes: the mass of each (truth, prediction), both as positions in `classes`. Pairs may repeat."""
+class LabelPairs(NamedTuple):
+    """Single-label outcomes: the mass of each (truth, prediction), as positions in `classes`. Pairs may repeat."""
 
     classes: list[Any]
     truth: np.ndarray
@@ -121,7 +121,7 @@ def _column_sums(marks: Any, weights: np.ndarray | None) -> np.ndarray:
     return marks.T @ weights if is_sparse(marks) else np.einsum("ij,i->j", np.ascontiguousarray(marks), weights)
 
 
-def read_outcomes(y_true: Any, y_pred: Any, sample_weight: Any) -> Pairs | Indicators:
+def read_outcomes(y_true: Any, y_pred: Any, sample_weight: Any) -> LabelPairs | Indicators:
     truth, prediction = read_target(y_true), read_target(y_pred, "y_pred")
     weights = as_weights(sample_weight, truth.values, prediction.values)
     if truth.kind in SINGLE_LABEL and prediction.kind in SINGLE_LABEL:
@@ -139,14 +139,14 @@ def read_outcomes(y_true: Any, y_pred: Any, sample_weight: Any) -> Pairs | Indic
     return Indicators(first, second, weights)
 
 
-def read_pairs(y_true: Any, y_pred: Any, sample_weight: Any) -> Pairs:
+def read_pairs(y_true: Any, y_pred: Any, sample_weight: Any) -> LabelPairs:
     outcomes = read_outcomes(y_true, y_pred, sample_weight)
-    if not isinstance(outcomes, Pairs):
+    if not isinstance(outcomes, LabelPairs):
         raise ValueError(f"{outcomes.kind} is not supported")
     return outcomes
 
 
-def _pair_up(truth: Target, prediction: Target, weights: np.ndarray | None) -> Pairs:
+def _pair_up(truth: Target, prediction: Target, weights: np.ndarray | None) -> LabelPairs:
     if truth.is_text != prediction.is_text:
         raise ValueError(
             "Mix of label input types (string and number); "
@@ -154,7 +154,7 @@ def _pair_up(truth: Target, prediction: Target, weights: np.ndarray | None) -> P
         )
     classes = np.array(sorted({*truth.classes, *prediction.classes})).tolist()
     true_codes, predicted_codes, mass = _count_codes(truth, prediction, weights)
-    return Pairs(
+    return LabelPairs(
         classes,
         truth.positions_by_code(classes).take(true_codes),
         prediction.positions_by_code(classes).take(predicted_codes),
@@ -177,7 +177,7 @@ def _count_codes(first: Target, second: Target, weights: np.ndarray | None) -> t
         table = np.zeros(shape)
         common = np.promote_types(first.codes.dtype, second.codes.dtype)
         codes = [frozen(target.codes.astype(common, copy=False)) for target in (first, second)]
-        count_pairs(codes[0], codes[1], None if weights is None else frozen(weights), table)
+        cross_tabulate(codes[0], codes[1], None if weights is None else frozen(weights), table)
     occupied = table.nonzero()
     return *occupied, table[occupied]
 

@@ -1,4 +1,4 @@
-"""Metrics that score each class against the rest, and then average."""
+"""Metrics that score each class against the rest and then average, and the report of them."""
 
 from collections.abc import Collection
 from math import inf
@@ -9,11 +9,11 @@ import numpy as np
 from fastcm.formulas import counts as formulas
 from fastcm.formulas.counts import Counts
 from fastcm.formulas.matrix import mean
-from fastcm.metrics._arrays import counts_are_whole
+from fastcm.metrics._arrays import as_weights, counts_are_whole
 from fastcm.metrics._exceptions import warn, warn_undefined
-from fastcm.metrics._outcomes import Indicators, Pairs, read_outcomes
+from fastcm.metrics._outcomes import Indicators, LabelPairs, read_outcomes
 from fastcm.metrics._parameters import ZERO_OR_ONE, either, public, word
-from fastcm.metrics._targets import label_list, require_known_positive
+from fastcm.metrics._targets import label_list, positions, read_target, require_known_positive
 
 PRECISION_RECALL_F = ("precision", "recall", "f-score")
 # Each score's formula, and the rows without which it is undefined.
@@ -23,6 +23,8 @@ _SCORES = {
     "f-score": (formulas.f1, "true nor predicted"),
     "jaccard": (formulas.jaccard, "true or predicted"),
 }
+_COLUMNS = ("precision", "recall", "f1-score", "support")
+Row = tuple[Any, ...]
 
 
 class Scorer(NamedTuple):
@@ -69,7 +71,7 @@ class Scorer(NamedTuple):
         )
 
 
-def _multilabel(outcomes: Pairs | Indicators) -> Indicators:
+def _multilabel(outcomes: LabelPairs | Indicators) -> Indicators:
     if not isinstance(outcomes, Indicators):
         raise ValueError("Samplewise metrics are not available outside of multilabel classification.")
     return outcomes
@@ -221,3 +223,75 @@ def jaccard_score(
 ) -> Any:
     """Return TP / (TP + FP + FN). The options are those of `precision_recall_fscore_support`."""
     return _scorer(y_true, y_pred, labels, pos_label, average, sample_weight, zero_division).score("jaccard")
+
+
+@public(sparse=True)
+def classification_report(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    target_names: Any = None,
+    sample_weight: Any = None,
+    digits: int = 2,
+    output_dict: bool = False,
+    zero_division: Any = "warn",
+) -> Any:
+    """Return each class's precision, recall, F1 and support, and their averages, as text or as a dict.
+
+    `target_names` names the classes, in the order of `labels`.
+    """
+    outcomes = read_outcomes(y_true, y_pred, sample_weight)
+    chosen = outcomes.classes if labels is None else label_list(labels)
+    names = [str(label) for label in chosen] if target_names is None else list(target_names)
+    if len(names) != len(chosen):
+        mismatch = f"{len(chosen)}, does not match size of target_names, {len(names)}"
+        if labels is None:
+            raise ValueError(f"Number of classes, {mismatch}. Try specifying the labels parameter")
+        warn(f"labels size, {mismatch}")
+
+    counts = outcomes.counts(None if labels is None else chosen)
+    by_class = Scorer(counts, None, zero_division)
+    supports = by_class.support
+    if sample_weight is not None and not output_dict and isinstance(outcomes, LabelPairs):
+        supports = counts.tp + (_weights_in_row_order(y_true, sample_weight, chosen, supports) - counts.tp)
+    class_rows = list(zip(names, *map(by_class.score, PRECISION_RECALL_F), supports, strict=False))
+
+    scorers = {f"{average} avg": Scorer(counts, average, zero_division) for average in ("micro", "macro", "weighted")}
+    if isinstance(outcomes, Indicators):
+        scorers["samples avg"] = Scorer(outcomes.counts_by_row(chosen), "samples", zero_division, outcomes.weights)
+    support = supports.sum()
+    average_rows: list[Row] = [
+        (name, *map(scorer.score, PRECISION_RECALL_F), support) for name, scorer in scorers.items()
+    ]
+    if not isinstance(outcomes, Indicators) and set(chosen) >= set(outcomes.classes):
+        # Over all classes, the three micro averages are the accuracy.
+        average_rows[0] = ("accuracy", None, None, *average_rows[0][3:])
+
+    if output_dict:
+        return {
+            name: cells[2] if cells[0] is None else dict(zip(_COLUMNS, map(float, cells), strict=True))
+            for name, *cells in class_rows + average_rows
+        }
+    width = max(digits, *map(len, [*names, *scorers]))
+    blocks = [_line("", _COLUMNS, width), _lines(class_rows, width, digits), _lines(average_rows, width, digits)]
+    return "\n".join(blocks)
+
+
+def _weights_in_row_order(y_true: Any, sample_weight: Any, labels: list[Any], fallback: np.ndarray) -> np.ndarray:
+    """Total each label's weight as scikit-learn does: the text shows every digit, rounding included."""
+    truth = read_target(y_true)
+    totals = np.bincount(truth.codes, as_weights(sample_weight, truth.values))[truth.class_codes]
+    at = positions(labels, truth.classes)
+    return np.where(at >= 0, totals[at], fallback)
+
+
+def _lines(rows: list[Row], width: int, digits: int) -> str:
+    return "".join(
+        _line(name, (*("" if score is None else f"{score:.{digits}f}" for score in scores), support), width)
+        for name, *scores, support in rows
+    )
+
+
+def _line(name: str, cells: Row, width: int) -> str:
+    return f"{name:>{width}} " + "".join(f" {cell:>9}" for cell in cells) + "\n"

@@ -1,14 +1,23 @@
 """Put the rows of a binary problem in the order of their scores, and count them from the top."""
 
-from math import inf
+import os
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
+from math import fsum, inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcm.exact.sorting import ScoreRanges, stable_sort
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.sorted_runs import merge_runs, split_by_label
+from fastcm.kernels.partition import count_partitions, scatter
+from fastcm.kernels.ranking import NOTHING, count_placements, split_by_label, sum_placements, walk_down
+from fastcm.kernels.threads import usable_cores
 
-_FEW_ROWS = 2_000
+_THREAD_ROWS, _MOST_THREADS = 300_000, 8
+_RANGE_ROWS, _MOST_RANGES, _SAMPLES_A_RANGE = 10_000, 256, 32
+# Counting is quicker than a sort only while a range stays in the cache.
+_MOST_COUNTED = 2**20
 
 
 class Steps(NamedTuple):
@@ -32,15 +41,79 @@ class Steps(NamedTuple):
 
 
 def steps(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray | None) -> Steps:
-    if weights is not None:
-        return _weighted_steps(positive, scores, weights)
-    halves = sorted_halves(positive, as_floats(scores))
-    runs = np.empty(scores.size, halves[0].dtype), np.empty(scores.size), np.empty(scores.size)
-    count = merge_runs(*halves, *runs)
-    thresholds, negatives, positives = (column[:count][::-1] for column in runs)
-    if not _fit_floats(scores):
-        thresholds = np.unique(scores)[::-1]
-    return Steps(thresholds.astype(scores.dtype), negatives.cumsum(), positives.cumsum())
+    if weights is None:
+        entries = np.empty((4, scores.size))
+        free = walk_down(*_sorted_halves(positive, _as_floats(scores)), None, False, entries, scores.size, NOTHING)[2]
+        thresholds, _, negatives, positives = entries[:, free:][:, ::-1]
+        fp, tp = negatives.cumsum(), positives.cumsum()
+    else:
+        if np.count_nonzero(weights) < weights.size:
+            counted = weights != 0
+            positive, scores, weights = positive[counted], scores[counted], weights[counted]
+        thresholds, fp, tp = _weighted_steps(positive, _as_floats(scores), weights)
+    return Steps(thresholds.astype(scores.dtype) if _fit_floats(scores) else np.unique(scores)[::-1], fp, tp)
+
+
+def _weighted_steps(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Steps:
+    """Add the weights up row by row, ties in their given order: which points a curve drops depends on the rounding."""
+    order, negated = stable_sort(-scores)
+    weights = weights.take(order)
+    of_positives = weights * positive.take(order)
+    every_row = Steps(np.negative(negated, out=negated), (weights - of_positives).cumsum(), of_positives.cumsum())
+    ends_a_tie = np.append(every_row.thresholds[1:] != every_row.thresholds[:-1], True)
+    return every_row if ends_a_tie.all() else every_row.kept(np.flatnonzero(ends_a_tie))
+
+
+def placements(positive: np.ndarray, scores: np.ndarray) -> tuple[int, int, int, float]:
+    """Return the negatives, the positives and the sums of `sum_placements`, without writing a curve out."""
+    scores = _as_floats(scores)
+    if scores.size < _THREAD_ROWS:
+        negatives, positives = _sorted_halves(positive, scores)
+        return negatives.size, positives.size, *sum_placements(negatives, positives, 0, 0)
+    threads = _threads(scores.size)
+    # No pool is kept between calls, since it would not survive a fork.
+    with ThreadPoolExecutor(threads) as pool:
+        ordered, sizes = _by_range(positive, scores, pool, threads)
+        above = sizes[::-1].cumsum(axis=0)[::-1] - sizes
+        ranges = np.column_stack([sizes.sum(axis=1).cumsum(), sizes, above])[sizes[:, 1] > 0].tolist()
+        shares = pool.map(lambda at: [_place(ordered, *each) for each in ranges[at::threads]], range(threads))
+        sums = [pair for share in shares for pair in share]
+    all_negatives, all_positives = sizes.sum(axis=0).tolist()
+    return all_negatives, all_positives, sum(pair[0] for pair in sums), fsum(pair[1] for pair in sums)
+
+
+def _by_range(
+    positive: np.ndarray, scores: np.ndarray, pool: ThreadPoolExecutor, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the scores by range and then by label, whatever the threads, and each range's rows of each label."""
+    samples = min(scores.size // _RANGE_ROWS, _MOST_RANGES) * _SAMPLES_A_RANGE
+    cuts = np.unique(np.sort(scores[:: scores.size // samples | 1])[::_SAMPLES_A_RANGE])
+    ranges, parts = ScoreRanges(cuts, np.zeros(cuts.size), one_unit=True), np.array_split(frozen(scores), threads)
+    numbers = list(pool.map(ranges.partition_numbers, np.array_split(positive.view(np.uint8), threads), parts))
+    sizes, ordered = np.zeros((threads, ranges.partitions), np.int64), np.empty(scores.size, scores.dtype)
+    list(pool.map(count_partitions, numbers, sizes))
+    # Within a partition, each thread writes after the one before it.
+    cursors = np.ascontiguousarray(sizes.T.cumsum().reshape(-1, threads).T - sizes)
+    list(pool.map(scatter, numbers, cursors, parts, repeat(ordered)))
+    return ordered, sizes.sum(axis=0).reshape(-1, 2)
+
+
+def _place(ordered: np.ndarray, end: int, negatives: int, positives: int, fp: int, tp: int) -> tuple[int, float]:
+    scores = ordered[end - negatives - positives : end]
+    halves = scores[:negatives], scores[negatives:]
+    extremes = float(scores.min()), float(scores.max())
+    if scores.size <= _MOST_COUNTED and (sums := count_placements(*halves, fp, tp, *extremes)):
+        return sums
+    for half in halves:
+        half.sort()
+    return sum_placements(*halves, fp, tp)
+
+
+def _threads(rows: int) -> int:
+    cores = usable_cores()
+    # joblib sets this in its workers, so that together they do not ask for more cores than there are.
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores, int(allowed) if allowed.isdecimal() else cores, _MOST_THREADS, rows // _THREAD_ROWS))
 
 
 def _fit_floats(scores: np.ndarray) -> bool:
@@ -49,7 +122,7 @@ def _fit_floats(scores: np.ndarray) -> bool:
     return scores.itemsize <= 8
 
 
-def as_floats(scores: np.ndarray) -> np.ndarray:
+def _as_floats(scores: np.ndarray) -> np.ndarray:
     """Return float32 or float64 numbers with the order and the ties of the scores."""
     if scores.dtype.char in "fd":
         return scores
@@ -58,47 +131,10 @@ def as_floats(scores: np.ndarray) -> np.ndarray:
     return scores.astype(np.float32 if scores.itemsize <= 2 else np.float64)
 
 
-def sorted_halves(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sorted_halves(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the negatives' scores and the positives', each ascending."""
     halves = np.empty(scores.size, scores.dtype)
     negatives = split_by_label(frozen(scores), frozen(positive), halves)
     halves[:negatives].sort()
     halves[negatives:].sort()
-    halves.setflags(write=False)
     return halves[:negatives], halves[negatives:]
-
-
-def _weighted_steps(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Steps:
-    """Add the weights up row by row, ties in their given order: which points a curve drops depends on the rounding."""
-    if np.count_nonzero(weights) < weights.size:
-        counted = weights != 0
-        positive, scores, weights = positive[counted], scores[counted], weights[counted]
-    order, scores = _descending(scores)
-    weights = weights.take(order)
-    of_positives = weights * positive.take(order)
-    every_row = Steps(scores, (weights - of_positives).cumsum(), of_positives.cumsum())
-    ends_a_run = np.append(scores[1:] != scores[:-1], True)
-    return every_row if ends_a_run.all() else every_row.kept(np.flatnonzero(ends_a_run))
-
-
-def _descending(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the stable descending order, and the scores in it."""
-    flipped = 0.0 - as_floats(scores).astype(np.float64, copy=False)
-    if scores.size <= _FEW_ROWS:
-        order = flipped.argsort(kind="stable")
-        return order, scores.take(order)
-    # Sorting words that hold a score's leading bits and its row is many times faster than an indirect sort.
-    row_bits = (1 << scores.size.bit_length()) - 1
-    order = flipped.view(np.int64) >> 63
-    order &= 2**63 - 1
-    order ^= flipped.view(np.int64)
-    order &= ~row_bits
-    order |= np.arange(scores.size)
-    order.sort()
-    order &= row_bits
-    ranked = scores.take(order)
-    if (ranked[1:] > ranked[:-1]).any():
-        # Some scores differ only in the bits that were dropped. A merge sort is quick on what is nearly in order.
-        moves = flipped.take(order).argsort(kind="stable")
-        return order.take(moves), ranked.take(moves)
-    return order, ranked

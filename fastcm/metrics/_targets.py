@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.pairs import NARROW, narrow_labels
+from fastcm.kernels.label_codes import NARROW, narrow_labels
 from fastcm.metrics._arrays import as_array, as_column, is_sparse, require_finite
 
 MULTILABEL = "multilabel-indicator"

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fastcm.formulas.counts import compute
+from fastcm.formulas.histograms import NEGATIVES, POSITIVES
 from fastcm.render import formats
 from fastcm.render.sweeps import Sweep
 from fastcm.render.text import name_of, shortened
 from fastcm.render.view import View
-from fastcm.state.histograms import NEGATIVES, POSITIVES
 
 COLOURS = ("#1f6fc5", "#e07b00", "#1a9169", "#c8385a", "#7a55c7", "#8a6a3b", "#14a3b8", "#5b6472")
 _POINTS = 400

@@ -18,7 +18,7 @@ def known(name: str) -> Metric | None:
 
 
 def families() -> dict[str, list[Metric]]:
-    return {name: catalog.family(name) for name in get_args(catalog.Family)}
+    return {name: metrics for name in get_args(catalog.Family) if (metrics := catalog.family(name))}
 
 
 def option_of(metric: Metric) -> str | None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastcm.formulas.counts import Counts
-from fastcm.state.histograms import HIGH, LOW, NEGATIVES, POSITIVES
+from fastcm.formulas.histograms import HIGH, LOW, NEGATIVES, POSITIVES
 
 
 class Sweep:

@@ -10,7 +10,7 @@ import numpy as np
 class View:
     # The JSON of a result or of a comparison. Its slices have neither `classes` nor `confusion_matrix`.
     summary: dict[str, Any]
-    # The bins of the whole (see `state.histograms`): one histogram, one for each class, or one for each model.
+    # The bins of the whole (see `formulas.histograms`): one histogram, one for each class, or one for each model.
     histograms: dict[str, np.ndarray] = field(default_factory=dict)
     # Whether the bins hold logits.
     logits: bool = False

@@ -2,16 +2,26 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from fastcm.errors import listing
-from fastcm.results.evaluation import Evaluation, MissingSlice
-from fastcm.spec.labels import sorted_labels
+from fastcm.options.labels import sorted_labels
+from fastcm.results.evaluation import Evaluation
 
 # A condition that picks the period, which differs from one night to the next by design.
 _PERIOD = re.compile(
     r"(?:(?:\w*_)?(?:date|day|dt|ds|hour|week|month|year|time|timestamp|ts)[=<>].*|.*?[=<>]['\"]?\d{4}-\d\d-\d\d.*)",
     re.IGNORECASE,
 )
+
+
+class MissingSlice(NamedTuple):
+    """A slice of the baseline that has no evaluated row here."""
+
+    by: dict[str, Any]
+    baseline_rows: int
+    # Its subset here, if it has dropped rows.
+    subset: int | None
 
 
 def setting_warnings(new: Evaluation, old: Evaluation, name: str) -> list[tuple[str, str]]:
@@ -75,10 +85,10 @@ def missing_slices(new: Evaluation, old: Evaluation) -> tuple[MissingSlice, ...]
     shared = [frozenset(keys) in groupings for keys in old.state.settings.by]
     if not any(shared):
         return ()
-    group_of = {identity: group for group, identity in enumerate(new.slices.identities())}
+    subset_of = {identity: subset for subset, identity in enumerate(new.slices.identities())}
     identities, found = old.slices.identities(), []
-    for group in old.slices.order:
-        now = group_of.get(identities[group])
-        if shared[old.state.slices[group - 1][0]] and (now is None or not new.state.sums["rows"][now, 0]):
-            found.append(MissingSlice(old.slices.by(group), int(old.state.sums["rows"][group, 0]), now))
+    for subset in old.slices.order:
+        now = subset_of.get(identities[subset])
+        if shared[old.state.slices[subset - 1][0]] and (now is None or not new.state.rows[now, 0]):
+            found.append(MissingSlice(old.slices.by(subset), int(old.state.rows[subset, 0]), now))
     return tuple(found)

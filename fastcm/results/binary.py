@@ -1,4 +1,4 @@
-"""The sheets of binary problems: a binary task's groups, or each class against the rest."""
+"""The tables of binary problems: a binary task's subsets, or each class against the rest."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -8,55 +8,56 @@ import numpy as np
 from fastcm.formulas import influence, intervals, points, ranking
 from fastcm.formulas.catalog import CATALOG, family
 from fastcm.formulas.counts import CELLS, Counts, compute
+from fastcm.formulas.cumulative import CumulativeBins
+from fastcm.formulas.histograms import HIGH, LOW, Histograms
 from fastcm.formulas.probability import probability_metrics
-from fastcm.formulas.runs import Run
+from fastcm.options.points import PointRule
+from fastcm.options.table import Options
+from fastcm.ragged import rectangles
 from fastcm.results.cells import Cells
-from fastcm.results.sheet import Sheet
-from fastcm.spec.questions import PointRule, Questions
-from fastcm.state import exact
-from fastcm.state.histograms import HIGH, LOW, Histograms
-from fastcm.state.ragged import rectangles
+from fastcm.results.metric_table import MetricTable
 from fastcm.state.state import State
+from fastcm.statistics import exact
 
 NO_ROWS = "there are no rows"
 NOT_PROBABILITIES = "scores lie outside [0, 1]; pass --logits if they are logits"
 
 
-def count_sheet(c: Counts, squares: Counts, weighted: bool, asked: Questions) -> Sheet:
-    sheet = Sheet(whole=() if weighted else CELLS)
+def count_table(c: Counts, squares: Counts, weighted: bool, options: Options) -> MetricTable:
+    table = MetricTable(whole=() if weighted else CELLS)
     for metric in family("counts"):
-        if not metric.needs or asked.beta is not None:
-            sheet.values[metric.name] = compute(metric.name, c, asked.beta)
-            if asked.ci and metric.interval:
-                z = intervals.critical(asked.confidence)
-                sheet.ci[metric.name] = intervals.count_interval(metric.name, c, squares, asked.beta, z)
-    return sheet
+        if not metric.needs or options.beta is not None:
+            table.values[metric.name] = compute(metric.name, c, options.beta)
+            if options.ci and metric.interval:
+                z = intervals.critical(options.confidence)
+                table.ci[metric.name] = intervals.count_interval(metric.name, c, squares, options.beta, z)
+    return table
 
 
-def binary_sheet(state: State, cells: Cells, asked: Questions) -> tuple[Sheet, dict[str, np.ndarray]]:
-    """Return the sheet, and the standard errors of its metrics from scores if intervals are asked for."""
+def binary_table(state: State, cells: Cells, options: Options) -> tuple[MetricTable, dict[str, np.ndarray]]:
+    """Return the table, and the standard errors of its metrics from scores if intervals are asked for."""
     c, errors = cells.counts, {}
-    sheet = count_sheet(c, cells.squares, state.settings.weighted, asked)
+    table = count_table(c, cells.squares, state.settings.weighted, options)
     if state.histograms is not None:
-        shares = over_units(state.histograms, lambda _, run: ranking.shares(run, asked.max_fpr))
-        for name, stored in exact.ranking_names(asked.max_fpr).items():
+        shares = over_units(state.histograms, lambda _, run: ranking.shares(run, options.max_fpr))
+        for name, stored in exact.ranking_names(options.max_fpr).items():
             shares[name] = exact.overlaid(state.exact, stored, shares[name])
-        bounded = ranking.finish(shares, asked.max_fpr)
+        bounded = ranking.finish(shares, options.max_fpr)
         for metric in family("ranking"):
             if metric.name in bounded:
-                sheet.values[metric.name], sheet.bounds[metric.name] = bounded[metric.name][0], bounded[metric.name][1:]
-        losses, residuals = (state.sums[name].reshape(len(c.tp), -1) for name in ("losses", "calibration"))
+                table.values[metric.name], table.bounds[metric.name] = bounded[metric.name][0], bounded[metric.name][1:]
+        losses, residuals = (state.parts["losses"][name].reshape(len(c.tp), -1) for name in ("sums", "calibration"))
         probabilities = probability_metrics(losses, residuals, c.tp + c.fn, c.fp + c.tn)
-        sheet.values |= probabilities
-        sheet.undefine(probabilities, outside_unit_interval(state), NOT_PROBABILITIES)
-        if asked.ci:
-            errors = _add_score_intervals(sheet, state, asked)
-    sheet.undefine([name for name in sheet.values if name not in CELLS], c.total == 0, NO_ROWS)
-    sheet.reasons.reverse()
-    return sheet, errors
+        table.values |= probabilities
+        table.undefine(probabilities, outside_unit_interval(state), NOT_PROBABILITIES)
+        if options.ci:
+            errors = _add_score_intervals(table, state, options)
+    table.undefine([name for name in table.values if name not in CELLS], c.total == 0, NO_ROWS)
+    table.reasons.reverse()
+    return table, errors
 
 
-def point_sheet(state: State, rule: PointRule, asked: Questions) -> tuple[Sheet, np.ndarray]:
+def point_table(state: State, rule: PointRule, options: Options) -> tuple[MetricTable, np.ndarray]:
     """Return each unit's metrics at the threshold that it picks, and those thresholds."""
     assert state.histograms is not None
     point = over_units(state.histograms, lambda _, run: {"": points.best_point(rule, run, state.score_types)})[""]
@@ -65,16 +66,16 @@ def point_sheet(state: State, rule: PointRule, asked: Questions) -> tuple[Sheet,
         cheapest = points.better_point(rule, points.flagging_nothing(rule, point), point)
         point = np.where(_can_flag_nothing(state.histograms), cheapest, point)
     c, squares = Counts(*point[points.CELLS]), Counts(*point[points.SQUARES])
-    sheet = count_sheet(c, squares, state.settings.weighted, asked)
+    table = count_table(c, squares, state.settings.weighted, options)
     if rule.kind == "top":
-        sheet.values["lift"] = points.lift(c)
-        if asked.ci:
-            error, z = intervals.delta_method(points.lift, c, squares), intervals.critical(asked.confidence)
-            sheet.ci["lift"] = intervals.transformed(sheet.values["lift"], error, z, CATALOG["lift"].range)
+        table.values["lift"] = points.lift(c)
+        if options.ci:
+            error, z = intervals.delta_method(points.lift, c, squares), intervals.critical(options.confidence)
+            table.ci["lift"] = intervals.transformed(table.values["lift"], error, z, CATALOG["lift"].range)
     elif rule.kind == "cost":
-        sheet.values["cost"] = points.cost(c, rule)
-    sheet.undefine(sheet.values, np.isnan(point[points.MERIT]), "no threshold satisfies the rule")
-    return sheet, point[points.THRESHOLD]
+        table.values["cost"] = points.cost(c, rule)
+    table.undefine(table.values, np.isnan(point[points.MERIT]), "no threshold satisfies the rule")
+    return table, point[points.THRESHOLD]
 
 
 def _can_flag_nothing(histograms: Histograms) -> np.ndarray:
@@ -84,13 +85,13 @@ def _can_flag_nothing(histograms: Histograms) -> np.ndarray:
     return found
 
 
-def runs(histograms: Histograms) -> Iterator[tuple[np.ndarray, Run]]:
+def runs(histograms: Histograms) -> Iterator[tuple[np.ndarray, CumulativeBins]]:
     for units, block in rectangles(histograms.bins, histograms.offsets):
-        yield units, Run(block)
+        yield units, CumulativeBins(block)
 
 
 def over_units(
-    histograms: Histograms, formula: Callable[[np.ndarray, Run], dict[str, np.ndarray]]
+    histograms: Histograms, formula: Callable[[np.ndarray, CumulativeBins], dict[str, np.ndarray]]
 ) -> dict[str, np.ndarray]:
     """Gather what a formula gives for each block of units. The units are the last axis."""
     order, pieces = [], defaultdict(list)
@@ -111,21 +112,21 @@ def outside_unit_interval(state: State) -> np.ndarray:
     return outside
 
 
-def _add_score_intervals(sheet: Sheet, state: State, asked: Questions) -> dict[str, np.ndarray]:
+def _add_score_intervals(table: MetricTable, state: State, options: Options) -> dict[str, np.ndarray]:
     assert state.histograms is not None
-    scored = {name: values for name, values in sheet.values.items() if CATALOG[name].family != "counts"}
+    scored = {name: values for name, values in table.values.items() if CATALOG[name].family != "counts"}
 
-    def of_block(units: np.ndarray, run: Run) -> dict[str, np.ndarray]:
+    def of_block(units: np.ndarray, run: CumulativeBins) -> dict[str, np.ndarray]:
         values = {name: found[units] for name, found in scored.items()}
-        return influence.standard_errors(run, values, asked.max_fpr, state.settings.raw_logits)
+        return influence.standard_errors(run, values, options.max_fpr, state.settings.raw_logits)
 
-    errors, z = over_units(state.histograms, of_block), intervals.critical(asked.confidence)
+    errors, z = over_units(state.histograms, of_block), intervals.critical(options.confidence)
     for name in (name for name in scored if name in errors):
         metric = CATALOG[name]
         form = intervals.symmetric if metric.interval == "DeLong" else intervals.transformed
-        limits = (0, asked.max_fpr or 1) if name == "partial_auc_raw" else metric.range
-        sheet.ci[name] = form(scored[name], errors[name], z, limits)
+        limits = (0, options.max_fpr or 1) if name == "partial_auc_raw" else metric.range
+        table.ci[name] = form(scored[name], errors[name], z, limits)
     for name in ("average_precision", "pr_auc"):
         lowered = intervals.transformed(scored[name] - errors[influence.EXCESS], errors[name], z, (0, 1))[0]
-        sheet.ci[name][0] = np.minimum(sheet.ci[name][0], np.nan_to_num(lowered))
+        table.ci[name][0] = np.minimum(table.ci[name][0], np.nan_to_num(lowered))
     return errors

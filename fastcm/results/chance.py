@@ -23,7 +23,7 @@ def threshold_note(evaluation: Evaluation) -> str:
     if not _no_better_than_majority(evaluation) or not _scores_rank(evaluation):
         return ""
     note = ", which suits these scores badly: try --at"
-    return note if evaluation.task == "binary" else f" by highest score{note}"
+    return note if not evaluation.task.has_classes else f" by highest score{note}"
 
 
 def auc_noise(evaluation: Evaluation) -> np.ndarray:
@@ -37,10 +37,10 @@ def auc_noise(evaluation: Evaluation) -> np.ndarray:
 
 
 def _no_better_than_majority(evaluation: Evaluation) -> str:
-    if evaluation.task == "multilabel":
+    if evaluation.task.label_per_class:
         return ""
     tp, fp, fn, tn = (cell[evaluation.items_of(0)] for cell in evaluation.cells.counts)
-    right, sizes = (tp + tn, np.append(tp + fn, fp + tn)) if evaluation.task == "binary" else (tp, tp + fn)
+    right, sizes = (tp + tn, np.append(tp + fn, fp + tn)) if not evaluation.task.has_classes else (tp, tp + fn)
     if right.sum() > sizes.max():
         return ""
     return (
@@ -50,7 +50,7 @@ def _no_better_than_majority(evaluation: Evaluation) -> str:
 
 
 def _auc(evaluation: Evaluation) -> float:
-    return float(evaluation.groups.values["roc_auc" if evaluation.task == "binary" else "roc_auc_macro"][0])
+    return float(evaluation.overall.values["roc_auc" if not evaluation.task.has_classes else "roc_auc_macro"][0])
 
 
 def _scores_rank(evaluation: Evaluation) -> bool:

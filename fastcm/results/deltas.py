@@ -8,16 +8,16 @@ import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.formulas.intervals import critical
-from fastcm.results.baseline import missing_slices, setting_warnings
+from fastcm.results.baseline import MissingSlice, missing_slices, setting_warnings
 from fastcm.results.evaluation import Evaluation
+from fastcm.results.metric_table import MetricTable
 from fastcm.results.rules import Rule
-from fastcm.results.sheet import Sheet
 
 _erfc = np.vectorize(erfc, otypes=[float])
 
 
 @dataclass
-class Deltas(Sheet):
+class Deltas(MetricTable):
     def limits(self, name: str) -> tuple[float, float]:
         return -inf, inf
 
@@ -41,7 +41,7 @@ def p_value(statistic: np.ndarray) -> np.ndarray:
     return _erfc(np.abs(statistic) / sqrt(2))
 
 
-def subtract(new: Sheet, old: Sheet, places: np.ndarray) -> Deltas:
+def subtract(new: MetricTable, old: MetricTable, places: np.ndarray) -> Deltas:
     """`places` gives the item of `old` that each item of `new` is compared with, or -1."""
     deltas = Deltas(whole=[name for name in new.whole if name in old.whole])
     with np.errstate(invalid="ignore"):
@@ -61,18 +61,25 @@ class Against:
     def __init__(self, new: Evaluation, old: Evaluation, name: str) -> None:
         self._new, self._old, self._name = new, old, name
         ours, theirs = new.state.settings, old.state.settings
-        for what, here, there in (("task", new.task, old.task), ("positive label", ours.positive, theirs.positive)):
+        for what, here, there in (
+            ("task", new.task.name, old.task.name),
+            ("positive label", ours.positive, theirs.positive),
+        ):
             if here != there:
                 raise InputError(f"--against {name}: its {what} is {there!r}, but this one's is {here!r}.")
-        new.notes += setting_warnings(new, old, name)
-        new.missing_slices = missing_slices(new, old)
-        group_of = {identity: group for group, identity in enumerate(old.slices.identities())}
-        self._places = np.array([group_of.get(identity, -1) for identity in new.slices.identities()])
+        subset_of = {identity: subset for subset, identity in enumerate(old.slices.identities())}
+        self._places = np.array([subset_of.get(identity, -1) for identity in new.slices.identities()])
+
+    def warnings(self) -> list[tuple[str, str]]:
+        return setting_warnings(self._new, self._old, self._name)
+
+    def missing_slices(self) -> tuple[MissingSlice, ...]:
+        return missing_slices(self._new, self._old)
 
     def deltas(self, rule: Rule | None = None) -> Deltas:
         if rule and rule.point and not self._old.state.settings.scored:
             raise InputError(f"The rule {rule.text!r} needs scores, and {self._name} has only predictions.")
-        new, old = (side.sheet_for(rule) if rule else side.groups for side in (self._new, self._old))
+        new, old = (side.table_for(rule) if rule else side.overall for side in (self._new, self._old))
         deltas = subtract(new, old, self._places)
         if rule and rule.metric not in deltas.values:
             raise InputError(f"The rule {rule.text!r} needs {rule.metric}, which {self._name} does not have.")
@@ -88,5 +95,5 @@ class Against:
         deltas.ci[name] = np.array([delta - down, delta + up])
         with np.errstate(all="ignore"):
             deltas.p_values[name] = p_value(
-                delta / np.where(delta > 0, down, up) * critical(self._new.asked.confidence)
+                delta / np.where(delta > 0, down, up) * critical(self._new.options.confidence)
             )

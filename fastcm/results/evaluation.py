@@ -1,19 +1,21 @@
 """Everything that follows from a state and the questions asked of it. Each part is computed when first wanted."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastcm.formulas.counts import ratio
-from fastcm.results.binary import binary_sheet, point_sheet
+from fastcm.options.labels import Label, canonical
+from fastcm.options.points import PointRule
+from fastcm.options.table import Options
+from fastcm.results.binary import binary_table, point_table
 from fastcm.results.cells import Cells, cells_of
-from fastcm.results.overall import overall_sheet
+from fastcm.results.metric_table import MetricTable
+from fastcm.results.overall import add_estimates, overall_table
 from fastcm.results.rules import TALLIES, Rule
-from fastcm.results.sheet import Sheet
 from fastcm.results.slices import Slices
-from fastcm.spec.labels import Label, canonical
-from fastcm.spec.questions import PointRule, Questions
 from fastcm.state.coverage import Run
 from fastcm.state.state import State
 
@@ -21,62 +23,51 @@ from fastcm.state.state import State
 _MATRIX_CLASSES = 1000
 
 
-class MissingSlice(NamedTuple):
-    """A slice of the baseline that has no evaluated row here."""
-
-    by: dict[str, Any]
-    baseline_rows: int
-    # Its group here, if it has dropped rows.
-    group: int | None
-
-
 class Evaluation:
-    # Set by whoever compares it. The default is the class's, since a pickled evaluation may lack it.
-    missing_slices: tuple[MissingSlice, ...] = ()
-
-    def __init__(self, state: State, runs: tuple[Run, ...], asked: Questions) -> None:
-        self.state, self.runs, self.asked = state, runs, asked
+    def __init__(self, state: State, runs: tuple[Run, ...], options: Options) -> None:
+        self.state, self.runs, self.options = state, runs, options
         self.task = state.task
         self.slices = Slices(state)
-        # Set by whoever compares or judges it.
-        self.delta: Sheet | None = None
-        self.checks: list[dict[str, Any]] = []
-        self.notes: list[tuple[str, str]] = sorted(state.notes)
-        self._points: dict[PointRule, tuple[Sheet, np.ndarray]] = {}
+        self._points: dict[PointRule, tuple[MetricTable, np.ndarray]] = {}
 
     @cached_property
     def cells(self) -> Cells:
         return cells_of(self.state)
 
     @cached_property
-    def _binary(self) -> tuple[Sheet, dict[str, np.ndarray]]:
-        return binary_sheet(self.state, self.cells, self.asked)
+    def _binary(self) -> tuple[MetricTable, dict[str, np.ndarray]]:
+        return binary_table(self.state, self.cells, self.options)
 
     @property
-    def items(self) -> Sheet:
-        """The metrics of each binary problem: each group of a binary task, or else each class in each group."""
+    def items(self) -> MetricTable:
+        """The metrics of each binary problem: each subset of a binary task, or else each class in each subset."""
         return self._binary[0]
 
     @cached_property
-    def groups(self) -> Sheet:
-        if self.task == "binary":
-            return self.items
-        return overall_sheet(self.state, self.cells, self.averaged, *self._binary, self.asked)
+    def overall(self) -> MetricTable:
+        if not self.task.has_classes:
+            table = replace(self.items)
+            table.values, table.ci = dict(table.values), dict(table.ci)
+            add_estimates(table, self.state, self.options)
+            return table
+        return overall_table(self.state, self.cells, self.averaged, *self._binary, self.options)
 
     @cached_property
-    def tallies(self) -> Sheet:
-        evaluated, dropped = self.state.sums["rows"].T
+    def tallies(self) -> MetricTable:
+        evaluated, dropped = self.state.rows.T
         with np.errstate(invalid="ignore"):
-            return Sheet({"rows": evaluated, "dropped_share": ratio(dropped, evaluated + dropped)}, whole=("rows",))
+            return MetricTable(
+                {"rows": evaluated, "dropped_share": ratio(dropped, evaluated + dropped)}, whole=("rows",)
+            )
 
-    def point(self, rule: PointRule) -> tuple[Sheet, np.ndarray]:
+    def point(self, rule: PointRule) -> tuple[MetricTable, np.ndarray]:
         """The metrics of each binary problem at an operating point, and its thresholds."""
         if rule not in self._points:
-            self._points[rule] = point_sheet(self.state, rule, self.asked)
+            self._points[rule] = point_table(self.state, rule, self.options)
         return self._points[rule]
 
-    def sheet_for(self, rule: Rule) -> Sheet:
-        return self.tallies if rule.metric in TALLIES else self.point(rule.point)[0] if rule.point else self.groups
+    def table_for(self, rule: Rule) -> MetricTable:
+        return self.tallies if rule.metric in TALLIES else self.point(rule.point)[0] if rule.point else self.overall
 
     @cached_property
     def classes(self) -> tuple[Label, ...]:
@@ -91,21 +82,21 @@ class Evaluation:
     def averaged(self) -> np.ndarray:
         """Mark the items that averages run over: all but an ignored label's, unless a merged run kept its rows."""
         cells = self.cells
-        if self.task != "multiclass" or not self.ignored:
+        if not self.task.exclusive_classes or not self.ignored:
             return np.ones(len(cells.classes), bool)
         counted = np.array([label not in self.ignored for label in self.classes])
         counted[cells.classes[cells.counts.tp + cells.counts.fn > 0]] = True
         return counted[cells.classes]
 
-    def items_of(self, group: int) -> range:
-        return range(*self.cells.offsets[group : group + 2].tolist())
+    def items_of(self, subset: int) -> range:
+        return range(*self.cells.offsets[subset : subset + 2].tolist())
 
     def class_of(self, item: int) -> Label:
         return self.classes[self.cells.classes[item]]
 
     def sides(self, item: int) -> list[Label]:
         """Name the positive and the negative class of a binary problem."""
-        if self.task == "binary":
+        if not self.task.has_classes:
             return list(self._binary_sides)
         return [self.class_of(item), f"not {self.class_of(item)}"]
 
@@ -122,21 +113,21 @@ class Evaluation:
             return positive, others[0]
         return positive, type(positive)(0) if positive == 1 and not others else f"not {positive}"
 
-    def matrix(self, group: int) -> dict[str, Any]:
+    def matrix(self, subset: int) -> dict[str, Any]:
         """The confusion matrix of a multiclass task."""
-        items = self.items_of(group)
+        items = self.items_of(subset)
         found: dict[str, Any] = {"classes": [self.class_of(item) for item in items]}
         if len(items) <= _MATRIX_CLASSES:
-            truth, pred, mass = self.pairs_of(group)
+            truth, pred, mass = self.pairs_of(subset)
             counts = np.zeros((len(items), len(items)), mass.dtype)
             counts[truth - items.start, pred - items.start] = mass
             found["counts"] = counts.tolist()
         return found
 
-    def pairs_of(self, group: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def pairs_of(self, subset: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The items of the true and the predicted class, and the mass, of each pair that occurs."""
-        assert self.state.pairs is not None and self.cells.pair_items is not None
-        within = slice(*np.searchsorted(self.state.pairs.index[0], (group, group + 1)))
-        mass = self.state.pairs.mass[0, within]
+        assert self.state.confusion is not None and self.cells.pair_items is not None
+        within = slice(*np.searchsorted(self.state.confusion.pairs[0], (subset, subset + 1)))
+        mass = self.state.confusion.mass[0, within]
         truth, pred = self.cells.pair_items[:, within]
         return truth, pred, mass if self.state.settings.weighted else mass.astype(np.int64)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from fastcm.formulas.counts import CELLS
 from fastcm.render.formats import plural
 from fastcm.render.text import name_of
-from fastcm.results.evaluation import Evaluation, MissingSlice
+from fastcm.results.baseline import MissingSlice
+from fastcm.results.evaluation import Evaluation
+from fastcm.results.metric_table import MetricTable
 from fastcm.results.rules import TALLIES, Gates, Rule
-from fastcm.results.sheet import Sheet
 
 Check = dict[str, Any]
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
@@ -20,33 +21,38 @@ _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": opera
 _FACTS = (*TALLIES, *CELLS, "cost")
 
 
-def judge(gates: Gates, evaluation: Evaluation, deltas: Callable[[Rule], Sheet] | None) -> list[Check]:
-    """Return the checks. Slices that only the baseline has get one for each rule about slices, or else a warning."""
+def judge(
+    gates: Gates,
+    evaluation: Evaluation,
+    deltas: Callable[[Rule], MetricTable] | None,
+    missing: Sequence[MissingSlice] = (),
+) -> tuple[list[Check], list[tuple[str, str]]]:
+    """Return checks and warnings. A `missing` slice gets a check for each rule about slices, or else a warning."""
     checks = []
-    missing = [part for part in evaluation.missing_slices if part.baseline_rows >= max(gates.min_rows, 1)]
-    if missing and not any(rule.each for rule in gates.rules):
-        evaluation.notes.append(_missing_warning(missing))
-    evaluated, dropped = evaluation.state.sums["rows"].T
+    missing = [part for part in missing if part.baseline_rows >= max(gates.min_rows, 1)]
+    evaluated, dropped = evaluation.state.rows.T
     for rule in gates.rules:
-        sheet = deltas(rule) if rule.delta and deltas else evaluation.sheet_for(rule)
-        groups = [0]
+        table = deltas(rule) if rule.delta and deltas else evaluation.table_for(rule)
+        subsets = [0]
         if rule.each:
             # A slice whose rows were all dropped must not escape a rule about its rows.
             rows = evaluated + dropped if rule.metric in TALLIES else evaluated
-            groups = [group for group in evaluation.slices.order if rows[group] >= gates.min_rows]
-        if not groups:
+            subsets = [subset for subset in evaluation.slices.order if rows[subset] >= gates.min_rows]
+        if not subsets:
             message = f"No slice has {gates.min_rows:,} rows or more, so {rule.text} was not judged."
             checks.append({"rule": rule.text, "value": math.nan, "verdict": "undecided", "message": message})
-        noisy = evaluation.asked.ci and rule.metric not in _FACTS
-        ends = sheet.interval(rule.metric) if noisy else sheet.ends(rule.metric)
-        checks += [_check(rule, sheet, group, ends[:, group], noisy, evaluation.slices.by(group)) for group in groups]
+        noisy = evaluation.options.ci and rule.metric not in _FACTS
+        ends = table.interval(rule.metric) if noisy else table.ends(rule.metric)
+        checks += [
+            _check(rule, table, subset, ends[:, subset], noisy, evaluation.slices.by(subset)) for subset in subsets
+        ]
         if rule.each:
-            judged = set(groups)
-            checks += [_missing_check(rule, part) for part in missing if part.group not in judged]
-    return checks
+            judged = set(subsets)
+            checks += [_missing_check(rule, part) for part in missing if part.subset not in judged]
+    return checks, [_missing_warning(missing)] if missing and not any(rule.each for rule in gates.rules) else []
 
 
-def _missing_warning(missing: list[MissingSlice]) -> tuple[str, str]:
+def _missing_warning(missing: Sequence[MissingSlice]) -> tuple[str, str]:
     largest = max(missing, key=lambda part: part.baseline_rows)
     which = "a slice that has" if len(missing) == 1 else f"{len(missing):,} slices that have"
     return (
@@ -74,16 +80,16 @@ def _slice_name(by: dict[str, Any]) -> str:
     return ", ".join(f"{key}={name_of(value)}" for key, value in by.items())
 
 
-def _check(rule: Rule, sheet: Sheet, group: int, ends: np.ndarray, noisy: bool, by: dict[str, Any]) -> Check:
+def _check(rule: Rule, table: MetricTable, subset: int, ends: np.ndarray, noisy: bool, by: dict[str, Any]) -> Check:
     name, (low, high) = rule.metric, ends.tolist()
-    value = sheet.values[name][group].item()
-    value = int(value) if name in sheet.whole and not math.isnan(value) else value
+    value = table.values[name][subset].item()
+    value = int(value) if name in table.whole and not math.isnan(value) else value
     holds = [_OPERATORS[rule.operator](end, rule.limit) for end in (low, high)]
     span = f"its {'interval' if noisy else 'bounds'} [{_shown(low, rule)}, {_shown(high, rule)}]"
     if math.isnan(value):
-        verdict, finding = "undecided", f"is undefined: {sheet.reason(name, group)}"
+        verdict, finding = "undecided", f"is undefined: {table.reason(name, subset)}"
     elif math.isnan(low):
-        verdict, finding = "undecided", f"is {_shown(value, rule)}, but has no interval: {sheet.no_ci_reason(name)}"
+        verdict, finding = "undecided", f"is {_shown(value, rule)}, but has no interval: {table.no_ci_reason(name)}"
     elif holds[0] != holds[1]:
         way_out = "More rows would narrow it" if noisy else "Evaluate with --exact, --pin or more bins"
         verdict, finding = "undecided", f"is {_shown(value, rule)}, but the limit lies within {span}. {way_out}"
@@ -94,10 +100,10 @@ def _check(rule: Rule, sheet: Sheet, group: int, ends: np.ndarray, noisy: bool, 
         gap = f"{abs(value - rule.limit):,.4g} {side}" if value != rule.limit else "equal to"
         verdict, finding = "fail", f"is {_shown(value, rule)}, {gap} the limit of {rule.limit:,.15g}"
 
-    subject = ("delta." if rule.delta else "") + name + (f" at {rule.point.text}" if rule.point else "")
+    subject = ("delta." if rule.delta else "") + name + (f" at {rule.point.name}" if rule.point else "")
     place = f" for {_slice_name(by)}" if by else ""
     check = {"rule": rule.text, **({"by": by} if by else {}), "value": value, "verdict": verdict}
-    if not math.isnan(low) and (noisy or name in sheet.bounds):
+    if not math.isnan(low) and (noisy or name in table.bounds):
         check["ci" if noisy else "bounds"] = [low, high]
     return check | {"message": f"{subject}{place} {finding}."}
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from fastcm.errors import listing
-from fastcm.formulas.runs import Run
+from fastcm.formulas.cumulative import CumulativeBins
+from fastcm.formulas.histograms import HIGH, LOW, NEGATIVES, POSITIVES
+from fastcm.options.labels import Label, is_usual_pair, sorted_labels
 from fastcm.results.chance import auc_noise
 from fastcm.results.evaluation import Evaluation
-from fastcm.spec.labels import Label, is_usual_pair, sorted_labels
-from fastcm.state.histograms import HIGH, LOW, NEGATIVES, POSITIVES
-from fastcm.state.state import row_measures
+from fastcm.statistics.row_means import moments_of
 
 # A warning's code and message.
 Finding = tuple[str, str]
@@ -30,7 +30,7 @@ def mixups(evaluation: Evaluation) -> Iterator[Finding]:
     yield from _coded_differently(evaluation)
     yield from _padding(evaluation)
     if labels_are_one_hot(evaluation):
-        rows = int(evaluation.state.sums["rows"][0, 0])
+        rows = int(evaluation.state.rows[0, 0])
         yield (
             "one_hot_labels",
             f"The labels look one-hot: the {rows:,} rows have one positive label a row. They were evaluated as "
@@ -43,14 +43,14 @@ def mixups(evaluation: Evaluation) -> Iterator[Finding]:
 def labels_are_one_hot(evaluation: Evaluation) -> bool:
     """Whether every sum, of the whole and of each slice, is what one positive label in each row would give."""
     state, cells = evaluation.state, evaluation.cells
-    if evaluation.task != "multilabel" or state.settings.width < 2 or state.sums["rows"][0, 0] < 6:
+    if not evaluation.task.label_per_class or state.settings.width < 2 or state.rows[0, 0] < 6:
         return False
     # All are sums of w², which the state has for the square of a row's F1 too.
-    moments = dict(zip(row_measures(state.settings), state.sums["moments"].transpose(1, 2, 0), strict=True))
+    moments = {name: sums.T for name, sums in moments_of(state.parts, state.settings).items()}
     rows, right, (_, f1, f1_squared) = moments["one"][1], moments["subset_accuracy"][1], moments["f1_samples"]
     tp, fp, fn = (cells.total(cell) for cell in cells.squares[:3])
     slack = 1e-9 * rows
-    if state.sums["unlabelled"].any() or (np.abs(tp + fn - rows) > slack).any():
+    if state.parts["row_means"]["unlabelled"].any() or (np.abs(tp + fn - rows) > slack).any():
         return False
     # Rows with no label could balance rows with two. But a one-hot row has an F1 of 0, of 1 if it is wholly right,
     # or else of 2 / (2 + its false positives).
@@ -70,10 +70,10 @@ def labels_are_one_hot(evaluation: Evaluation) -> bool:
 
 def _whole_pairs(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The true and the predicted class of each pair of the whole, and its sums of w and of w²."""
-    pairs = evaluation.state.pairs
+    pairs = evaluation.state.confusion
     assert pairs is not None
-    end = np.searchsorted(pairs.index[0], 1)
-    return pairs.index[1, :end], pairs.index[2, :end], pairs.mass[:, :end]
+    end = np.searchsorted(pairs.pairs[0], 1)
+    return pairs.pairs[1, :end], pairs.pairs[2, :end], pairs.mass[:, :end]
 
 
 def _named(evaluation: Evaluation, numbers: np.ndarray) -> set[Label]:
@@ -87,7 +87,7 @@ def _effective_rows(mass: np.ndarray) -> float:
 
 def _coded_differently(evaluation: Evaluation) -> Iterator[Finding]:
     state = evaluation.state
-    if state.pairs is None or state.settings.classes or is_usual_pair(state.labels):
+    if state.confusion is None or state.settings.classes or is_usual_pair(state.labels):
         return
     truth, pred, mass = _whole_pairs(evaluation)
     actual, predicted = _named(evaluation, truth), _named(evaluation, pred)
@@ -100,7 +100,7 @@ def _coded_differently(evaluation: Evaluation) -> Iterator[Finding]:
     ]
     # With so many rows for each class, chance leaves out no common one.
     ample = _effective_rows(mass) >= 20 * len(actual)
-    if evaluation.task == "binary" and state.settings.positive in actual & predicted:
+    if not evaluation.task.has_classes and state.settings.positive in actual & predicted:
         # The other labels are all negative, however they are spelt.
         found = _is_renumbered(evaluation, actual, predicted, ample)
     else:
@@ -137,7 +137,7 @@ def _is_renumbered(evaluation: Evaluation, actual: set[Any], predicted: set[Any]
     if any(isinstance(label, str) for label in actual | predicted) or _effective_rows(mass) < 7.5:
         return False
     recodings: list[Callable[[Any], Any]] = [lambda label: label + 1, lambda label: label - 1]
-    if evaluation.task != "binary" and is_usual_pair(actual) and is_usual_pair(predicted):
+    if evaluation.task.has_classes and is_usual_pair(actual) and is_usual_pair(predicted):
         recodings.append(lambda label: {0: -1, -1: 0}.get(label, label))
     labels = evaluation.state.labels
     number_of = {label: number for number, label in enumerate(labels)}
@@ -159,12 +159,12 @@ def _padding(evaluation: Evaluation) -> Iterator[Finding]:
     if state.settings.classes or len(state.labels) < 3:
         return
     actual, predicted = set(state.labels), set[Label]()
-    if state.pairs is not None:
+    if state.confusion is not None:
         truth, pred, mass = _whole_pairs(evaluation)
         actual, predicted = _named(evaluation, truth), _named(evaluation, pred)
     for label in sorted_labels(_like_padding(actual, predicted) - {state.settings.positive}):
         rows, evidence = 0.0, ""
-        if state.pairs is not None:
+        if state.confusion is not None:
             own = mass[:, truth == state.labels.index(label)]
             rows, evidence = _effective_rows(own), f", on {100 * own[0].sum() / mass[0].sum():.3g}% of the rows,"
         # -1 is often a class, so it takes many rows of it with no prediction of it.
@@ -172,7 +172,7 @@ def _padding(evaluation: Evaluation) -> Iterator[Finding]:
             yield (
                 "padding_label",
                 f"The label {label!r}{evidence} looks like padding, but counts as "
-                f"{'negative' if evaluation.task == 'binary' else 'a class'}. To leave its rows out, pass "
+                f"{'a class' if evaluation.task.has_classes else 'negative'}. To leave its rows out, pass "
                 f"--ignore-label={repr(label) if isinstance(label, str) else label}.",
             )
 
@@ -207,7 +207,7 @@ def _probabilities_as_logits(evaluation: Evaluation) -> Iterator[Finding]:
     bins, low, high = _whole_bins(evaluation)
     if low >= high:
         return
-    if evaluation.task == "multiclass":
+    if evaluation.task.exclusive_classes:
         found = _is_softmax_of_probabilities(evaluation, low, high)
         evidence = f"their softmax lies between {low:.3g} and {high:.3g}, as that of probabilities must"
     elif low >= 0:
@@ -215,7 +215,7 @@ def _probabilities_as_logits(evaluation: Evaluation) -> Iterator[Finding]:
         evidence = f"all lie between {low:.3g} and {high:.3g}"
     else:
         # The score of a vector of two is their difference. Weak logits lie here too, so it takes both signs.
-        found = evaluation.task == "binary" and low >= -1 and high <= 1 and all(_signs_of_probabilities(bins, -1))
+        found = not evaluation.task.has_classes and low >= -1 and high <= 1 and all(_signs_of_probabilities(bins, -1))
         evidence = f"all lie between {low:.3g} and {high:.3g}, as the difference of two probabilities does"
     if found:
         yield (
@@ -247,8 +247,10 @@ def _is_softmax_of_probabilities(evaluation: Evaluation, low: float, high: float
         return False
     # The logits of a weak model stay in that range too. But they are right no more often than they say, lie about
     # evenly around their mean, and reach both ends only by chance.
-    mass, mass2 = state.sums["moments"][0, 0, :2]
-    underconfident = -state.sums["top_calibration"][0].sum() > 4 * math.sqrt(mass2 * min(0.25, ceiling)) + 1e-9 * mass
+    mass, mass2 = moments_of(state.parts, state.settings)["one"][0, :2]
+    underconfident = (
+        -state.parts["losses"]["top_calibration"][0].sum() > 4 * math.sqrt(mass2 * min(0.25, ceiling)) + 1e-9 * mass
+    )
     lopsided = math.log(high * classes) > -3 * math.log(low * classes)
     fills = low < 1.02 * floor and high > 0.93 * ceiling
     return bool(underconfident or ((lopsided or fills) and mass**2 >= 50 * mass2))
@@ -256,7 +258,7 @@ def _is_softmax_of_probabilities(evaluation: Evaluation, low: float, high: float
 
 def _confidence_as_score(evaluation: Evaluation) -> Iterator[Finding]:
     state, settings = evaluation.state, evaluation.state.settings
-    if evaluation.task == "multiclass" or state.histograms is None:
+    if evaluation.task.exclusive_classes or state.histograms is None:
         return
     _, low, high = _whole_bins(evaluation)
     probability = _probability_scale(settings.logits, low, high)
@@ -268,7 +270,7 @@ def _confidence_as_score(evaluation: Evaluation) -> Iterator[Finding]:
         auc = evaluation.items.values["roc_auc"][item]
         if math.isnan(auc):
             continue
-        run = Run(state.histograms.of(item)[:, None])
+        run = CumulativeBins(state.histograms.of(item)[:, None])
         if settings.predicted and _predictions_beat_scores(evaluation, item, run):
             evidence = "not even in the rows predicted negative, and the predictions do better than any threshold"
         elif classes == 2 and _high_scores_are_not_positive(evaluation, item, run, probability):
@@ -303,7 +305,7 @@ def _cut_by_score(evaluation: Evaluation) -> bool:
     )
 
 
-def _predictions_beat_scores(evaluation: Evaluation, item: int, run: Run) -> bool:
+def _predictions_beat_scores(evaluation: Evaluation, item: int, run: CumulativeBins) -> bool:
     """Whether the predictions flag more positives than as many of the highest scores hold, by more than noise."""
     c, squares = evaluation.cells.counts, evaluation.cells.squares
     flagged = c.tp[item] + c.fp[item]
@@ -314,7 +316,7 @@ def _predictions_beat_scores(evaluation: Evaluation, item: int, run: Run) -> boo
 
 
 def _high_scores_are_not_positive(
-    evaluation: Evaluation, item: int, run: Run, probability: Callable[[Any], Any]
+    evaluation: Evaluation, item: int, run: CumulativeBins, probability: Callable[[Any], Any]
 ) -> bool:
     """High scores alone prove nothing: a model of a common event is calibrated, and a similarity ranks well."""
     mass, auc = run.negatives[0] + run.positives[0], evaluation.items.values["roc_auc"][item]

@@ -7,53 +7,52 @@ import numpy as np
 from fastcm.formulas import influence, intervals
 from fastcm.formulas.catalog import CATALOG, family
 from fastcm.formulas.counts import Counts, of_cells
+from fastcm.ragged import positions
 from fastcm.results.binary import runs
 from fastcm.results.deltas import Deltas, p_value, subtract
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.rules import Rule
-from fastcm.state.paired import PairedSums, changed
-from fastcm.state.ragged import positions
+from fastcm.statistics.paired import Influences, PairedSums
 
 # The most that one row's log loss can be, at the clip.
 _WORST_LOSS = 52 * np.log(2)
 _SIDES = ("tp", "fn"), ("fp", "tn")
 
 
-def bin_influences(evaluation: Evaluation) -> np.ndarray:
-    """The influence of a row on ROC AUC and on average precision, in the shape (label, bins, metric)."""
+def bin_influences(evaluation: Evaluation) -> Influences:
+    """The influence of a row on ROC AUC and on average precision, for each bin and label."""
     histograms, values = evaluation.state.histograms, evaluation.items.values
     assert histograms is not None
-    found, sizes = np.empty((2, histograms.offsets[-1], 2)), np.diff(histograms.offsets)
+    found, sizes = np.empty((histograms.offsets[-1], 2, 2)), np.diff(histograms.offsets)
     for units, run in runs(histograms):
         with np.errstate(all="ignore"):
             on_roc = np.array(influence.placements(run)) - values["roc_auc"][units, None]
             on_precision = influence.precision_influence(run, values["average_precision"][units, None])
         held = np.arange(run.low.shape[-1]) >= run.low.shape[-1] - sizes[units, None]
-        found[:, positions(histograms.offsets[units], sizes[units])] = np.stack([on_roc, on_precision], -1)[:, held]
-    return np.nan_to_num(found)
+        by_bin = np.stack([on_roc, on_precision], -1)[:, held].swapaxes(0, 1)
+        found[positions(histograms.offsets[units], sizes[units])] = np.nan_to_num(by_bin)
+    return Influences(histograms, found, evaluation.state.settings)
 
 
 class Paired:
-    def __init__(self, old: Evaluation, new: Evaluation, sums: np.ndarray, source: str) -> None:
+    def __init__(self, old: Evaluation, new: Evaluation, sums: np.ndarray) -> None:
         self.old, self.new, self._sums = old, new, PairedSums.of(sums)
-        if not new.state.settings.weighted and (self._sums.rows != new.state.sums["rows"][:, 0]).any():
-            raise changed(source)
-        self._same = np.arange(new.state.groups)
-        self._z = intervals.critical(new.asked.confidence)
+        self._same = np.arange(new.state.subsets)
+        self._z = intervals.critical(new.options.confidence)
         # The rows that only the baseline gets right, and those that only the candidate does.
         self.only_right, self._only_right2 = (np.array([a + d, b + c]) for a, b, c, d in self._sums[4:6])
-        self.deltas = subtract(new.groups, old.groups, self._same)
+        self.deltas = subtract(new.overall, old.overall, self._same)
         with np.errstate(all="ignore"):
             self._add_count_tests()
             self._add_score_tests()
 
     def deltas_for(self, rule: Rule) -> Deltas:
-        if self.new.sheet_for(rule) is self.new.groups:
+        if self.new.table_for(rule) is self.new.overall:
             return self.deltas
-        return subtract(self.new.sheet_for(rule), self.old.sheet_for(rule), self._same)
+        return subtract(self.new.table_for(rule), self.old.table_for(rule), self._same)
 
     def _add_count_tests(self) -> None:
-        old, new, beta = self.old.cells, self.new.cells, self.new.asked.beta
+        old, new, beta = self.old.cells, self.new.cells, self.new.options.beta
         a2, b2, c2, d2 = self._sums.discordant2
         # Each joint cell: the baseline's cell, the candidate's, and the sum of w².
         joint = [("tp", "fn", a2), ("fn", "tp", b2), ("fp", "tn", c2), ("tn", "fp", d2)]

@@ -3,17 +3,17 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from fastcm.errors import InputError, suggestion
 from fastcm.formulas.catalog import CATALOG, Metric, find
-from fastcm.spec.options import TASKS
-from fastcm.spec.questions import PointRule, Questions, parse_point
-from fastcm.spec.values import number, texts, whole_number
+from fastcm.options.points import PointRule, parse_point
+from fastcm.options.settings import Settings
+from fastcm.options.table import Options
+from fastcm.options.values import number
+from fastcm.tasks import TASKS, Task
 
 TALLIES = ("rows", "dropped_share")
 _RULE = re.compile(r"(delta\.)?(\w+)(?:\[(.+)\])?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE)
-_ALSO_MULTICLASS = ("accuracy", "balanced_accuracy", "mcc", "kappa", "log_loss", "brier", "ece")
 
 
 @dataclass(frozen=True)
@@ -36,31 +36,28 @@ class Gates:
     def points(self) -> tuple[PointRule, ...]:
         return tuple(rule.point for rule in self.rules if rule.point)
 
-    def check(
-        self, asked: Questions, *, scored: bool, sliced: bool, top_k: tuple[int, ...], has_baseline: bool
-    ) -> None:
+    def check(self, options: Options, settings: Settings, has_baseline: bool) -> None:
         """Refuse what the options cannot give."""
-        if not scored and (asked.at or asked.max_fpr):
+        if not settings.scored and (options.at or options.max_fpr):
             raise InputError("--at and --max-fpr need scores, and there are only predictions. Evaluate with --score.")
         for rule in self.rules:
-            if rule.each and not sliced:
+            if rule.each and not settings.by:
                 lack = "slices: evaluate with --by"
             elif rule.delta and not has_baseline:
                 lack = "something to compare with: pass --against STATE"
             else:
-                lack = "" if rule.metric in TALLIES else _lack(rule, find(rule.metric), asked, scored, top_k)
+                lack = "" if rule.metric in TALLIES else _lack(rule, find(rule.metric), options, settings)
             if lack:
                 raise InputError(f"The rule {rule.text!r} needs {lack}.")
 
-    def refusals(self) -> dict[str, str]:
+    def refusals(self) -> dict[Task, str]:
         """For each task that lacks a rule's metric, the message that says so."""
-        return {task: fault for task in TASKS for rule in self.rules if (fault := _task_fault(rule, task))}
+        return {task: fault for task in TASKS.values() for rule in self.rules if (fault := _task_fault(rule, task))}
 
 
-def gates(require: Any = None, require_each: Any = None, min_rows: Any = None) -> Gates:
-    rules = [_parse(text, False) for text in texts("--require", require)]
-    rules += [_parse(text, True) for text in texts("--require-each", require_each)]
-    return Gates(tuple(rules), 1 if min_rows is None else whole_number("--min-rows", min_rows, 0))
+def gates_of(options: Options) -> Gates:
+    rules = [_parse(text, False) for text in options.require] + [_parse(text, True) for text in options.require_each]
+    return Gates(tuple(rules), options.min_rows)
 
 
 def _parse(text: str, each: bool) -> Rule:
@@ -83,30 +80,34 @@ def _parse(text: str, each: bool) -> Rule:
     return Rule(text, bool(delta), metric, parse_point(point) if point else None, operator, value, each)
 
 
-def _lack(rule: Rule, metric: Metric, asked: Questions, scored: bool, top_k: tuple[int, ...]) -> str:
-    if not scored and (rule.point or metric.family in ("ranking", "probability")):
+def _lack(rule: Rule, metric: Metric, options: Options, settings: Settings) -> str:
+    if not settings.scored and (rule.point or metric.family in ("ranking", "probability")):
         return "scores: evaluate with --score"
-    if metric.needs == "top_k" and metric.name not in [f"top_{k}_accuracy" for k in top_k]:
+    if metric.needs == "top_k" and metric.name not in [f"top_{k}_accuracy" for k in settings.top_k]:
         return "an evaluation with that --top-k"
     if metric.family == "operating point":
         kind = "top" if metric.name == "lift" else "cost"
         return "" if rule.point and rule.point.kind == kind else f"its operating point, as {metric.name}[{kind}=...]"
-    if metric.needs in ("beta", "max_fpr") and getattr(asked, metric.needs) is None:
+    if metric.needs in ("beta", "max_fpr") and getattr(options, metric.needs) is None:
         return f"--{metric.needs.replace('_', '-')}"
     return ""
 
 
-def _task_fault(rule: Rule, task: str) -> str | None:
+def _task_fault(rule: Rule, task: Task) -> str | None:
     if rule.metric in TALLIES:
         return None
     metric = find(rule.metric)
-    if metric.family in TASKS:
-        tasks: tuple[str, ...] = (metric.family,)
-    elif rule.metric not in CATALOG:
-        tasks = ("multiclass", "multilabel")
-    else:
-        tasks = ("binary", "multiclass") if rule.metric in _ALSO_MULTICLASS and not rule.point else ("binary",)
-    if task in tasks:
+    names = [name for name, each in TASKS.items() if _has(each, metric, bool(rule.point))]
+    if task.name in names:
         return None
     hint = f" Name an average, such as {rule.metric}_macro." if metric.averages and not rule.point else ""
-    return f"The rule {rule.text!r} is for a {' or '.join(tasks)} task, but this one is {task}.{hint}"
+    return f"The rule {rule.text!r} is for a {' or '.join(names)} task, but this one is {task.name}.{hint}"
+
+
+def _has(task: Task, metric: Metric, at_point: bool) -> bool:
+    """Whether a task has the metric as a whole, and not only for each class."""
+    if metric.family in (*TASKS, "any task"):
+        return metric.family in (task.name, "any task")
+    if metric.name not in CATALOG:
+        return task.has_classes
+    return task.unaveraged_metrics is None or (metric.name in task.unaveraged_metrics and not at_point)

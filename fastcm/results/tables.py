@@ -8,33 +8,35 @@ import pyarrow as pa
 
 from fastcm.errors import InputError
 from fastcm.formulas.counts import Counts, compute
-from fastcm.formulas.runs import Run
+from fastcm.formulas.cumulative import CumulativeBins
+from fastcm.options.points import PointRule
+from fastcm.ragged import positions, rectangles
 from fastcm.results.evaluation import Evaluation
-from fastcm.results.sheet import Sheet
-from fastcm.spec.questions import PointRule
-from fastcm.state.ragged import positions, rectangles
+from fastcm.results.metric_table import MetricTable
 
 
 class Captions:
-    """The columns `by`, `slice` and `class` for some groups, in the order given."""
+    """The columns `by`, `slice` and `class` for some subsets, in the order given."""
 
-    def __init__(self, evaluation: Evaluation, groups: Sequence[int], item: int | None = None) -> None:
-        self.evaluation, self.groups = evaluation, np.array(groups)
+    def __init__(self, evaluation: Evaluation, subsets: Sequence[int], item: int | None = None) -> None:
+        self.evaluation, self.subsets = evaluation, np.array(subsets)
         offsets = evaluation.cells.offsets
-        sizes = np.diff(offsets)[self.groups]
+        sizes = np.diff(offsets)[self.subsets]
         self.items = (
-            np.arange(offsets[-1])[positions(offsets[self.groups], sizes)] if item is None else np.array([item])
+            np.arange(offsets[-1])[positions(offsets[self.subsets], sizes)] if item is None else np.array([item])
         )
-        self.rank = np.zeros(evaluation.state.groups, np.int64)
-        self.rank[self.groups] = np.arange(len(groups))
-        keys = [evaluation.slices.by(group) for group in groups]
+        self.rank = np.zeros(evaluation.state.subsets, np.int64)
+        self.rank[self.subsets] = np.arange(len(subsets))
+        keys = [evaluation.slices.by(subset) for subset in subsets]
         self._by = pa.array([",".join(by) or None for by in keys], pa.string())
         self._slice = pa.array([_slice_text(list(by.values())) for by in keys], pa.string())
-        self._class = pa.array([] if evaluation.task == "binary" else list(map(_text, evaluation.classes)), pa.string())
+        self._class = pa.array(
+            [] if not evaluation.task.has_classes else list(map(_text, evaluation.classes)), pa.string()
+        )
 
     def of(self, places: np.ndarray, are_items: bool) -> dict[str, Any]:
         cells = self.evaluation.cells
-        ranks = self.rank[cells.groups[places] if are_items else places]
+        ranks = self.rank[cells.subsets[places] if are_items else places]
         classes = (
             self._class.take(cells.classes[places])
             if are_items and len(self._class)
@@ -57,30 +59,38 @@ def metric_table(parts: Sequence[pa.Table]) -> pa.Table:
 
 
 def metric_parts(
-    captions: Captions, points: Sequence[PointRule], *, own: bool = True, of_groups: bool = True, prefix: str = ""
+    captions: Captions,
+    points: Sequence[PointRule],
+    deltas: MetricTable | None = None,
+    *,
+    own: bool = True,
+    of_subsets: bool = True,
+    prefix: str = "",
 ) -> Iterator[pa.Table]:
     evaluation = captions.evaluation
-    if own and of_groups:
-        yield sheet_rows(captions, evaluation.groups, False, prefix)
-        if evaluation.delta is not None:
-            yield sheet_rows(captions, evaluation.delta, False, "delta.")
-    if own and (evaluation.task != "binary" or not of_groups):
-        yield sheet_rows(captions, evaluation.items, True, prefix)
+    if own and of_subsets:
+        yield table_rows(captions, evaluation.overall, False, prefix)
+        if deltas is not None:
+            yield table_rows(captions, deltas, False, "delta.")
+    if own and (evaluation.task.has_classes or not of_subsets):
+        yield table_rows(captions, evaluation.items, True, prefix)
     for rule in points:
-        sheet, thresholds = evaluation.point(rule)
-        for part in (Sheet({"threshold": thresholds}), sheet):
-            yield sheet_rows(captions, part, True, prefix, rule.text)
+        table, thresholds = evaluation.point(rule)
+        for part in (MetricTable({"threshold": thresholds}), table):
+            yield table_rows(captions, part, True, prefix, rule.name)
 
 
-def sheet_rows(captions: Captions, sheet: Sheet, of_items: bool, prefix: str, rule: str | None = None) -> pa.Table:
-    places = captions.items if of_items else captions.groups
-    names, nothing = list(sheet.values), np.full((2, len(places)), np.nan)
+def table_rows(
+    captions: Captions, table: MetricTable, of_items: bool, prefix: str, rule: str | None = None
+) -> pa.Table:
+    places = captions.items if of_items else captions.subsets
+    names, nothing = list(table.values), np.full((2, len(places)), np.nan)
     numbers = np.array(
         [
             [
-                sheet.values[name][places],
-                *(sheet.bounds[name][:, places] if name in sheet.bounds else nothing),
-                *(sheet.interval(name)[:, places] if name in sheet.ci else nothing),
+                table.values[name][places],
+                *(table.bounds[name][:, places] if name in table.bounds else nothing),
+                *(table.interval(name)[:, places] if name in table.ci else nothing),
             ]
             for name in names
         ]
@@ -108,7 +118,7 @@ def curve_table(captions: Captions) -> pa.Table:
     starts = np.append(0, np.cumsum(sizes))
     found = np.empty((5, starts[-1]))
     for units, block in rectangles(bins, starts):
-        run = Run(block)
+        run = CumulativeBins(block)
         held = np.arange(block.shape[-1]) < sizes[units, None]
         found[:, positions(starts[units], sizes[units])] = np.array([run.low, *run.counts])[..., ::-1][:, held]
     counts = Counts(*found[1:])

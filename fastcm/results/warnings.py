@@ -7,15 +7,15 @@ from unicodedata import normalize
 import numpy as np
 
 from fastcm.errors import listing
+from fastcm.formulas.histograms import rounded
+from fastcm.options.table import parse_options
 from fastcm.render.text import name_of
 from fastcm.results.binary import outside_unit_interval
 from fastcm.results.chance import majority_warnings
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.mixups import Finding, mixups
-from fastcm.spec.questions import Questions
-from fastcm.state.exact import TIES
-from fastcm.state.histograms import rounded
-from fastcm.state.state import row_measures
+from fastcm.statistics.exact import TIES
+from fastcm.statistics.row_means import moments_of
 
 _WIDE = 1e-3
 # Bounds within this share of a slice's standard error are lost in its noise.
@@ -23,8 +23,9 @@ _BESIDE_NOISE = 0.5
 _PINS_NAMED = 5
 
 
-def warnings_of(evaluation: Evaluation) -> list[dict[str, str]]:
-    found = [*evaluation.notes, *_absent_positive(evaluation), *_look_alikes(evaluation), *mixups(evaluation)]
+def warnings_of(evaluation: Evaluation, notes: list[Finding]) -> list[dict[str, str]]:
+    found = list(dict.fromkeys([*sorted(evaluation.state.notes), *notes]))
+    found += [*_absent_positive(evaluation), *_look_alikes(evaluation), *mixups(evaluation)]
     found += majority_warnings(evaluation)
     if evaluation.state.settings.scored:
         found += [*_not_probabilities(evaluation), *_classes_left_out(evaluation), *_wide_bounds(evaluation)]
@@ -72,17 +73,16 @@ def _not_probabilities(evaluation: Evaluation) -> Iterator[Finding]:
             "scores_out_of_range",
             "Some scores lie outside [0, 1], so the probability metrics are undefined. Are they logits? Pass --logits.",
         )
-    elif "unnormalised" in (measures := row_measures(state.settings)):
-        mass = state.sums["moments"][0, :, 0]
-        if share := mass[measures.index("unnormalised")] / mass[0]:
-            yield (
-                "rows_not_normalised",
-                f"In {100 * share:.3g}% of the rows the scores do not sum to 1. They are not rescaled.",
-            )
+    elif "unnormalised" in (moments := moments_of(state.parts, state.settings)) and moments["unnormalised"][0, 0]:
+        share = moments["unnormalised"][0, 0] / moments["one"][0, 0]
+        yield (
+            "rows_not_normalised",
+            f"In {100 * share:.3g}% of the rows the scores do not sum to 1. They are not rescaled.",
+        )
 
 
 def _classes_left_out(evaluation: Evaluation) -> Iterator[Finding]:
-    if evaluation.task != "binary":
+    if evaluation.task.has_classes:
         undefined = (np.isnan(evaluation.items.values["roc_auc"]) & evaluation.averaged)[evaluation.items_of(0)]
         if names := [evaluation.classes[number] for number in np.flatnonzero(undefined)]:
             yield (
@@ -92,9 +92,9 @@ def _classes_left_out(evaluation: Evaluation) -> Iterator[Finding]:
 
 
 def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
-    suffix = "" if evaluation.task == "binary" else "_macro"
+    suffix = "" if not evaluation.task.has_classes else "_macro"
     names = [f"roc_auc{suffix}", f"average_precision{suffix}"]
-    reaches = np.array([np.diff(evaluation.groups.bounds[name], axis=0)[0] / 2 for name in names])
+    reaches = np.array([np.diff(evaluation.overall.bounds[name], axis=0)[0] / 2 for name in names])
     if wide := [f"{name} (±{reach:.2g})" for name, reach in zip(names, reaches[:, 0], strict=True) if reach > _WIDE]:
         yield (
             "wide_bounds",
@@ -112,11 +112,11 @@ def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
             "wide_bounds",
             f"The bounds of the classes {listing(classes, 5)} are wide. Pass --exact, --pin or more --bins.",
         )
-    if len(groups := np.flatnonzero(cells.total(beyond * 1.0)[1:]) + 1):
-        example = ", ".join(f"{key}={name_of(value)}" for key, value in evaluation.slices.by(int(groups[0])).items())
+    if len(subsets := np.flatnonzero(cells.total(beyond * 1.0)[1:]) + 1):
+        example = ", ".join(f"{key}={name_of(value)}" for key, value in evaluation.slices.by(int(subsets[0])).items())
         yield (
             "wide_bounds",
-            f"In {len(groups):,} of {evaluation.state.groups - 1:,} slices, such as {example}, the bounds of ROC AUC "
+            f"In {len(subsets):,} of {evaluation.state.subsets - 1:,} slices, such as {example}, the bounds of ROC AUC "
             "or average precision are wide beside the sampling noise. Pass --exact, --pin or more --slice-bins.",
         )
 
@@ -141,7 +141,8 @@ def _scores_to_pin(evaluation: Evaluation) -> Iterator[Finding]:
     ties = evaluation.state.exact.get(TIES)
     if ties is None or np.isnan(ties).all():
         return
-    binned = Evaluation(replace(evaluation.state, exact={}), evaluation.runs, Questions())
+    parts = {name: part for name, part in evaluation.state.parts.items() if part is not evaluation.state.exact}
+    binned = Evaluation(replace(evaluation.state, parts=parts), evaluation.runs, parse_options({}))
     wide, whole = _beyond_noise(binned), binned.items_of(0)
     for name in ("roc_auc", "average_precision"):
         wide[whole] |= np.diff(binned.items.bounds[name][:, whole], axis=0)[0] / 2 > _WIDE
@@ -169,6 +170,6 @@ def _worst_bin(evaluation: Evaluation) -> str:
     low, high, negatives, positives = histograms.of(unit)[:4]
     mass = negatives + positives
     worst = int(((low != high) * (positives / positives.sum()) * (mass / mass.sum())).argmax())
-    owner = "" if evaluation.task == "binary" else f", of class {evaluation.class_of(unit)!r},"
+    owner = "" if not evaluation.task.has_classes else f", of class {evaluation.class_of(unit)!r},"
     span = f"from {low[worst]:.9g} to {high[worst]:.9g}"
     return f"The worst bin{owner} holds {100 * mass[worst] / mass.sum():.3g}% of the rows, with scores {span}."

@@ -1,134 +1,150 @@
 """The mutable side of a state: one for each thread, task or `Evaluator`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from fastcm.scan.counter import Counter
+from fastcm.options.settings import Settings
 from fastcm.scan.interrupts import uninterrupted
-from fastcm.scan.reader import Reading, RowReader
-from fastcm.scan.rows import RowBuffer
-from fastcm.scan.stores import histograms_of
+from fastcm.scan.reader import Checked, RowReader
 from fastcm.sources.batch import Batch
-from fastcm.state.pairs import Pairs
-from fastcm.state.partial import Partial, Uncounted
-from fastcm.state.state import SliceKey, State
+from fastcm.state.state import State
+from fastcm.statistics.contract import Accumulator, Statistic, grown
+from fastcm.statistics.rows import Rows
+
+# The values (rows × classes) that are counted at once: enough to spread the fixed costs, few enough for flat memory.
+_FEWEST, _USUAL, _MOST = 2**15, 2**18, 2**22
 
 
-class Accumulator:
-    def __init__(self, reader: RowReader) -> None:
-        self.reader = reader
-        # The whole, then each `--by`.
-        self._counters: list[Counter] = []
-        self._score_types: set[str] = set()
-        self._filtered = 0
-        # For the whole and each `--by`: the rows of weight 0 and the dropped rows of each group.
-        self._aside = [np.zeros((0, 2)) for _ in range(len(reader.slicers) + 1)]
+class StateAccumulator:
+    def __init__(self, reader: RowReader, statistics: Sequence[Statistic]) -> None:
+        self.reader, self._statistics = reader, statistics
+        # For each model: the accumulator of each statistic, and the types of its scores.
+        self._models: list[tuple[dict[str, Accumulator], set[str]]] = []
+        self._rows, self._filtered = np.zeros((1, 2)), 0
+        self._buffer = _RowBuffer()
 
     def add(self, batch: Batch) -> None:
-        self.count(self.reader.read(batch))
+        self._take(self.reader.read(batch))
 
     def add_all_or_none(self, batch: Batch) -> None:
         """Bad input or an interrupt leaves no part of the batch. What cannot be undone runs on another thread."""
-        reading = self.reader.read_plain(batch)
-        rows = reading.rows if reading and self._counters else None
-        if reading and rows and (buffer := self._counters[0].buffer_for(rows, reading.score_types)):
+        buffer, plain = self._buffer, self.reader.read_plain(batch)
+        if plain is not None and buffer.takes(plain):
             # The reader has learned nothing, and the buffer takes the rows by setting its size.
-            buffer.append(rows)
+            buffer.append(plain)
             return
-        mark, filtered, aside = self.reader.mark(), self._filtered, self._aside
-        counted: list[bool] = []
-        sizes: list[tuple[RowBuffer, int]] = []
+        mark, waiting, begun = self.reader.mark(), buffer.size, False
+
+        def take() -> None:
+            nonlocal begun
+            begun = True
+            self._take(checked)
+
         try:
-            reading = reading or self.reader.read_any(batch)
-            for counter in self._counters if reading.rows else ():
-                if buffer := counter.buffer_for(reading.rows, reading.score_types):  # type: ignore[arg-type]
-                    sizes.append((buffer, buffer.size))
-            if len(sizes) == len(aside) or reading.rows is None:
-                self.count(reading)
+            checked = self.reader.read(batch)
+            if checked.rows is not None and len(checked.rows) == batch.rows and buffer.takes(checked.rows):
+                buffer.append(checked.rows)
             else:
-                uninterrupted(partial(self._count_and_say, reading, counted))
+                uninterrupted(take)
         except BaseException:
-            if not counted:
+            if not begun and buffer.size == waiting:
                 self.reader.restore(mark)
-                self._filtered, self._aside = filtered, aside
-                for buffer, size in sizes:
-                    buffer.size = size
             raise
 
-    def _count_and_say(self, reading: Reading, counted: list[bool]) -> None:
-        counted.append(True)
-        # Longer runs spread the cost of the thread.
-        self.count(reading, long_runs=True)
-
-    def count(self, reading: Reading, long_runs: bool = False) -> None:
-        self._filtered += reading.filtered
-        if reading.dropped is not None and reading.weightless is not None:
-            self._set_aside([reading.weightless, reading.dropped])
-        if reading.rows is None:
-            return
-        if not self._counters:
-            assert self.reader.layout is not None
-            self._counters = [Counter(self.reader.layout.settings, at > 0, long_runs) for at in range(len(self._aside))]
-        self._score_types.update(reading.score_types)
-        self._counters[0].add(reading.rows, reading.score_types)
-        if reading.groups:
-            self._note_slices()
-            for counter, groups in zip(self._counters[1:], reading.groups, strict=True):
-                counter.add(reading.rows._replace(groups=groups), reading.score_types)
-
-    def finish(self) -> Partial:
-        """Copy out what has been counted. It is unsorted until it is merged. More rows may be added afterwards."""
-        reader = self.reader
-        slices: tuple[SliceKey, ...] = tuple(
-            (number, values) for number, slicer in enumerate(reader.slicers) for values in slicer.slices()
-        )
-        self._set_aside([])
-        uncounted = Uncounted(slices, np.concatenate(self._aside), self._filtered, reader.text_keys)
-        if not self._counters:
-            return Partial(None, (uncounted,))
-        assert reader.layout is not None and reader.labels is not None
-        settings, counters = reader.layout.settings, self._counters
-        self._note_slices()
-        for counter in counters:
-            counter.settle()
-        sums = {name: np.concatenate([counter.sums[name] for counter in counters]) for name in counters[0].sums}
-        sums["rows"] += uncounted.rows
-        state = State(
-            settings=settings,
-            labels=tuple(reader.labels.numbers),
-            slices=slices,
-            sums=sums,
-            pairs=self._pairs() if settings.counts_pairs else None,
-            histograms=histograms_of([counter.held() for counter in counters]) if settings.scored else None,
-            filtered=self._filtered,
-            score_types=frozenset(self._score_types),
-            text_keys=uncounted.text_keys,
-            notes=reader.layout.notes,
-        )
-        return Partial(state)
-
-    def _note_slices(self) -> None:
-        budget = self._counters[0].settings.slice_budget(sum(map(len, self.reader.slicers)))
-        for counter, slicer in zip(self._counters[1:], self.reader.slicers, strict=True):
-            counter.groups, counter.budget = len(slicer), budget
-
-    def _set_aside(self, kinds: Sequence[tuple[int, list[np.ndarray]]]) -> None:
-        # New arrays, so that the old ones can be put back.
-        self._aside = [rows.copy() for rows in self._aside]
-        for at, groups in enumerate([1, *map(len, self.reader.slicers)]):
-            if len(self._aside[at]) < groups:
-                self._aside[at] = np.concatenate([self._aside[at], np.zeros((groups - len(self._aside[at]), 2))])
-            for kind, (count, numbers) in enumerate(kinds):
-                if count:
-                    self._aside[at][:, kind] += np.bincount(numbers[at - 1], minlength=groups) if at else count
-
-    def _pairs(self) -> Pairs:
-        firsts = np.cumsum([0, *(counter.groups for counter in self._counters)])
-        parts = [
-            replace(counter.pairs, index=counter.pairs.index + np.array([[first], [0], [0]]))
-            for counter, first in zip(self._counters, firsts, strict=False)
+    def finish(self) -> list[State]:
+        """Return each model's state, to be merged before more rows are added."""
+        self._flush()
+        reader, slices = self.reader, self.reader.slicer.slices()
+        shared: dict[str, Any] = {"slices": slices, "filtered": self._filtered, "text_keys": reader.slicer.text_keys}
+        shared["rows"] = grown(self._rows, len(slices) + 1)
+        if not self._models:
+            return [State(Settings.of(reader.options), **shared) for _ in reader.models]
+        return [
+            State(
+                settings=layout.settings,
+                labels=reader.labels_seen(),
+                parts={name: accumulator.freeze(len(slices) + 1) for name, accumulator in accumulators.items()},
+                score_types=frozenset(score_types),
+                notes=layout.notes,
+                **shared,
+            )
+            for layout, (accumulators, score_types) in zip(reader.layouts, self._models, strict=True)
         ]
-        return Pairs(np.hstack([part.index for part in parts]), np.hstack([part.mass for part in parts]))
+
+    def _take(self, checked: Checked) -> None:
+        self._filtered += checked.filtered
+        if checked.uncounted is not None:
+            self._rows = grown(self._rows, len(checked.uncounted))
+            self._rows[: len(checked.uncounted)] += checked.uncounted
+        if (rows := checked.rows) is None:
+            return
+        # A count goes over all subsets, and calls on each class.
+        width = rows.settings.width
+        run = min(max(_USUAL // width, 4 * rows.subsets, 2**13), max(_MOST // width, 1024))
+        if len(rows) >= (fewest := run if rows.subsets > _FEWEST // 4 else run // 8):
+            runs = -(-len(rows) // (2 * run))
+            for number in range(runs):
+                self._count(rows.cut(len(rows) * number // runs, len(rows) * (number + 1) // runs))
+            return
+        if not self._buffer.takes(rows):
+            self._flush()
+            self._buffer.prepare(rows, fewest, run + fewest)
+        self._buffer.append(rows)
+
+    def _flush(self) -> None:
+        if self._buffer.size:
+            self._count(self._buffer.drain(self.reader.slicer.subsets))
+
+    def _count(self, rows: Rows) -> None:
+        if not self._models:
+            for settings in (layout.settings for layout in self.reader.layouts):
+                enabled = [statistic for statistic in self._statistics if statistic.enabled(settings)]
+                self._models.append(({statistic.name: statistic.start(settings) for statistic in enabled}, set()))
+        self._rows = grown(self._rows, rows.subsets)
+        self._rows[: rows.subsets, 0] += rows.counts()
+        for model, (accumulators, score_types) in enumerate(self._models):
+            own = rows.of_model(model)
+            score_types.update(*own.score_types)
+            for accumulator in accumulators.values():
+                accumulator.add(own)
+
+
+class _RowBuffer:
+    """Gathers small batches of one kind into a longer run."""
+
+    def __init__(self) -> None:
+        self.size = self._longest = self._capacity = 0
+        self._rows: Any = None
+
+    def prepare(self, like: Rows, longest: int, capacity: int) -> None:
+        self._longest = longest
+        if capacity > self._capacity or not self._is_alike(like):
+            self._rows = like.map(lambda array: np.empty((*array.shape[:-1], capacity), array.dtype))
+            self._arrays, self._dtypes, self._capacity = self._rows.arrays(), _dtypes(like), capacity
+
+    def takes(self, rows: Rows) -> bool:
+        count = rows.label.shape[-1]
+        return count < self._longest and self.size + count <= self._capacity and self._is_alike(rows)
+
+    def append(self, rows: Rows) -> None:
+        place = slice(self.size, self.size + rows.label.shape[-1])
+        for array, part in zip(self._arrays, rows.arrays()):  # noqa: B905 (strict costs as much as a small copy)
+            array[..., place] = part
+        self.size = place.stop
+
+    def drain(self, subsets: int) -> Rows:
+        """Return the rows, which stay valid until the next `append`."""
+        size, self.size = self.size, 0
+        rows: Rows = self._rows.map(lambda array: array[..., :size])
+        rows.subsets = subsets
+        return rows
+
+    def _is_alike(self, rows: Rows) -> bool:
+        # Small integers come as float32, though they are judged as float64.
+        return rows.score_types == self._rows.score_types and _dtypes(rows) == self._dtypes
+
+
+def _dtypes(rows: Rows) -> list[np.dtype]:
+    return [scores.dtype for scores in rows.scores]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcm.errors import InputError
+from fastcm.options.layout import Layout
 from fastcm.sources.batch import Batch, Column
-from fastcm.spec.layout import Layout
 
 _FLOAT_TYPES = {"e": "float16", "f": "float32"}
 # Types that float32 holds exactly.
@@ -57,7 +57,7 @@ def batch_row(selected: np.ndarray | None, row: int) -> int:
 def score_columns(columns: list[Column], counted: np.ndarray | None, layout: Layout, batch: Batch) -> ScoreColumns:
     """Return a binary task's scores, or the scores of each class in the shape (classes, rows)."""
     values = columns[0].values
-    if len(columns) == 1 and values.ndim == 1 and layout.settings.task == "binary":
+    if len(columns) == 1 and values.ndim == 1 and not layout.settings.task.has_classes:
         values = _floats(values if counted is None else values[counted])
         return ScoreColumns(values, (_FLOAT_TYPES.get(columns[0].values.dtype.char, "float64"),))
 
@@ -68,7 +68,7 @@ def score_columns(columns: list[Column], counted: np.ndarray | None, layout: Lay
         for kind in [_FLOAT_TYPES.get(column.values.dtype.char, "float64")] * len(part)
     )
     values = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    if layout.settings.task != "binary":
+    if layout.settings.task.has_classes:
         return ScoreColumns(values, types)
     element = layout.element or 0
     if len(values) == 1 or not layout.settings.logits:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from fastcm.errors import InputError, listing
-from fastcm.scan.coder import Coder
+from fastcm.options import limits
+from fastcm.options.labels import TOKEN_LISTS, Label, binary_fault, canonical
+from fastcm.options.settings import Settings
 from fastcm.scan.columns import highest
+from fastcm.scan.encoding import Encoder, Numbering
 from fastcm.sources.batch import Column
-from fastcm.spec import limits
-from fastcm.spec.labels import TOKEN_LISTS, Label, binary_fault, canonical
-from fastcm.spec.settings import Settings
 
 # Says where a row of the column is, for a message.
 Locate = Callable[[int], str]
@@ -18,15 +18,21 @@ _FEW_LEVELS = 8
 _BITS = {0, 1}
 
 
-class LabelCoder(Coder):
+class LabelEncoder:
     def __init__(self, settings: Settings, seen: Collection[Label]) -> None:
         self.settings = settings
-        self.declared = () if settings.task == "multilabel" else settings.classes or ()
-        super().__init__(self.declared if self.declared and settings.counts_pairs else seen)
+        self.declared = () if settings.task.label_per_class else settings.classes or ()
+        self.numbers = Numbering(self.declared if self.declared and settings.counts_pairs else seen)
+        self._encoder = Encoder()
+
+    def truncate(self, count: int) -> None:
+        """Forget all but the first labels."""
+        self.numbers.truncate(count)
+        self._encoder.forget()
 
     def classes(self, column: Column, locate: Locate) -> np.ndarray:
         known = len(self.numbers)
-        numbers = self.code(column, canonical)
+        numbers = self._encoder.encode(column, lambda value: self.numbers.number(canonical(value)))
         if len(self.numbers) > known:
             self._check(numbers, known, locate)
         return numbers
@@ -90,12 +96,12 @@ class LabelCoder(Coder):
                 f"It is not among the classes ({listing(self.declared)}). Name each score's class, or every class, "
                 "with --classes, or leave its rows out with --ignore-label."
             )
-        if settings.task == "multilabel" and binary_fault(seen, settings.label_rule):
+        if settings.task.label_per_class and binary_fault(seen, settings.label_rule):
             return (
                 "In a multilabel task each label is 0/1, -1/1 or true/false, or one of two values with --positive. "
                 + TOKEN_LISTS
             )
-        if settings.task == "binary" and binary_fault(seen, settings.label_rule):
+        if settings.task.binary_labels and binary_fault(seen, settings.label_rule):
             return binary_fault(in_batch, settings.label_rule)
         return limits.classes_fault(len(seen))
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcm.errors import InputError, listing
+from fastcm.options.labels import TOKEN_LISTS, Label, canonical
+from fastcm.options.layout import multiclass_classes
+from fastcm.options.table import Options
 from fastcm.scan.columns import absent, width_of
 from fastcm.scan.labels import has_label
-from fastcm.sources.batch import Batch, Column, Wanted, any_marked
-from fastcm.spec.labels import TOKEN_LISTS, Label, canonical
-from fastcm.spec.layout import multiclass_classes
-from fastcm.spec.options import ScanOptions
+from fastcm.sources.batch import Batch, Column, ColumnRequest, any_marked
 
 
 class OneHot(NamedTuple):
@@ -44,16 +44,16 @@ class OneHot(NamedTuple):
         )
 
 
-def joined(names: Sequence[str]) -> Wanted:
+def joined(names: Sequence[str]) -> ColumnRequest:
     """The one column that stands for these once they are decoded."""
-    return Wanted(", ".join(names), "value")
+    return ColumnRequest(", ".join(names), "value")
 
 
-def decoded(batch: Batch, options: ScanOptions) -> tuple[Batch, dict[str, OneHot]]:
+def decoded(batch: Batch, options: Options) -> tuple[Batch, dict[str, OneHot]]:
     """Return the batch with one class a row, and what was one-hot, by its role."""
     found = {}
     for role, names in (("label", options.label), ("pred", options.pred)):
-        columns = [batch.columns[Wanted(name, "value")] for name in names]
+        columns = [batch.columns[ColumnRequest(name, "value")] for name in names]
         if (width := width_of(columns)) > 1:
             column, faulty = _classes_of(columns, multiclass_classes(options, width), options.ignore_label)
             batch = replace(batch, columns=batch.columns | {joined(names): column})

@@ -3,154 +3,149 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from fastcm.errors import InputError
-from fastcm.scan.columns import ScoreColumns, absent, batch_row, score_columns, select, width_of
-from fastcm.scan.labels import LabelCoder, has_label
+from fastcm.options import limits
+from fastcm.options.labels import Label
+from fastcm.options.layout import Layout, Widths
+from fastcm.options.table import Options
+from fastcm.scan.columns import absent, batch_row, score_columns, select, width_of
+from fastcm.scan.labels import LabelEncoder, has_label
 from fastcm.scan.one_hot import OneHot, decoded, joined
-from fastcm.scan.rows import UNKNOWN, Rows
-from fastcm.scan.slicing import Slicer, wanted_for
-from fastcm.sources.batch import Batch, Column, Request, Wanted
-from fastcm.spec import limits
-from fastcm.spec.labels import Label
-from fastcm.spec.layout import Layout, Widths
-from fastcm.spec.options import ScanOptions
-from fastcm.spec.spellings import Spellings
+from fastcm.scan.slicing import Slicer, column_for
+from fastcm.sources.batch import Batch, Column, ColumnRequest, Request
+from fastcm.state.state import State
+from fastcm.statistics.contract import OtherRows
+from fastcm.statistics.rows import UNKNOWN, Rows, subset_counts
 
-# Gives the layout for the widths that a batch has, or refuses them. The second argument names the batch's origin.
-Settle = Callable[[Widths, str], Layout]
-_PLAIN_TYPES = {np.dtype(name): (name,) for name in ("float32", "float64")}
+# Gives a model's layout for the widths that a batch has, or refuses them. The last argument names the batch's origin.
+Settle = Callable[[int, Widths, str], Layout]
+# Each model's score columns.
+Models = Sequence[tuple[str, ...]]
+_PLAIN_TYPES = {np.dtype(name): ((name,),) for name in ("float32", "float64")}
 
 
-def request_for(options: ScanOptions) -> Request:
+def request_for(options: Options, models: Models, extra: Mapping[str, str]) -> Request:
     columns = [
-        *(Wanted(name, "value") for name in (*options.label, *options.pred)),
-        *(Wanted(name, "number") for name in (*options.score, options.weight) if name is not None),
-        *(wanted_for(key) for keys in options.by for key in keys),
+        *(ColumnRequest(name, "value") for name in (*options.label, *options.pred)),
+        *(
+            ColumnRequest(name, "number")
+            for name in (*chain(*models), options.weight, *extra.values())
+            if name is not None
+        ),
+        *(column_for(key) for keys in options.by for key in keys),
     ]
-    # A column that is also read as numbers or times is a `Wanted` of its own there.
+    # A column that is also read as numbers or times is a `ColumnRequest` of its own there.
     plain = {key.column for keys in options.by for key in keys if key.is_plain}
     only_keys = frozenset(plain - {*options.label, *options.pred})
     return Request(tuple(dict.fromkeys(columns)), options.where, options.encoding, options.names, keys=only_keys)
 
 
 @dataclass(slots=True)
-class Reading:
+class Checked:
     # None when the batch has no row to count.
-    rows: Rows | None
-    # The float type that each class's score is stored in.
-    score_types: tuple[str, ...]
-    # For each `--by`, the slice of each row in `rows`.
-    groups: list[np.ndarray]
+    rows: Rows | None = None
     filtered: int = 0
-    # The rows that are dropped, and those of weight 0: how many, and their slices for each `--by`.
-    dropped: tuple[int, list[np.ndarray]] | None = None
-    weightless: tuple[int, list[np.ndarray]] | None = None
+    # For each subset so far: the rows of weight 0, which are evaluated, and the dropped rows. None if there are none.
+    uncounted: np.ndarray | None = None
 
 
 class RowReader:
     def __init__(
-        self, options: ScanOptions, settle: Settle, also_required: Sequence[str] = (), labels_seen: Sequence[Label] = ()
+        self,
+        options: Options,
+        models: Models,
+        extra: Mapping[str, str],
+        settle: Settle,
+        labels_seen: Sequence[Label],
+        state: State | None,
     ) -> None:
-        """A row also counts as missing when it lacks one of the scores `also_required`."""
-        self.options = options
-        self.layout: Layout | None = None
-        self.labels: LabelCoder | None = None
-        self.slicers = [Slicer(keys) for keys in options.by]
-        self.text_keys: frozenset[str] = frozenset()
+        self.options, self.models = options, models
+        self.layouts: list[Layout] = []
+        self.slicer = Slicer(options.by, state.slices if state else ())
+        self._labels: Any = None
         self._is_plain = False
-        self._settle, self._labels_seen = settle, labels_seen
-        self._label = [Wanted(name, "value") for name in options.label]
-        self._pred = [Wanted(name, "value") for name in options.pred]
-        self._may_be_one_hot = options.task == "multiclass"
+        self._settle, self._labels_seen, self._state = settle, labels_seen, state
+        self._label = [ColumnRequest(name, "value") for name in options.label]
+        self._pred = [ColumnRequest(name, "value") for name in options.pred]
+        self._may_be_one_hot = bool(options.task and options.task.exclusive_classes)
         if self._may_be_one_hot:
             self._label, self._pred = [joined(options.label)], [joined(options.pred)] if options.pred else []
-        self._score = [Wanted(name, "number") for name in options.score]
-        self._weight = None if options.weight is None else Wanted(options.weight, "number")
-        others = [Wanted(name, "number") for name in (*also_required, options.weight) if name is not None]
-        self._besides_labels = [*self._score, *self._pred, *others]
+        self._scores = [[ColumnRequest(name, "number") for name in names] for names in models]
+        self._weight = None if options.weight is None else ColumnRequest(options.weight, "number")
+        self._extra = {name: ColumnRequest(column, "number") for name, column in extra.items()}
+        self._besides_labels = [
+            *chain(*self._scores),
+            *self._pred,
+            *filter(None, [self._weight]),
+            *self._extra.values(),
+        ]
         self._required = [*self._label, *self._besides_labels]
-        self._slice_coders = [coder for slicer in self.slicers for coder in slicer.coders]
 
-    def spelling_as(self, spellings: Mapping[str, Spellings]) -> "RowReader":
-        """Name the slices as a state of the same rows does, so that they can be looked up in it."""
-        for slicer in self.slicers:
-            slicer.spellings = spellings
-        return self
+    def labels_seen(self) -> tuple[Label, ...]:
+        return tuple(self._labels.numbers)
 
     def mark(self) -> tuple[Any, ...]:
         """Note what the reader has learned so far, for `restore`."""
-        coders = self._slice_coders if self.labels is None else [self.labels, *self._slice_coders]
-        return self.layout, self.labels, self.text_keys, coders, [len(coder.numbers) for coder in coders]
+        return self.layouts, self._labels, len(self._labels.numbers) if self._labels else 0, self.slicer.mark()
 
     def restore(self, mark: tuple[Any, ...]) -> None:
-        self.layout, self.labels, self.text_keys, coders, sizes = mark
-        for coder, size in zip(coders, sizes, strict=True):
-            coder.truncate(size)
+        self.layouts, self._labels, labels, slices = mark
+        self.slicer.restore(slices)
+        if self._labels:
+            self._labels.truncate(labels)
 
-    def read(self, batch: Batch) -> Reading:
-        return self.read_plain(batch) or self.read_any(batch)
-
-    def read_plain(self, batch: Batch) -> Reading | None:
+    def read_plain(self, batch: Batch) -> Rows | None:
         """The usual case, a float for each row and nothing new or missing, at a cost that suits a loop of updates."""
-        labels = self.labels
-        if not self._is_plain or labels is None:
+        if not (self._is_plain and self.layouts) or batch.keep is not None:
             return None
-        label, score = batch.columns[self._label[0]], batch.columns[self._score[0]]
+        label, score = batch.columns[self._label[0]], batch.columns[self._scores[0][0]]
         scores, stored = score.values, _PLAIN_TYPES.get(score.values.dtype)
-        if (
-            not stored
-            or batch.keep is not None
-            or not scores.ndim == label.values.ndim == 1
-            or absent(score) is not None
-        ):
+        if not stored or not scores.ndim == label.values.ndim == 1 or absent(score) is not None:
             return None
-        truth = labels.known_positives(label)
-        return None if truth is None else Reading(Rows(truth, scores, None, None), stored, [])
+        positives = self._labels.known_positives(label)
+        return None if positives is None else Rows(self.layouts[0].settings, positives, (scores,), stored)
 
-    def read_any(self, batch: Batch) -> Reading:
+    def read(self, batch: Batch) -> Checked:
+        if (rows := self.read_plain(batch)) is not None:
+            return Checked(rows)
         one_hot: dict[str, OneHot] = {}
         if self._may_be_one_hot:
             batch, one_hot = decoded(batch, self.options)
-        columns = batch.columns
-        reading = Reading(None, (), [])
-        kept, complete, unknown = batch.keep, None, None
-        for wanted in self._required:
-            if self.options.ignore_label or absent(columns[wanted]) is not None:
-                kept, complete, unknown = self._sort_out(batch)
-                break
+        checked, kept, complete, unknown = Checked(), batch.keep, None, None
+        if self.options.ignore_label or any(absent(batch.columns[name]) is not None for name in self._required):
+            kept, complete, unknown = self._sort_out(batch)
         counted = kept if complete is None else complete
-        weighty = None if self._weight is None else self._check_weights(batch, self._weight, counted)
+        weighty = None if self._weight is None else _check_weights(batch, self._weight, counted)
         if kept is not None:
-            reading.filtered = batch.rows - int(np.count_nonzero(kept))
-        if self.slicers:
-            reading.groups = self._number_slices(batch, kept)
+            checked.filtered = batch.rows - int(np.count_nonzero(kept))
+        slices = tuple(self.slicer.number(lambda key: select(batch.columns[column_for(key)], kept), batch.origin))
+        if self._state and self.slicer.subsets > self._state.subsets:
+            raise OtherRows.of(batch.origin)
         if complete is not None or weighty is not None:
-            groups = reading.groups
             kept = np.ones(batch.rows, bool) if kept is None else kept
             evaluated = kept if counted is None else counted
             counted = evaluated if weighty is None else evaluated & weighty
-            reading.dropped, reading.weightless = (
-                (int(np.count_nonzero(mask)), [numbers[mask[kept]] for numbers in groups])
-                for mask in (kept & ~evaluated, evaluated & ~counted)
-            )
-            reading.groups = [numbers[counted[kept]] for numbers in groups]
+            counts = [
+                subset_counts(int(mask.sum()), [numbers[mask[kept]] for numbers in slices], self.slicer.subsets)
+                for mask in (evaluated & ~counted, kept & ~evaluated)
+            ]
+            checked.uncounted, slices = np.column_stack(counts), tuple(numbers[counted[kept]] for numbers in slices)
         if batch.rows and (counted is None or counted.any()):
-            for role in one_hot.values():
-                role.check(batch, counted)
-            self._fill(reading, batch, counted, unknown, one_hot)
-        if self.slicers:
-            self._check_slices(batch)
-        return reading
+            self._check_widths(batch, one_hot, counted)
+            checked.rows = self._rows(batch, counted, unknown, slices)
+        self.slicer.check_count(len(self.layouts[0].settings.classes or (0,)) if self.layouts else 1)
+        return checked
 
     def _sort_out(self, batch: Batch) -> tuple[Any, Any, Any]:
         """Mark the rows that pass the filters, those among them that lack nothing, and the unknown labels."""
         columns, options = batch.columns, self.options
         kept: Any = batch.keep
-        labels = [columns[wanted] for wanted in self._label]
+        labels = [columns[name] for name in self._label]
         several = width_of(labels) > 1
         unknown = np.zeros((width_of(labels), batch.rows), bool) if several else None
         if options.ignore_label:
@@ -159,15 +154,15 @@ class RowReader:
             kept = ~ignored.all(axis=0) if kept is None else kept & ~ignored.all(axis=0)
 
         lacking = None
-        for wanted in self._besides_labels if several and options.drop_missing else self._required:
-            gaps: Any = absent(columns[wanted])
+        for column in self._besides_labels if several and options.drop_missing else self._required:
+            gaps: Any = absent(columns[column])
             if gaps is None:
                 continue
             gaps = gaps if gaps.ndim == 1 else gaps.any(axis=1)
             gaps = gaps if kept is None else gaps & kept
             if not options.drop_missing and gaps.any():
                 raise InputError(
-                    f"{batch.place(int(gaps.argmax()), wanted.name)} is null or NaN. "
+                    f"{batch.place(int(gaps.argmax()), column.name)} is null or NaN. "
                     "Pass --drop-missing to leave such rows out and count them."
                 )
             lacking = gaps if lacking is None else lacking | gaps
@@ -179,99 +174,83 @@ class RowReader:
             return kept, None, None
         return kept, ~lacking if kept is None else kept & ~lacking, unknown
 
-    def _check_weights(self, batch: Batch, wanted: Wanted, counted: np.ndarray | None) -> np.ndarray | None:
-        """Return a mask of the rows whose weight is not 0, or None if all are."""
-        weights = _weights(batch, wanted)
-        if not len(weights) or (weights.min() > 0 and float(weights.max()) <= limits.WEIGHT):
-            return None
-        bad = (weights < 0) | (weights > np.float64(limits.WEIGHT))
-        if (bad := bad if counted is None else bad & counted).any():
-            row = int(bad.argmax())
-            raise InputError(
-                f"{batch.place(row, wanted.name)} has the weight {weights[row]}. "
-                f"A weight must lie between 0 and {limits.WEIGHT:g}. To leave such rows out, use --where."
-            )
-        return weights != 0
+    def _check_widths(self, batch: Batch, one_hot: Mapping[str, OneHot], counted: np.ndarray | None) -> None:
+        def width(role: list[ColumnRequest]) -> int:
+            return width_of([batch.columns[name] for name in role])
 
-    def _number_slices(self, batch: Batch, kept: np.ndarray | None) -> list[np.ndarray]:
-        return [
-            slicer.number([select(batch.columns[wanted_for(key)], kept) for key in slicer.keys], batch.origin)
-            for slicer in self.slicers
-        ]
+        shared = {"label": width(self._label), "pred": width(self._pred)}
+        for role, read in one_hot.items():
+            read.check(batch, counted)
+            shared[role] = width_of(read.columns)
+        widths = [Widths(score=width(model), **shared) for model in self._scores]
+        if widths != [layout.widths for layout in self.layouts]:
+            self.layouts = [self._settle(model, own, batch.origin) for model, own in enumerate(widths)]
+            settings = self.layouts[0].settings
+            self._labels = LabelEncoder(settings, self._labels_seen)
+            nothing_else = len(self._required) == 2 and not settings.by and not self.options.ignore_label
+            self._is_plain = nothing_else and not settings.task.has_classes and widths == [(1, 1, 0)]
 
-    def _check_slices(self, batch: Batch) -> None:
-        settings = self.layout.settings if self.layout else None
-        largest = max(self.slicers, key=len)
-        by = ",".join(key.name for key in largest.keys)
-        limits.check_slices(sum(map(len, self.slicers)), len(settings.classes or (0,)) if settings else 1, by)
-        for key in (key for slicer in self.slicers for key in slicer.keys):
-            column = batch.columns[wanted_for(key)]
-            if key.name in self.text_keys or column.untyped or not column.levels:
-                continue
-            if any(issubclass(kind, str | bytes) for kind in set(map(type, column.levels))):
-                self.text_keys |= {key.name}
+    def _rows(self, batch: Batch, counted: Any, unknown: np.ndarray | None, slices: tuple[np.ndarray, ...]) -> Rows:
+        def numbers(name: ColumnRequest) -> np.ndarray:
+            values = _one_a_row(batch, name)
+            return (values if counted is None else values[counted]).astype(np.float64, copy=False)
 
-    def _fill(
-        self,
-        reading: Reading,
-        batch: Batch,
-        counted: np.ndarray | None,
-        unknown: np.ndarray | None,
-        one_hot: Mapping[str, OneHot],
-    ) -> None:
-        columns = batch.columns
-        scores = [columns[wanted] for wanted in self._score]
-        widths = (
-            width_of([columns[wanted] for wanted in self._label]),
-            width_of(scores),
-            width_of([columns[wanted] for wanted in self._pred]) if self._pred else 0,
-        )
-        if one_hot:
-            widths = Widths(*widths)._replace(**{role: width_of(read.columns) for role, read in one_hot.items()})
-        if self.layout is None or widths != self.layout.widths:
-            self.layout = self._settle(Widths(*widths), batch.origin)
-            self.labels = LabelCoder(self.layout.settings, self._labels_seen)
-            nothing_else = len(self._required) == 2 and not self.slicers and not self.options.ignore_label
-            self._is_plain = nothing_else and self.layout.settings.task == "binary" and widths == (1, 1, 0)
-        truth = self._coded(batch, self._label, counted, unknown)
-        pred = self._coded(batch, self._pred, counted, None) if self._pred else None
-        found = ScoreColumns(None, ())
-        if scores:
-            found = score_columns(scores, counted, self.layout, batch)
-        weights = None
-        if self._weight is not None:
-            weights = _weights(batch, self._weight)
-            weights = (weights if counted is None else weights[counted]).astype(np.float64, copy=False)
-        reading.rows, reading.score_types = Rows(truth, found.values, pred, weights), found.types
+        rows = Rows(self.layouts[0].settings, self._encoded(batch, self._label, counted, unknown))
+        if self._pred:
+            rows.pred = self._encoded(batch, self._pred, counted, None)
+        if rows.settings.scored:
+            found = [
+                score_columns([batch.columns[name] for name in model], counted, layout, batch)
+                for model, layout in zip(self._scores, self.layouts, strict=True)
+            ]
+            rows.scores, rows.score_types = zip(*found, strict=True)
+        rows.weights = None if self._weight is None else numbers(self._weight)
+        rows.slices, rows.subsets = slices, self.slicer.subsets
+        rows.extra = {name: numbers(column) for name, column in self._extra.items()}
+        return rows
 
-    def _coded(self, batch: Batch, role: list[Wanted], counted: Any, unknown: np.ndarray | None) -> np.ndarray:
-        assert self.labels is not None
-        settings = self.labels.settings
-        code = self.labels.classes if settings.counts_pairs else self.labels.positives
-        if settings.task != "multilabel":
+    def _encoded(self, batch: Batch, role: list[ColumnRequest], counted: Any, unknown: np.ndarray | None) -> np.ndarray:
+        settings = self._labels.settings
+        encode = self._labels.classes if settings.counts_pairs else self._labels.positives
+        if not settings.task.label_per_class:
             column = batch.columns[role[0]]
             if counted is not None or column.values.ndim > 1:
                 column = Column(select(column, counted).values.reshape(-1), None, column.levels)
-            return code(column, partial(_locate, batch, role[0].name, counted))
+            return encode(column, partial(_locate, batch, role[0].name, counted))
 
         counted = np.ones(batch.rows, bool) if counted is None else counted
-        coded = np.full((settings.width, np.count_nonzero(counted)), UNKNOWN, np.uint8)
+        encoded = np.full((settings.width, np.count_nonzero(counted)), UNKNOWN, np.uint8)
         each = (
-            (wanted.name, values, batch.columns[wanted].levels)
-            for wanted in role
-            for values in batch.columns[wanted].values.reshape(batch.rows, -1).T
+            (column.name, values, batch.columns[column].levels)
+            for column in role
+            for values in batch.columns[column].values.reshape(batch.rows, -1).T
         )
         for number, (name, values, levels) in enumerate(each):
             known = counted if unknown is None else counted & ~unknown[number]
-            found = code(Column(values[known], None, levels), partial(_locate, batch, name, known))
-            coded[number, known[counted]] = found
-        return coded
+            found = encode(Column(values[known], None, levels), partial(_locate, batch, name, known))
+            encoded[number, known[counted]] = found
+        return encoded
 
 
-def _weights(batch: Batch, wanted: Wanted) -> np.ndarray:
-    values = batch.columns[wanted].values
+def _check_weights(batch: Batch, column: ColumnRequest, counted: np.ndarray | None) -> np.ndarray | None:
+    """Return a mask of the rows whose weight is not 0, or None if all are."""
+    weights = _one_a_row(batch, column)
+    if not len(weights) or (weights.min() > 0 and float(weights.max()) <= limits.WEIGHT):
+        return None
+    bad = (weights < 0) | (weights > np.float64(limits.WEIGHT))
+    if (bad := bad if counted is None else bad & counted).any():
+        row = int(bad.argmax())
+        raise InputError(
+            f"{batch.place(row, column.name)} has the weight {weights[row]}. "
+            f"A weight must lie between 0 and {limits.WEIGHT:g}. To leave such rows out, use --where."
+        )
+    return weights != 0
+
+
+def _one_a_row(batch: Batch, column: ColumnRequest) -> np.ndarray:
+    values = batch.columns[column].values
     if values.size != batch.rows:
-        raise InputError(f"{batch.origin}: column {wanted.name!r} is a list, but --weight takes one number a row.")
+        raise InputError(f"{batch.origin}: column {column.name!r} is a list, but its option takes one number a row.")
     return values.reshape(-1)
 
 

@@ -1,26 +1,23 @@
 """Anything that holds predictions, read as batches of NumPy columns."""
 
-import os
 from typing import Any
 
-from fastcm.errors import InputError
 from fastcm.sources.batch import Request, Source
-from fastcm.sources.where import conditions
+from fastcm.sources.columns.where import conditions
+from fastcm.sources.kinds import source_kind
+from fastcm.sources.memory.tables import open_batches, open_query, open_table
 
 
 def open_source(source: Any, request: Request, filesystem: Any = None) -> Source:
-    """Open paths, globs, URIs and "-", or a table, a frame, a dict of arrays or a stream of them."""
+    """Open any kind of source but a Spark or Dask frame, which its own engine reads."""
     conditions(request.where)
-    paths = source if isinstance(source, list | tuple) else [source]
-    if not paths:
-        raise InputError("The list of sources is empty.")
-    named = [isinstance(path, str | os.PathLike) for path in paths]
-    if all(named):
+    kind = source_kind(source)
+    if kind == "paths":
         from fastcm.sources.files import open_files
 
-        return open_files(paths, request, filesystem)
-    if any(named):
-        raise InputError("A list of sources holds either paths or tables, not both.")
-    from fastcm.sources.objects import open_object
+        return open_files(source if isinstance(source, list | tuple) else [source], request, filesystem)
+    if kind == "dataset":
+        from fastcm.sources.arrow.datasets import open_dataset
 
-    return open_object(source, request)
+        return open_dataset(source, request)
+    return {"table": open_table, "query": open_query}.get(kind, open_batches)(source, request)

@@ -1,14 +1,18 @@
 """What a scan asks of a source, and what it gets back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
+from fastcm.errors import listing, suggestion
+
 # "number": scores, weights and keys cut into ranges. "time": keys grouped by the hour, day, week or month.
 # "value": labels, predictions and plain keys, of any type.
 Role = Literal["number", "time", "value"]
+# The key=value folders above a file. None is Hive's null.
+Partitions = Mapping[str, str | None]
 
 BATCH_ROWS = 2**18
 BATCH_VALUES = 2**21
@@ -26,7 +30,27 @@ class BadValue(Exception):
         self.fault, self.row = fault, row
 
 
-class Wanted(NamedTuple):
+def shown(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def ragged(length: int, width: int, row: int) -> BadValue:
+    return BadValue(
+        f"the vector's length is {length:,}, and {width:,} in other rows. All must have one length. "
+        "If the lists hold tokens, write one token a row first, as explode does in pandas, polars and Spark, "
+        "and leave any padding out with --ignore-label.",
+        row,
+    )
+
+
+def no_field(field: str, known: Sequence[str]) -> BadValue:
+    if not known:
+        return BadValue(f"it is not a struct, so it has no field {field!r}.")
+    return BadValue(f"there is no field {field!r}.{suggestion(field, known)} The fields are {listing(known, 30)}.")
+
+
+class ColumnRequest(NamedTuple):
     """A column as the user wrote it (`p`, `p[1]`, `out.p`, a partition key), and what it is read for."""
 
     name: str
@@ -37,7 +61,7 @@ class Wanted(NamedTuple):
 class Request:
     """What to read."""
 
-    columns: tuple[Wanted, ...]
+    columns: tuple[ColumnRequest, ...]
     where: tuple[str, ...] = ()
     encoding: str | None = None
     names: tuple[str, ...] | None = None
@@ -96,7 +120,7 @@ def null_column(rows: int, role: Role) -> Column:
 class Batch:
     """Consecutive rows of one file or object. Its arrays are never reused, so another thread may take it."""
 
-    columns: dict[Wanted, Column]
+    columns: dict[ColumnRequest, Column]
     rows: int
     origin: str
     # Rows of the origin that come before this batch.
@@ -113,6 +137,14 @@ class Split(Protocol):
     """Work for one thread or one remote task."""
 
     def batches(self) -> Iterator[Batch]: ...
+
+
+@dataclass
+class BatchSplit:
+    batch: Batch
+
+    def batches(self) -> Iterator[Batch]:
+        yield self.batch
 
 
 class FileStamp(NamedTuple):

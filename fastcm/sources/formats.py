@@ -1,29 +1,57 @@
-"""Telling a file's format from its first bytes, and handing it to its reader."""
+"""The table of file formats, and telling a file's format from its first bytes."""
 
 import lzma
 import os
+import re
 import shutil
-import stat
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from itertools import chain, dropwhile
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
 from fastcm.errors import InputError
-from fastcm.sources.batch import Batch, Request
-from fastcm.sources.listing import STANDARD_INPUT
-from fastcm.sources.parts import Part, checking, damaged, refusing_damage
+from fastcm.sources.batch import Batch, Request, Split
+from fastcm.sources.columns.description import Description
+from fastcm.sources.folders.input_file import InputFile, OpenFile, damaged, refusing_damage
+from fastcm.sources.text import line_blocks
 
-PARQUET, ARROW_FILE, ARROW_STREAM, OLD_FEATHER, TEXT = "Parquet", "Arrow file", "Arrow stream", "Feather 1", "text"
 
+class Format(NamedTuple):
+    """`folder`/reader.py has `batches` and `describe`, which each take an `OpenFile` and the request.
+
+    It may also have `splits`, to share a large file among threads, and `column_differs`, to judge a file unread.
+    """
+
+    name: str
+    folder: str
+    # What the reader gets: a seekable pyarrow file, a stream of bytes, or blocks of whole UTF-8 lines.
+    access: Literal["file", "stream", "lines"]
+    # A pattern for the first 8 bytes, or for the first block of lines.
+    start: bytes
+    endings: tuple[str, ...] = ()
+
+    @property
+    def reader(self) -> Any:
+        return import_module(f"fastcm.sources.{self.folder}.reader")
+
+
+FORMATS = (
+    Format("Parquet", "parquet", "file", b"PAR1", (".parquet", ".pq", ".parq")),
+    Format("Arrow file", "arrow", "file", b"ARROW1", (".arrow", ".feather", ".ipc")),
+    Format("Arrow stream", "arrow", "stream", b"\xff{4}", (".arrows",)),
+    Format("Feather 1", "arrow", "file", b"FEA1\0"),
+    Format("JSON Lines", "json", "lines", rb'\s*(\[\s*)?\{\s*["}]', (".jsonl", ".ndjson")),
+    Format("CSV", "csv", "lines", b""),
+)
+_BINARY = [each for each in FORMATS if each.access != "lines"]
+_TEXT = [each for each in FORMATS if each.access == "lines"]
 _ONE_READ_BYTES = 2**17
 _PIECE_BYTES = 2**24
-_PARQUET_ENDINGS = (".parquet", ".pq", ".parq")
-_ARROW_ENDINGS = (".arrow", ".arrows", ".feather", ".ipc")
-_FORMATS = {b"PAR1": PARQUET, b"ARROW1": ARROW_FILE, b"\xff\xff\xff\xff": ARROW_STREAM, b"FEA1\0": OLD_FEATHER}
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"\xfd7zXZ": "xz"} | {
     b"BZh%d%s" % (level, block): "bz2" for level in range(1, 10) for block in (b"1AY&", b"\x17rE8")
 }
@@ -39,7 +67,7 @@ _UNREAD = {
 }
 
 
-class Peeked:
+class _PeekedStream:
     """A stream whose first bytes are known before it is read, and whose last are kept."""
 
     closed = False
@@ -69,82 +97,64 @@ def _starting(head: bytes, table: dict[bytes, str]) -> str | None:
     return next((found for start, found in table.items() if head.startswith(start)), None)
 
 
+def _binary_format(head: bytes) -> Format | None:
+    return next((each for each in _BINARY if re.match(each.start, head)), None)
+
+
 @contextmanager
-def opened(part: Part) -> Iterator[tuple[str, Any]]:
-    """Give a file's format and its bytes, decompressed: seekable for the formats that have a footer."""
-    with refusing_damage(part.name), ExitStack() as stack:
-        file = _open_once(part, stack) if part.read_once else stack.enter_context(part.open())
-        ending = os.path.splitext(part.location.path)[1].lower()
+def opened(file: InputFile, request: Request) -> Iterator[tuple[Any, OpenFile]]:
+    """Give the reader of a file's format, and the file as that reader takes it."""
+    with refusing_damage(file.name), ExitStack() as stack:
+        data, is_local = stack.enter_context(file.open()), not file.location.is_remote
         # Each read of a store is a request, and each of a small file costs more than its bytes.
-        if part.stamp.size <= _ONE_READ_BYTES and not part.read_once:
-            content = file.read(part.stamp.size)
+        if file.stamp.size <= _ONE_READ_BYTES and not file.read_once:
+            data, is_local = pa.BufferReader(data.read(file.stamp.size)), True
             stack.close()
-            file, is_plainly_parquet = pa.BufferReader(content), content.startswith(b"PAR1")
-        else:
-            is_plainly_parquet = part.location.filesystem is not None and ending in _PARQUET_ENDINGS
-        if is_plainly_parquet:
-            yield PARQUET, file
-            return
-        stream = Peeked(file)
-        if codec := _starting(stream.head, _CODECS):
-            packed: Any = lzma.open(stream) if codec == "xz" else pa.CompressedInputStream(stream, codec)  # type: ignore[call-overload]  # noqa: SIM115
-            stream = Peeked(stack.enter_context(packed))
-        if not stream.head:
-            raise InputError(f"{part.name} is empty. Its writer may have failed: write it again, or leave it out.")
-        if unread := _starting(stream.head, _UNREAD):
-            raise InputError(f"{part.name} is {unread}.")
-        kind = _starting(stream.head, _FORMATS) or TEXT
-        if kind == TEXT and ending in _PARQUET_ENDINGS + _ARROW_ENDINGS:
-            raise damaged(part.name, f"it does not start as a {ending} file does")
-        if kind in (TEXT, ARROW_STREAM):
-            yield kind, stream
-        elif codec or part.read_once:
-            copy = stack.enter_context(tempfile.TemporaryFile())
+        form, data = _recognised(file, data, request, stack)
+        yield form.reader, OpenFile(form.name, data, file.name, file.partitions, is_local)
+
+
+def _recognised(file: InputFile, data: Any, request: Request, stack: ExitStack) -> tuple[Format, Any]:
+    ending = os.path.splitext(file.location.path)[1].lower()
+    if file.location.is_remote and file.stamp.size > _ONE_READ_BYTES and ending in FORMATS[0].endings:
+        # This spares a request for every Parquet object.
+        return FORMATS[0], data
+    stream = _PeekedStream(data)
+    if codec := _starting(stream.head, _CODECS):
+        packed: Any = lzma.open(stream) if codec == "xz" else pa.CompressedInputStream(stream, codec)  # type: ignore[call-overload]  # noqa: SIM115
+        stream = _PeekedStream(stack.enter_context(packed))
+    if unread := _starting(stream.head, _UNREAD):
+        raise InputError(f"{file.name} is {unread}.")
+    if form := _binary_format(stream.head):
+        if form.access == "file" and (codec or file.read_once):
+            copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(stream, copy)
-            yield kind, pa.PythonFile(copy, "r")
-        else:
-            yield kind, file
+            data = pa.PythonFile(copy, "r")
+        return form, data if form.access == "file" else stream
+    if stream.head and any(ending in each.endings for each in _BINARY):
+        raise damaged(file.name, f"it does not start as a {ending} file does")
+    blocks = line_blocks(stream, request.encoding, file.name)
+    if (first := next(dropwhile(bytes.isspace, blocks), None)) is None:
+        raise InputError(f"{file.name} is empty. Its writer may have failed: write it again, or leave it out.")
+    return next(each for each in _TEXT if ending in each.endings or re.match(each.start, first)), chain([first], blocks)
 
 
-def _open_once(part: Part, stack: ExitStack) -> Any:
-    if part.location != STANDARD_INPUT:
-        return stack.enter_context(open(part.location.path, "rb"))
-    if sys.stdin is None or sys.stdin.isatty():
-        raise InputError("Nothing is piped to standard input. Pipe the data in, or name a file.")
-    with suppress(OSError):
-        # Redirected from a file, it can change as any other.
-        if stat.S_ISREG((before := os.fstat(sys.stdin.fileno())).st_mode):
-            stack.enter_context(checking(lambda: _check_standard_input(part, before)))
-    return sys.stdin.buffer
+def file_batches(file: InputFile, request: Request) -> Iterator[Batch]:
+    with opened(file, request) as (reader, content):
+        yield from reader.batches(content, request)
 
 
-def _check_standard_input(part: Part, before: os.stat_result) -> None:
-    after = os.fstat(sys.stdin.fileno())
-    if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-        raise part.changed()
+def describe(file: InputFile, request: Request, with_sample: bool) -> Description:
+    with opened(file, request) as (reader, content):
+        found = reader.describe(content, request)
+        return found._replace(sample=list(found.sample) if with_sample else [])
 
 
-def part_batches(part: Part, request: Request) -> Iterator[Batch]:
-    """Read a whole file of any format."""
-    with opened(part) as (kind, data):
-        arguments = data, request, part.name, part.folders
-        if kind == PARQUET:
-            from fastcm.sources.parquet import parquet_batches
-
-            is_local = part.location.filesystem is None or part.stamp.size <= _ONE_READ_BYTES
-            yield from parquet_batches(*arguments, is_local=is_local)
-        elif kind == TEXT:
-            from fastcm.sources.text import text_batches
-
-            yield from text_batches(*arguments)
-        else:
-            from fastcm.sources import ipc
-
-            readers = {ARROW_FILE: ipc.file_batches, ARROW_STREAM: ipc.stream_batches}
-            yield from readers.get(kind, ipc.old_feather_batches)(*arguments)
-
-
-def is_parquet(part: Part) -> bool:
-    """Say whether a file can be read by row groups. Spark and Athena write some with no ending."""
-    with refusing_damage(part.name), part.open() as file:
-        return part.location.path.endswith(_PARQUET_ENDINGS) or file.read(4) == b"PAR1"
+def file_splits(file: InputFile, request: Request) -> list[Split] | None:
+    """Cut a file into splits, if its format allows that. Spark and Athena write Parquet with no ending."""
+    with refusing_damage(file.name):
+        form = next((each for each in _BINARY if file.location.path.endswith(each.endings)), None)
+        if form is None:
+            with file.open() as data:
+                form = _binary_format(data.read(8))
+        return form.reader.splits(file, request) if form and hasattr(form.reader, "splits") else None

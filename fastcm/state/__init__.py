@@ -1,1 +1,1 @@
-"""The state of an evaluation: its arrays, how they merge, and their file. It needs only NumPy."""
+"""The state of an evaluation: its parts by name, how they merge, and their file."""

@@ -21,8 +21,8 @@ class Run:
     id: str = field(default_factory=lambda: os.urandom(16).hex())
 
 
-class Ledger:
-    """Gathers the runs of states as they are merged."""
+class OverlapGuard:
+    """Gathers the runs of states as they are merged, and refuses one that they cover already."""
 
     def __init__(self) -> None:
         self.runs: dict[str, Run] = {}

@@ -9,19 +9,17 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from fastcm import storage, version
+from fastcm import version
 from fastcm.errors import InputError
-from fastcm.spec.keys import parse_key
-from fastcm.spec.questions import Questions, questions
-from fastcm.spec.settings import Settings
-from fastcm.state import exact
+from fastcm.options.settings import Settings
+from fastcm.options.table import REPORT, Options, parse_options
 from fastcm.state.coverage import Run
-from fastcm.state.histograms import Histograms
-from fastcm.state.pairs import Pairs
-from fastcm.state.state import State, empty_sums
+from fastcm.state.migrations import VERSION, Arrays, Document, migrated
+from fastcm.state.state import State
+from fastcm.statistics import STATISTICS
+from fastcm.statistics.contract import require
 
-FORMAT, VERSION = "fastcm state", 1
-_DOCUMENT = "state.json"
+_FORMAT, _DOCUMENT = "fastcm state", "state.json"
 # What a ZIP archive, JSON or NumPy raises on bytes that are not as they were written.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError, OSError)
 
@@ -29,22 +27,22 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, Ty
 class Saved(NamedTuple):
     state: State
     runs: tuple[Run, ...]
-    asked: Questions
+    # Only those that shape the report are kept.
+    options: Options
 
 
-def load(path: Any, filesystem: Any = None) -> Saved:
-    name, content = storage.redacted(str(path)), storage.read_bytes(path, filesystem)
+def read(content: bytes, name: str) -> Saved:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             document = json.loads(archive.read(_DOCUMENT))
-            if document["format"] != FORMAT:
+            if document["format"] != _FORMAT:
                 raise ValueError("another format")
             if document["version"] <= VERSION:
                 arrays = {
                     member: np.lib.format.read_array(io.BytesIO(archive.read(f"{member}.npy")), allow_pickle=False)
                     for member in document["arrays"]
                 }
-                return _decoded(document, arrays)
+                return decoded(document, arrays)
     except _DAMAGE as error:
         raise InputError(
             f"{name} is damaged, or is not a state that --save wrote ({error}). For data, use `fastcm eval`."
@@ -54,23 +52,15 @@ def load(path: Any, filesystem: Any = None) -> Saved:
     )
 
 
-def write(saved: Saved, file: IO[bytes]) -> None:
-    state, asked = saved.state.unjoined or saved.state, saved.asked
-    arrays = {f"sums/{name}": sums for name, sums in state.sums.items()}
-    arrays |= {f"exact/{name}": values for name, values in state.exact.items()}
-    for name, part in (("pairs", state.pairs), ("histograms", state.histograms)):
-        arrays |= {f"{name}/{field}": values for field, values in (vars(part) if part else {}).items()}
-    # Floats go as text, since JSON has no infinity.
-    settings = vars(state.settings) | {
-        "by": [[key.name for key in keys] for keys in state.settings.by],
-        "threshold": _text(state.settings.threshold),
-        "pins": [_text(pin) for pin in state.settings.pins],
-    }
+def write(saved: Saved, file: IO[bytes], compression: int = zipfile.ZIP_DEFLATED) -> None:
+    state = saved.state.unjoined or saved.state
+    arrays = {f"{name}/{field}": array for name, part in state.parts.items() for field, array in part.items()}
+    arrays["rows"] = state.rows
     document = {
-        "format": FORMAT,
+        "format": _FORMAT,
         "version": VERSION,
         "written_by": version.VERSION,
-        "settings": settings,
+        "settings": state.settings.written(),
         "labels": state.labels,
         "slices": state.slices,
         "filtered": state.filtered,
@@ -78,72 +68,46 @@ def write(saved: Saved, file: IO[bytes]) -> None:
         "text_keys": sorted(state.text_keys),
         "notes": sorted(state.notes),
         "runs": [asdict(run) for run in saved.runs],
-        "questions": {
-            "at": [rule.text for rule in asked.at],
-            "beta": _text(asked.beta),
-            "max_fpr": _text(asked.max_fpr),
-            "ci": asked.ci,
-            "confidence": _text(asked.confidence),
-        },
+        "options": saved.options.written(REPORT),
         "arrays": list(arrays),
     }
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(file, "w", compression, compresslevel=1) as archive:
         archive.writestr(_DOCUMENT, json.dumps(document))
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, values, allow_pickle=False)
 
 
-def _text(number: float | None) -> str | None:
-    return None if number is None else repr(number)
+def as_bytes(saved: Saved) -> bytes:
+    """For a pickle, which is not worth the time that compressing takes."""
+    write(saved, file := io.BytesIO(), zipfile.ZIP_STORED)
+    return file.getvalue()
 
 
-def _decoded(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Saved:
-    def under(folder: str) -> dict[str, np.ndarray]:
-        return {name.partition("/")[2]: values for name, values in arrays.items() if name.startswith(f"{folder}/")}
+def from_pickle(pickled: bytes | Saved) -> Saved:
+    return read(pickled, "The pickled state") if isinstance(pickled, bytes) else pickled
 
-    stored = document["settings"]
-    settings = Settings(
-        **stored
-        | {
-            "by": tuple(tuple(map(parse_key, names)) for names in stored["by"]),
-            "threshold": None if stored["threshold"] is None else float(stored["threshold"]),
-            "pins": tuple(map(float, stored["pins"])),
-            "top_k": tuple(stored["top_k"]),
-            "classes": None if stored["classes"] is None else tuple(stored["classes"]),
-        }
-    )
+
+def decoded(document: Document, arrays: Arrays) -> Saved:
+    """Read the content of a file of any version."""
+    document, arrays = migrated(document, arrays)
+    parts: dict[str, Any] = {}
     state = State(
-        settings=settings,
+        settings=Settings.read(document["settings"]),
         labels=tuple(document["labels"]),
         slices=tuple((grouping, tuple(values)) for grouping, values in document["slices"]),
-        sums=under("sums"),
-        pairs=Pairs(**under("pairs")) if settings.counts_pairs else None,
-        histograms=Histograms(**under("histograms")) if settings.scored else None,
+        rows=arrays.pop("rows"),
+        parts=parts,
         filtered=document["filtered"],
         score_types=frozenset(document["score_types"]),
         text_keys=frozenset(document["text_keys"]),
         notes=frozenset((code, message) for code, message in document["notes"]),
-        exact=under("exact"),
     )
-    _check_shapes(state)
+    for member, array in arrays.items():
+        name, field = member.split("/")
+        parts.setdefault(name, {})[field] = array
+    require(state.rows.shape == (state.subsets, 2))
+    require(not parts or all(name in parts for name, each in STATISTICS.items() if each.enabled(state.settings)))
+    parts |= {name: STATISTICS[name].validate(part, state.axes) for name, part in parts.items()}
     runs = tuple(Run(**run | {"files": tuple(map(tuple, run["files"]))}) for run in document["runs"])
-    return Saved(state, runs, questions(**document["questions"]))
-
-
-def _check_shapes(state: State) -> None:
-    expected = {name: (state.groups, *sums.shape[1:]) for name, sums in empty_sums(state.settings, 0).items()}
-    fits = expected == {name: sums.shape for name, sums in state.sums.items()}
-    if found := state.histograms:
-        units = state.groups * state.settings.width
-        fits &= found.bins.shape == (6 if state.settings.weighted else 4, found.offsets[-1])
-        fits &= found.shifts.shape == (units,) and found.offsets.shape == (units + 1,)
-        fits &= found.offsets[0] == 0 and bool((np.diff(found.offsets) >= 0).all())
-    fits &= exact.fits(state.exact, state.groups * state.settings.width if state.histograms else -1)
-    if pairs := state.pairs:
-        limits = np.array([[state.groups], [len(state.labels)], [len(state.labels)]])
-        fits &= pairs.mass.shape == (2, pairs.index.shape[1]) and bool(
-            ((pairs.index >= 0) & (pairs.index < limits)).all()
-        )
-    if not fits:
-        raise ValueError("its arrays do not fit its settings")
+    return Saved(state, runs, parse_options(document["options"]))

@@ -46,7 +46,7 @@ def test_the_default_output_fits_one_screen_and_warnings_go_to_stderr(dump):
     assert "--threshold" not in run.stdout
 
 
-def test_merge_answers_new_questions_without_numba(dump):
+def test_merge_answers_new_questions_without_the_scan(dump):
     fastcm.evaluate(dump, by="k").save("s.fcm")
     arguments = ["merge", "s.fcm", "--at", "fpr<=0.1", "--require", "precision[precision>=2]>0"]
     assert command(*arguments).returncode == 2
@@ -54,7 +54,7 @@ def test_merge_answers_new_questions_without_numba(dump):
     run = python("-X", "importtime", "-m", "fastcm", *arguments)
     assert run.returncode == 0
     assert " numpy\n" in run.stderr
-    assert " numba\n" not in run.stderr
+    assert " fastcm.scan\n" not in run.stderr and " fastcm.sources\n" not in run.stderr
     assert json.loads(run.stdout)["operating_points"][0]["rule"] == "fpr<=0.1"
 
 

@@ -81,13 +81,14 @@ def test_no_rows(engine):
 
 def test_one_large_file_is_spread_by_its_row_groups(executor, tmp_path):
     from fastcm.api.evaluating import run_evaluation
+    from fastcm.options.table import parse_options
 
     rng = np.random.default_rng(0)
     rows = 2**20
     large = pa.table({"label": rng.integers(0, 2, 2 * rows, np.int8), "score": rng.random(2 * rows, np.float32)})
     pq.write_table(large, path := tmp_path / "large.parquet", row_group_size=rows)
     steps = []
-    result = run_evaluation(path, {"executor": executor}, lambda *step: steps.append(step))
+    result = run_evaluation(path, parse_options({"executor": executor}), lambda *step: steps.append(step))
     assert steps == [(0, 0), (rows, 0.5), (rows, 1)]
     assert_agree(result, fastcm.evaluate(large))
 

@@ -11,6 +11,7 @@ import fastcm
 from engines.clusters import require
 from engines.samples import COARSE, assert_agree, wait_for, with_value, write_parts
 from fastcm.api.evaluating import run_evaluation
+from fastcm.options.table import parse_options
 
 pytestmark = pytest.mark.xdist_group("clusters")
 
@@ -26,7 +27,7 @@ def dd():
 @pytest.fixture
 def many_tasks(table, tmp_path, monkeypatch):
     """A folder that makes a tree of three levels."""
-    monkeypatch.setattr("fastcm.sources.files._GROUP_FILES", 1)
+    monkeypatch.setattr("fastcm.sources.files._FILES_PER_SPLIT", 1)
     monkeypatch.setattr("fastcm.engines.scheduling.MOST_SPLITS", 1)
     return write_parts(table, tmp_path, 80)
 
@@ -125,7 +126,7 @@ def test_a_killed_worker_changes_nothing(client, many_tasks, table):
             os.kill(processes[holder], signal.SIGKILL)
             killed.append(holder)
 
-    result = run_evaluation(many_tasks, {"executor": client, **COARSE}, kill_half_way)
+    result = run_evaluation(many_tasks, parse_options({"executor": client, **COARSE}), kill_half_way)
     assert_agree(result, fastcm.evaluate(table, **COARSE))
     assert sum(read) == len(table)
     wait_for(lambda: len(workers := client.nthreads()) == 2 and killed[0] not in workers)

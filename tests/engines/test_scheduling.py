@@ -8,8 +8,9 @@ import pytest
 
 import fastcm
 from engines.samples import COARSE, HeldSplit, assert_agree, wait_for, with_value, write_parts
-from fastcm.api.evaluating import options_from, run_evaluation
-from fastcm.scan.counting import Counting
+from fastcm.api.evaluating import run_evaluation
+from fastcm.options.table import parse_options
+from fastcm.scan.passes import ScanPass
 from fastcm.sources import open_source
 from fastcm.sources.batch import Source
 
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.xdist_group("clusters")
 
 
 def splits_of(path):
-    return open_source(path, Counting(options_from({})).request).splits
+    return open_source(path, ScanPass(parse_options({}), {}).request).splits
 
 
 def refusal(source, **options):
@@ -62,7 +63,7 @@ def test_the_other_tasks_are_cancelled(executor, table, folder, tmp_path, cause,
     try:
         with pytest.raises(cause):
             source = Source("held", [*splits_of(tmp_path / "first.parquet"), *held])
-            run_evaluation(source, {"executor": executor}, interrupt)
+            run_evaluation(source, parse_options({"executor": executor}), interrupt)
         if hasattr(executor, "run_on_scheduler"):
             wait_for(lambda: not executor.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
     finally:

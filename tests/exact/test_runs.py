@@ -19,8 +19,8 @@ import pyarrow as pa
 import pytest
 
 import fastcm
-from fastcm.api.exactness import Exactness
-from fastcm.exact import sweep
+from fastcm.exact import stretches
+from fastcm.exact.refining import Refining
 from oracles import ranking_metrics
 from support import assert_metrics, assert_same, binary, command, multiclass
 
@@ -195,13 +195,13 @@ def test_an_executor_is_refused_before_it_gets_any_work():
 
 def test_data_that_changes_between_the_passes_is_refused(monkeypatch):
     y, p = binary(3000)
-    applied = Exactness.applied
+    refined = Refining.refined
 
     def after_a_change(*arguments):
         y[0] = 1 - y[0]
-        return applied(*arguments)
+        return refined(*arguments)
 
-    monkeypatch.setattr(Exactness, "applied", after_a_change)
+    monkeypatch.setattr(Refining, "refined", after_a_change)
     with pytest.raises(fastcm.InputError, match="other rows when it was read again"):
         fastcm.evaluate(label=y, score=p, bins=8, exact=True)
 
@@ -213,19 +213,19 @@ def test_buffers_stay_within_the_memory(monkeypatch, kind):
     table = pa.table({"label": y, "score": scores, "part": np.arange(len(y)) % 7})
     options = {"exact": True, "bins": 4, "slice_bins": 4, "threads": 4, "at": "max-mcc", "max_fpr": 0.5}
     options |= {"by": "part", "weight": "score"} if kind == "weighted slices" else {}
-    applied, peaks = Exactness.applied, []
+    refined, peaks = Refining.refined, []
 
     def traced(*arguments):
         tracemalloc.start()
         try:
-            return applied(*arguments)
+            return refined(*arguments)
         finally:
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
 
     # The first run loads the kernels.
     fastcm.evaluate(table, memory="9MB", **options)
-    monkeypatch.setattr(Exactness, "applied", traced)
+    monkeypatch.setattr(Refining, "refined", traced)
     # In small batches, since a reader's own memory is that of any run.
     fastcm.evaluate(table.to_reader(4096), memory="9MB", **options)
     assert 10**6 < peaks[0] < 9 * 10**6
@@ -257,14 +257,14 @@ def test_a_full_disk_is_a_clear_error(monkeypatch, tmp_path, files_that_fit):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
 def test_ctrl_c_stops_the_threads_and_closes_the_files(monkeypatch, spill_files, tmp_path):
-    heard, add, calls = threading.Event(), sweep.Sweep.add, []
+    heard, add, calls = threading.Event(), stretches.StretchBuffer.add, []
 
     def interrupted(*arguments):
         calls.append(os.kill(os.getpid(), signal.SIGINT) if not calls else None)
         heard.wait()
         add(*arguments)
 
-    monkeypatch.setattr(sweep.Sweep, "add", interrupted)
+    monkeypatch.setattr(stretches.StretchBuffer, "add", interrupted)
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -10,10 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastcm
-from fastcm.exact import descent, plan, refining
-from fastcm.exact.buckets import Buckets
-from fastcm.exact.budget import Budget
-from fastcm.exact.records import Records
+from fastcm.exact import external_sort, first_pass, refining
+from fastcm.exact.external_sort import Budget
+from fastcm.exact.sorting import ScoreRanges, stable_sort
 from oracles import ranking_metrics
 from support import assert_metrics, assert_same, awkward_scores, binary, multiclass, seeds, sigmoid
 
@@ -26,11 +25,11 @@ COARSE = {"bins": 4, "exact": True}
 CELLS = ("tp", "fp", "fn", "tn")
 
 
-def cramp(patch, chunk=200, piece=150, stretches=1, bucket_rows=700):
+def cramp(patch, chunk=200, sort_rows=150, stretches=1, range_rows=700):
     """Make a few thousand rows take the paths of billions."""
-    patch.setattr(refining, "share_out", lambda memory, threads, *_: Budget(threads, True, chunk, piece, stretches))
-    patch.setattr(plan, "_BUCKET_ROWS", bucket_rows)
-    patch.setattr(descent, "_MOST_PIVOTS", 3)
+    patch.setattr(refining, "share_out", lambda memory, threads, *_: Budget(threads, 0, chunk, sort_rows, stretches))
+    patch.setattr(first_pass, "_RANGE_ROWS", range_rows)
+    patch.setattr(external_sort, "_MOST_PIVOTS", 3)
 
 
 def mass_by_score(y, score, w):
@@ -46,6 +45,8 @@ def slow_point(rule, mass):
     negatives, positives = (sum(pair[label] for pair in mass.values()) for label in (0, 1))
     kind, _, text = rule.partition("=")
     best, tp, fp = None, 0, 0
+    # A cost rule may flag nothing.
+    mass = {np.inf: [0, 0]} | mass if kind == "cost" and mass else mass
     for threshold in sorted(mass, reverse=True):
         fp, tp = fp + mass[threshold][0], tp + mass[threshold][1]
         cells = tp, fp, positives - tp, negatives - fp
@@ -97,7 +98,7 @@ def test_any_scores_in_any_slices(seed, weighted, sliced, anywhere):
     w = rng.integers(0, 5, len(y)) if weighted else None
     options = {"at": JOINING + ANYWHERE * anywhere, "max_fpr": 0.2, "bins": int(rng.choice([4, 60])), "slice_bins": 8}
     with pytest.MonkeyPatch.context() as patch:
-        cramp(patch, piece=int(rng.choice([100, 5000])), bucket_rows=int(rng.choice([700, 10**6])))
+        cramp(patch, sort_rows=int(rng.choice([100, 5000])), range_rows=int(rng.choice([700, 10**6])))
         by = {"part": part} if sliced else None
         result = fastcm.evaluate(label=y, score=score, weight=w, by=by, exact=True, **options)
     assert_exact(result, y, score, w, 0.2)
@@ -108,26 +109,23 @@ def test_any_scores_in_any_slices(seed, weighted, sliced, anywhere):
 
 
 @given(seeds, st.sampled_from([np.float32, np.float64]))
-def test_large_chunks_are_dealt_and_sorted_as_numpy_would(seed, kind):
+def test_rows_are_partitioned_and_sorted_as_numpy_would(seed, kind):
     rng = np.random.default_rng(seed)
     y = rng.integers(0, 2, 3000, np.uint8)
     with np.errstate(over="ignore"):
         scores = awkward_scores(rng, y).astype(kind)
     cuts = np.unique(rng.choice(scores, rng.integers(1, 129)))
-    records, places = Records(scores.copy(), None, np.arange(3000.0)), np.empty(3000, np.int32)
-    types = Records(scores.dtype, None, records.weights.dtype)
-    Buckets(np.zeros(len(cuts), int), cuts, types, 2**20, spills=False).find(y, records, places)
-    assert np.array_equal(places, 2 * cuts[1:].searchsorted(scores, "right") + y)
-    records.sort()
-    assert np.array_equal(records.scores, np.sort(scores))
-    assert np.array_equal(scores[records.weights.astype(int)], records.scores)
-    assert len(np.unique(records.weights)) == 3000
+    ranges = ScoreRanges(cuts, np.zeros(len(cuts)), one_unit=True)
+    assert np.array_equal(ranges.partition_numbers(y, scores), 2 * cuts[1:].searchsorted(scores, "right") + y)
+    order, ranked = stable_sort(scores)
+    assert np.array_equal(order, scores.argsort(kind="stable"))
+    assert np.array_equal(ranked, np.sort(scores))
 
 
 @pytest.mark.parametrize("logits", [False, True])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_classes_in_slices(monkeypatch, logits, weighted):
-    cramp(monkeypatch, piece=600)
+    cramp(monkeypatch, sort_rows=600)
     y, p = multiclass(1200, 3)
     part, w = np.arange(len(y)) % 2, np.arange(len(y)) % 5 if weighted else None
     given_scores = (np.log(p) if logits else p).astype(np.float32)
@@ -135,11 +133,11 @@ def test_classes_in_slices(monkeypatch, logits, weighted):
     p = odds / odds.sum(axis=1, keepdims=True) if logits else given_scores
     options = {"weight": w, "by": {"part": part}, "logits": logits, "at": None if logits else "max-f1", "slice_bins": 4}
     result = fastcm.evaluate(label=y, score=given_scores, **options, **COARSE)
-    for group, rows in ((result, part >= 0), *((each, part == each.by["part"]) for each in result.slices)):
-        for k, of_class in enumerate(group.classes):
+    for subset, rows in ((result, part >= 0), *((each, part == each.by["part"]) for each in result.slices)):
+        for k, of_class in enumerate(subset.classes):
             assert_exact(of_class, (y[rows] == k).astype(int), p[rows, k], None if w is None else w[rows])
-        mean = np.mean([each["roc_auc"] for each in group.classes])
-        assert group.bounds["roc_auc_macro"] == [group["roc_auc_macro"]] * 2 == pytest.approx([mean] * 2, abs=1e-15)
+        mean = np.mean([each["roc_auc"] for each in subset.classes])
+        assert subset.bounds["roc_auc_macro"] == [subset["roc_auc_macro"]] * 2 == pytest.approx([mean] * 2, abs=1e-15)
 
 
 def test_a_thousand_classes():
@@ -164,8 +162,8 @@ def test_only_the_slices_need_sorting():
     y, p = binary(3000)
     part = (np.arange(len(y)) < 3).astype(int)
     result = fastcm.evaluate(label=y, score=p, by={"part": part}, slice_bins=4, exact=True, at="max-f1")
-    for group, rows in ((result, part >= 0), (result.slices[0], part == 0), (result.slices[1], part == 1)):
-        assert_exact(group, y[rows], p[rows])
+    for subset, rows in ((result, part >= 0), (result.slices[0], part == 0), (result.slices[1], part == 1)):
+        assert_exact(subset, y[rows], p[rows])
 
 
 def test_labels_that_are_missing_for_one_class(monkeypatch):
@@ -206,7 +204,7 @@ def test_ties_larger_than_the_memory(weighted):
 
 def test_rounding_of_weights_never_lowers_a_threshold(monkeypatch):
     """Below the last positive, every threshold has the same recall, and the highest must win."""
-    cramp(monkeypatch, piece=2000)
+    cramp(monkeypatch, sort_rows=2000)
     for seed in range(8):
         y, p = binary(4000, seed)
         y[p < 0.3] = 0
@@ -251,7 +249,7 @@ def test_order_threads_and_memory_do_not_matter(weighted):
 
 
 def test_long_folds_are_the_same_in_any_memory(monkeypatch):
-    monkeypatch.setattr(plan, "_MOST_BUCKETS", 1)
+    monkeypatch.setattr(first_pass, "_MOST_RANGES", 1)
     y, p = binary(600_000)
     roomy, tight = (fastcm.evaluate(label=y, score=p, exact=True, memory=size) for size in ("1GB", "2MB"))
     assert_same(roomy, tight)

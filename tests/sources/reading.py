@@ -7,7 +7,7 @@ import pytest
 
 from fastcm.errors import InputError
 from fastcm.sources import open_source
-from fastcm.sources.batch import Request, Wanted
+from fastcm.sources.batch import ColumnRequest, Request
 
 
 def request(*columns, where=(), **options):
@@ -16,7 +16,7 @@ def request(*columns, where=(), **options):
         column.rsplit(":", 1) if column.endswith((":number", ":time", ":value")) else (column, "value")
         for column in columns
     )
-    return Request(tuple(map(Wanted._make, wanted)), tuple(where), **options)
+    return Request(tuple(map(ColumnRequest._make, wanted)), tuple(where), **options)
 
 
 def batches(source, *columns, filesystem=None, **options):
@@ -57,3 +57,10 @@ def saved(path, content, **options):
     else:
         pq.write_table(pa.table(content), path, **options)
     return path
+
+
+def folder_of(root, *names):
+    """Write a file for each name, which holds its number."""
+    for number, name in enumerate(names):
+        saved(root / name, {"n": [number]})
+    return root

@@ -24,7 +24,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import fastcm
 from fastcm.sources import open_source
-from sources.reading import batches, read, refusal, request, saved
+from sources.reading import batches, refusal, request, saved
 
 _rng = np.random.default_rng(0)
 ROWS = {
@@ -182,13 +182,6 @@ def test_a_named_pipe_is_read_once(tmp_path):
     assert sum(batch.rows for split in source.splits for batch in split.batches()) == 600
 
 
-def test_a_stream_is_pulled_only_as_it_is_used():
-    pulled = []
-    splits = open_source((pulled.append(n) or TABLE for n in range(100)), request("label")).splits
-    next(splits)
-    assert pulled == [0]
-
-
 def test_large_data_is_cut_into_splits_and_batches(tmp_path):
     scores = np.random.default_rng(0).random(2_200_000, np.float32)
     for source in ({"p": scores}, saved(tmp_path / "a.parquet", {"p": scores}, row_group_size=500_000)):
@@ -204,15 +197,6 @@ def test_wide_vectors_come_in_short_batches(tmp_path):
     wide = pa.FixedSizeListArray.from_arrays(np.zeros(5_000_000, np.float32), 1000)
     for source in ({"p": np.zeros((5000, 1000))}, {"p": wide}, saved(tmp_path / "a.parquet", {"p": wide})):
         assert [batch.rows for batch in batches(source, "p:number")] == [2097, 2097, 806]
-
-
-def test_a_dataset_is_not_narrowed_to_its_first_file(tmp_path):
-    saved(tmp_path / "a.parquet", {"p": np.float32([0.5]), "y": [1]})
-    saved(tmp_path / "b.parquet", {"p": [0.1]})
-    dataset = ds.dataset(tmp_path)
-    assert read(dataset, "p:number") == [0.5, 0.1]
-    assert "b.parquet" in refusal(dataset, "y")
-    assert "b.parquet" in refusal(dataset.filter(ds.field("p") > 0), "p:number")
 
 
 @pytest.mark.parametrize(
@@ -239,7 +223,8 @@ def test_bad_objects_are_refused(source, words):
 def imported_by(code, *arguments):
     start = "import sys, numpy as np\nfrom fastcm.sources import open_source\nfrom fastcm.sources.batch import *\n"
     scan = """
-request = Request((Wanted("label", "value"), Wanted("score", "number"), Wanted("country", "value")), ("score>0.1",))
+columns = ColumnRequest("label", "value"), ColumnRequest("score", "number"), ColumnRequest("country", "value")
+request = Request(columns, ("score>0.1",))
 assert sum(batch.rows for split in open_source(source, request).splits for batch in split.batches())
 print(*sys.modules)"""
     run = subprocess.run([sys.executable, "-c", start + code + scan, *arguments], capture_output=True, check=True)

@@ -13,7 +13,8 @@ import pytest
 import fastcm
 from fastcm import storage
 from fastcm.errors import InputError
-from fastcm.sources import open_source, read_ahead
+from fastcm.sources import open_source
+from fastcm.sources.parquet import read_ahead
 from s3_server import KEY, REGION, SECRET, s3  # noqa: F401
 from sources.reading import batches, read, refusal, request
 

@@ -1,0 +1,84 @@
+"""What a call asks of its state: checked before any data is read, and then answered."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastcm import storage
+from fastcm.errors import InputError
+from fastcm.options.points import PointRule
+from fastcm.options.settings import Settings
+from fastcm.options.table import REPORT, Options
+from fastcm.results.comparison import Comparison
+from fastcm.results.deltas import Against
+from fastcm.results.evaluation import Evaluation
+from fastcm.results.gates import judge
+from fastcm.results.paired import Paired
+from fastcm.results.result import Judgement, Result
+from fastcm.results.rules import gates_of
+from fastcm.state import file
+from fastcm.state.coverage import Run
+from fastcm.state.merging import distinct_slices
+from fastcm.state.state import Note, State
+from fastcm.statistics.exact import unanswered
+
+NamedState = tuple[str, file.Saved]
+
+
+def opened(state: Any, filesystem: Any, name: str) -> NamedState:
+    """Return the name and the content of a saved state or of a result, which goes by `name`."""
+    if isinstance(state, Result):
+        return name, state._saved()
+    if not isinstance(state, str | os.PathLike):
+        raise InputError(f"A state is the path of a .fcm file or a Result, not {type(state).__name__}.")
+    name = storage.redacted(os.fspath(state))
+    saved = file.read(storage.read_bytes(state, filesystem), name)
+    saved.state.check_counted(name)
+    return name, saved
+
+
+class Reporter:
+    def __init__(self, options: Options, notes: Sequence[Note] = (), baseline: NamedState | None = None) -> None:
+        """`notes` are warnings about the call, which no state keeps. `baseline` is that of `against`, if it is open."""
+        self.options, self._notes, self._gates = options, notes, gates_of(options)
+        self.refusals = self._gates.refusals()
+        if baseline is None and options.against is not None:
+            baseline = opened(options.against, options.filesystem, "the baseline")
+        self.baseline = baseline
+
+    @property
+    def points(self) -> tuple[PointRule, ...]:
+        """The operating points that are asked for, or that a gate names."""
+        return tuple(dict.fromkeys((*self.options.at, *self._gates.points)))
+
+    def check_scan(self, options: Options, paired: bool = False) -> None:
+        self._gates.check(self.options, Settings.of(options), paired or self.baseline is not None)
+
+    def evaluation(self, state: State, runs: tuple[Run, ...]) -> Evaluation:
+        return Evaluation(distinct_slices(state), runs, self.options.only(REPORT))
+
+    def result(self, state: State, runs: tuple[Run, ...]) -> Result:
+        self._gates.check(self.options, state.settings, self.baseline is not None)
+        if refusal := self.refusals.get(state.task):
+            raise InputError(refusal)
+        evaluation, against = self.evaluation(state, runs), None
+        notes = [*self._notes, *self._unanswered(state, self.points, "The exact run")]
+        if self.baseline is not None:
+            name, saved = self.baseline
+            against = Against(evaluation, self.evaluation(saved.state, saved.runs), name)
+            points = [rule.point for rule in self._gates.rules if rule.delta and rule.point]
+            notes += [*against.warnings(), *self._unanswered(saved.state, points, f"The run of {name}")]
+        missing = against.missing_slices() if against else ()
+        checks, warnings = judge(self._gates, evaluation, against.deltas if against else None, missing)
+        return Result(evaluation, Judgement(checks, [*notes, *warnings], against.deltas() if against else None))
+
+    def comparison(self, old: Evaluation, new: Evaluation, sums: np.ndarray) -> Comparison:
+        paired = Paired(old, new, sums)
+        checks, _ = judge(self._gates, new, paired.deltas_for)
+        baseline, candidate = (Result(side, Judgement([], list(self._notes), None)) for side in (old, new))
+        return Comparison(baseline, candidate, Judgement(checks, [], paired.deltas), paired.only_right)
+
+    def _unanswered(self, state: State, points: Sequence[PointRule], run: str) -> list[Note]:
+        return unanswered(state.exact, points, self.options.max_fpr, run)

@@ -1,0 +1,38 @@
+"""Self-scaling histograms of scores.
+
+A score's bin is its region and its float64 bits, shifted right; in (0.5, 1] the bits are those of 1 - score. Each
+histogram takes the smallest shift at which its occupied bins fit its budget. Coarser bins nest in finer ones, so the
+result depends on the scores alone, and not on their order or on how they were split and merged.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+LOW, HIGH, NEGATIVES, POSITIVES = range(4)
+
+
+class Histograms(NamedTuple):
+    """Many histograms, end to end. The bins of each ascend."""
+
+    # One column a bin: lowest score, highest score, negatives, positives; with weights also their two sums of w².
+    # It is in Fortran order, so that the kernels find each bin's fields together.
+    bins: np.ndarray
+    offsets: np.ndarray
+    shifts: np.ndarray
+
+    def of(self, unit: int) -> np.ndarray:
+        return self.bins[:, self.offsets[unit] : self.offsets[unit + 1]]
+
+
+def rounded(value: float, score_type: str | np.dtype) -> float:
+    """Round a threshold or a pin to the float type that the scores are stored in."""
+    with np.errstate(over="ignore"):
+        return float(np.float64(value).astype(score_type))
+
+
+def pinned_scores(pins: Sequence[float]) -> np.ndarray:
+    """Return the pins as each float type holds them, since the parts of one dump may differ in type."""
+    scores = {rounded(pin, kind) + 0.0 for pin in pins for kind in ("float16", "float32", "float64")}
+    return np.array(sorted(scores), np.float64)

@@ -1,0 +1,21 @@
+"""A counting sort of rows by their partition numbers."""
+
+import numpy as np
+
+from fastcm.kernels.jit import kernel
+
+
+@kernel
+def count_partitions(numbers: np.ndarray, sizes: np.ndarray) -> None:
+    for row in range(len(numbers)):
+        sizes[np.uint32(numbers[row])] += 1
+
+
+@kernel
+def scatter(numbers: np.ndarray, cursors: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Copy each value to its partition's cursor, which then advances."""
+    for row in range(len(numbers)):
+        number = np.uint32(numbers[row])
+        cursor = cursors[number]
+        out[np.uint64(cursor)] = values[row]
+        cursors[number] = cursor + 1

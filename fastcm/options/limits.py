@@ -1,0 +1,34 @@
+"""The stated limits. Input past one is refused as soon as it is seen."""
+
+from fastcm.errors import InputError
+
+SLICES = 200_000
+CLASSES = 16_384
+SCORED_CLASSES = 4_096
+# Every declared class has its own counts in every slice.
+SLICES_TIMES_CLASSES = 2_000_000
+BINS = 2**26
+CALIBRATION_BINS = 1_000
+PINS = 64
+THREADS = 1024
+# Sums of squared weights must stay finite.
+WEIGHT = 1e100
+
+
+def check_slices(slices: int, classes: int, by: str) -> None:
+    if slices > SLICES:
+        raise InputError(
+            f"--by {by} makes more than {SLICES:,} slices, which is the limit. Is it a row id? Cut numbers into "
+            "ranges (COL:10:100), group times (COL:day), or keep fewer rows with --where."
+        )
+    if slices * classes > SLICES_TIMES_CLASSES:
+        raise InputError(
+            f"--by {by} makes {slices:,} slices of {classes:,} classes, and the limit is {SLICES_TIMES_CLASSES:,} "
+            "in all. Is it a row id? Slice more coarsely, or keep fewer rows with --where."
+        )
+
+
+def classes_fault(classes: int) -> str | None:
+    if classes > CLASSES:
+        return f"There are more than {CLASSES:,} classes, which is the limit. Is the column a row id or a score?"
+    return None

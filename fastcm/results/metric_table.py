@@ -1,0 +1,116 @@
+"""Metrics of many items (subsets, classes or operating points), as columns."""
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+import numpy as np
+
+from fastcm.formulas.catalog import find
+
+TOO_FEW = "too few rows, or rows too much alike, to tell the spread"
+_UNSUITED = "the delta method does not suit this metric"
+
+
+@cache
+def _catalog_reason(name: str) -> str:
+    return find(name).undefined
+
+
+@dataclass
+class MetricTable:
+    """Fill it first, then read items from it. NaN is undefined; `bounds` and `ci` have the two ends as their rows."""
+
+    values: dict[str, np.ndarray] = field(default_factory=dict)
+    bounds: dict[str, np.ndarray] = field(default_factory=dict)
+    # From sampling alone. `interval` adds what the bins leave open.
+    ci: dict[str, np.ndarray] = field(default_factory=dict)
+    p_values: dict[str, np.ndarray] = field(default_factory=dict)
+    # Reasons that come before the catalog's: the metrics, a mask of the items, and the reason.
+    reasons: list[tuple[Collection[str], np.ndarray, str]] = field(default_factory=list)
+    # The metrics that are shown as integers.
+    whole: Collection[str] = ()
+
+    def undefine(self, names: Iterable[str], items: np.ndarray, reason: str) -> None:
+        names = [name for name in names if name in self.values]
+        if items.any():
+            self.reasons.append((names, items, reason))
+            for name in names:
+                self.values[name] = np.where(items, np.nan, self.values[name])
+
+    def ends(self, name: str) -> np.ndarray:
+        """The least and the greatest that the exact value can be."""
+        return self.bounds[name] if name in self.bounds else np.array([self.values[name]] * 2)
+
+    def interval(self, name: str) -> np.ndarray:
+        value = self.values[name]
+        if name not in self.ci:
+            return np.full((2, len(value)), np.nan)
+        if name not in self.bounds:
+            return np.where(np.isnan(value), np.nan, self.ci[name])
+        return np.clip(self.ci[name] + (self.bounds[name] - value), *self.limits(name))
+
+    def limits(self, name: str) -> tuple[float, float]:
+        return find(name).range
+
+    def reason(self, name: str, item: int) -> str:
+        for names, items, reason in self.reasons:
+            if items[item] and name in names:
+                return reason
+        return self.usual_reason(name)
+
+    def usual_reason(self, name: str) -> str:
+        return _catalog_reason(name)
+
+    def metrics_of(self, item: int) -> dict[str, float]:
+        metrics = dict(zip(self.values, self._values[item].tolist(), strict=True))
+        for name in self.whole:
+            if not math.isnan(metrics[name]):
+                metrics[name] = int(metrics[name])
+        return metrics
+
+    def undefined_of(self, item: int) -> dict[str, str]:
+        values = self._values[item].tolist()
+        return {
+            name: self.reason(name, item) for name, value in zip(self.values, values, strict=True) if value != value
+        }
+
+    def bounds_of(self, item: int) -> dict[str, list[float]]:
+        return _defined(self.bounds, self._bounds, item)
+
+    def ci_of(self, item: int) -> dict[str, list[float]]:
+        return _defined(self.ci, self._intervals, item)
+
+    def no_ci_reason(self, name: str) -> str:
+        return TOO_FEW if name in self.ci else _UNSUITED
+
+    def no_ci_of(self, item: int) -> dict[str, str]:
+        """Why a defined metric has no interval, when intervals were asked for."""
+        if not self.ci:
+            return {}
+        given = self.ci_of(item)
+        return {
+            name: self.no_ci_reason(name)
+            for name, value in self.metrics_of(item).items()
+            if value == value and name not in given and name not in ("tp", "fp", "fn", "tn")
+        }
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        return np.array(list(self.values.values())).T
+
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        return np.array(list(self.bounds.values()))
+
+    @cached_property
+    def _intervals(self) -> np.ndarray:
+        return np.array([self.interval(name) for name in self.ci])
+
+
+def _defined(names: Collection[str], ends: np.ndarray, item: int) -> dict[str, list[float]]:
+    if not names:
+        return {}
+    pairs = zip(names, ends[:, :, item].tolist(), strict=True)
+    return {name: pair for name, pair in pairs if pair[0] == pair[0]}

@@ -1,0 +1,118 @@
+"""The passes that an engine runs over the splits of a source: the scan that makes states, and a second reading."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcm.errors import InputError
+from fastcm.options.labels import Label
+from fastcm.options.layout import Layout, Widths, settle
+from fastcm.options.settings import Settings
+from fastcm.options.table import MATCH, SCAN, Options
+from fastcm.scan.accumulator import StateAccumulator
+from fastcm.scan.reader import RowReader, request_for
+from fastcm.sources.batch import Batch
+from fastcm.state.merging import merge_states
+from fastcm.state.state import State
+from fastcm.statistics import STATISTICS
+from fastcm.statistics.contract import OtherRows, Part, Placed, Statistic
+from fastcm.tasks import Task
+
+
+class Scanned(NamedTuple):
+    # One for each model.
+    states: list[State]
+    # The widths of each model's rows and where they were first seen, for a merge in another process to check.
+    first_seen: tuple[tuple[int, Widths, str], ...] = ()
+
+
+class ScanPass:
+    def __init__(
+        self,
+        options: Options,
+        refusals: Mapping[Task, str],
+        models: Sequence[tuple[str, ...]] = (),
+        earlier: Settings | None = None,
+    ) -> None:
+        """`models` has each model's score columns, if there are several.
+
+        The scan ends at its first batch if `refusals` has a message for its task, or if it cannot join `earlier`.
+        """
+        self.options, self.models = options.only(SCAN, MATCH), tuple(models or [options.score])
+        # They travel with the pass, which makes a worker import, and so register, each of them.
+        self.statistics = tuple(STATISTICS.values())
+        self.extra = {name: column for each in self.statistics for name, column in each.columns(options).items()}
+        self.request = request_for(self.options, self.models, self.extra)
+        self.threads = 1
+        self._refusals, self._earlier = refusals, earlier
+        # By model. The threads share it, so that a file of another width is refused by name.
+        self._first: dict[int, tuple[Layout, str]] = {}
+
+    def reader(self, labels_seen: Sequence[Label] = (), state: State | None = None) -> RowReader:
+        """With the `state` of the same rows, it gives each slice the number that it has there."""
+        return RowReader(self.options, self.models, self.extra, self._layout_for, labels_seen, state)
+
+    def start(self, labels_seen: Sequence[Label] = ()) -> StateAccumulator:
+        return StateAccumulator(self.reader(labels_seen), self.statistics)
+
+    def merge(self, parts: Sequence[Scanned | list[State]]) -> Scanned:
+        scans = [part if isinstance(part, Scanned) else Scanned(part) for part in parts or [self.start().finish()]]
+        for scan in scans:
+            for seen in scan.first_seen:
+                self._layout_for(*seen)
+        states = [merge_states(each, self.threads) for each in zip(*(scan.states for scan in scans), strict=True)]
+        return Scanned(states, tuple((model, first.widths, origin) for model, (first, origin) in self._first.items()))
+
+    def _layout_for(self, model: int, widths: Widths, origin: str) -> Layout:
+        if model not in self._first:
+            layout = settle(self.options.replace(score=self.models[model]), widths)
+            if refusal := self._refusals.get(layout.settings.task):
+                raise InputError(refusal)
+            if self._earlier and (difference := self._earlier.difference(layout.settings)):
+                raise InputError(f"These rows do not fit the earlier ones: {difference}.")
+            self._first.setdefault(model, (layout, origin))
+        layout, first_origin = self._first[model]
+        for role, ours, theirs in zip(widths._fields, widths, layout.widths, strict=True):
+            if ours != theirs:
+                raise InputError(
+                    f"The rows differ in length: --{role} has {ours} values a row in {origin}, but {theirs} in "
+                    f"{'earlier rows' if origin == first_origin else first_origin}."
+                )
+        return layout
+
+
+class SecondPass:
+    """Collects one statistic that needs a finished state of the same rows. Its part is that and each subset's rows."""
+
+    def __init__(self, first: ScanPass, state: State, statistic: Statistic) -> None:
+        self.request, self.first, self.statistic = first.request, first, statistic
+        self.state = State(state.settings, state.labels, state.slices)
+
+    def start(self) -> "_SecondWorker":
+        return _SecondWorker(self)
+
+    def merge(self, parts: Sequence[tuple[Any, np.ndarray]]) -> tuple[Part, np.ndarray]:
+        axes = self.state.axes
+        placed = [Placed(part, np.arange(axes.subsets), np.arange(axes.labels)) for part, _ in parts]
+        return self.statistic.merge(placed, axes, 1), sum((rows for _, rows in parts), np.zeros(axes.subsets))
+
+
+class _SecondWorker:
+    def __init__(self, work: SecondPass) -> None:
+        self._reader = work.first.reader(work.state.labels, work.state)
+        self._accumulator, self._rows = work.statistic.start(work.state.settings), np.zeros(work.state.subsets)
+
+    def add(self, batch: Batch) -> None:
+        checked = self._reader.read(batch)
+        if checked.uncounted is not None:
+            self._rows += checked.uncounted[:, 0]
+        try:
+            if checked.rows is not None:
+                self._rows += checked.rows.counts()
+                self._accumulator.add(checked.rows)
+        except OtherRows:
+            raise OtherRows.of(batch.origin) from None
+
+    def finish(self) -> tuple[Any, np.ndarray]:
+        return self._accumulator.freeze(len(self._rows)), self._rows

@@ -1,0 +1,1 @@
+"""What every format shares: NumPy and Arrow arrays, decoded into the columns of a batch."""

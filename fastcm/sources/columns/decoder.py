@@ -1,0 +1,224 @@
+"""A request bound to the columns of one file or object: what to decode, and how that becomes a batch."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcm.errors import InputError, listing, suggestion
+from fastcm.sources.batch import (
+    BadValue,
+    Batch,
+    Column,
+    ColumnRequest,
+    Partitions,
+    Request,
+    any_marked,
+    batch_rows,
+    null_column,
+    ragged,
+)
+from fastcm.sources.columns.from_numpy import numpy_column, numpy_width
+from fastcm.sources.columns.parsing import parsed
+from fastcm.sources.columns.where import conditions
+
+_ELEMENT = re.compile(r"(.+)\[(\d+)\]", re.DOTALL)
+
+
+class Reference(NamedTuple):
+    """A top-level column, the struct fields below it, and an element of the vector found there."""
+
+    column: str
+    fields: tuple[str, ...] = ()
+    element: int | None = None
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def _interpretations(name: str) -> Iterable[Reference]:
+    """Every way to read a name, the longest column name first."""
+    yield Reference(name)
+    element = None
+    if match := _ELEMENT.fullmatch(name):
+        name, element = match[1], int(match[2])
+    parts = name.split(".")
+    for cut in range(len(parts), 0, -1):
+        yield Reference(".".join(parts[:cut]), tuple(parts[cut:]), element)
+
+
+def candidates(name: str, known: Sequence[str], any_case: bool = False) -> list[Reference]:
+    """Return the columns that a name may mean. An exact spelling wins."""
+    for reference in _interpretations(name):
+        found = [reference] * known.count(reference.column)
+        if not found and any_case:
+            wanted = folded(reference.column)
+            found = [reference._replace(column=column) for column in known if folded(column) == wanted]
+        if found:
+            return found
+    return []
+
+
+def _resolve(name: str, known: Sequence[str], origin: str, any_case: bool = False, advice: str = "") -> Reference:
+    found = candidates(name, known, any_case)
+    if len(found) > 1:
+        raise InputError(f"There are {len(found)} columns called {found[0].column!r} in {origin}. Rename all but one.")
+    if not found:
+        near = suggestion(name.partition("[")[0], known)
+        shown = listing((column[:60] for column in known), 30)
+        others = f"Its columns are {shown}." if known else "It has no columns."
+        raise InputError(f"There is no column {name!r} in {origin}.{near} {others}{advice}")
+    return found[0]
+
+
+def requested_columns(request: Request, partitions: Partitions) -> list[ColumnRequest]:
+    """Return the request's columns, and those of the conditions that the partitions have not settled."""
+    tested = (each.column_request for each in conditions(request.where) if each.column not in partitions)
+    return list(dict.fromkeys([*request.columns, *tested]))
+
+
+def needed_columns(names: Iterable[str], request: Request, origin: str) -> list[str]:
+    """Return the top-level columns that a request reads, and refuse it if one is missing."""
+    return BatchDecoder(list(names), request, origin).needed
+
+
+class BatchDecoder:
+    """`needed` names the top-level columns to decode. A column of the file hides a folder of the same name.
+
+    `clean(column, text)` rewrites the labels and keys of a text file.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        request: Request,
+        origin: str,
+        partitions: Partitions | None = None,
+        *,
+        any_case: bool = False,
+        advice: str = "",
+        clean: Callable[[str, str], str | None] | None = None,
+        untyped: bool = False,
+    ) -> None:
+        self.origin = origin
+        self.decimal_mark = "."
+        self._request, self._clean, self._untyped = request, clean, untyped
+        self._partitions = partitions = {key: value for key, value in (partitions or {}).items() if key not in names}
+        self._conditions = [each for each in conditions(request.where) if each.column not in partitions]
+        self._is_ruled_out = any(condition.rules_out(partitions) for condition in conditions(request.where))
+        self._partition_levels = {key: [value] for key, value in self._partitions.items()}
+        known = [*names, *self._partitions]
+        self.references = {
+            wanted: _resolve(wanted.name, known, origin, any_case, advice)
+            for wanted in requested_columns(request, partitions)
+        }
+        columns = dict.fromkeys(reference.column for reference in self.references.values())
+        self.needed = [column for column in columns if column not in self._partitions]
+        self._converters: dict[Any, Any] = {}
+        self._widths: dict[ColumnRequest, int] = {}
+
+    def stream(self, record_batches: Iterable[Any], offset: int = 0) -> Iterator[Batch]:
+        """Decode consecutive Arrow record batches."""
+        for record_batch in record_batches:
+            yield from self.batches(record_batch, record_batch.num_rows, offset)
+            offset += record_batch.num_rows
+
+    def batches(self, arrays: Any, rows: int, offset: int = 0) -> Iterator[Batch]:
+        """Cut arrays of any length into batches. `arrays[name]` is a NumPy or an Arrow array."""
+        arrays = {name: arrays[name] for name in self.needed}
+        step = batch_rows(sum(map(_width, arrays.values())))
+        for start in range(0, rows, step):
+            part = arrays if rows <= step else {name: array[start : start + step] for name, array in arrays.items()}
+            yield self.batch(part, min(step, rows - start), offset + start)
+
+    def batch(self, arrays: Any, rows: int, offset: int = 0) -> Batch:
+        """Make one batch. `arrays[name]` is a NumPy array, an Arrow array or a ready `Column`."""
+        batch = Batch({}, rows, self.origin, offset, np.zeros(rows, bool) if self._is_ruled_out else None)
+        decoded: dict[Any, Column] = {}
+        columns = {}
+        try:
+            for wanted, reference in self.references.items():
+                # Several elements of one vector are decoded once.
+                key = reference.column, reference.fields, wanted.role
+                if key not in decoded:
+                    decoded[key] = self._decode(arrays, rows, reference, wanted)
+                column = decoded[key]
+                if (
+                    column.values.ndim > 1
+                    and self._widths.setdefault(wanted, column.values.shape[1]) != column.values.shape[1]
+                ):
+                    raise ragged(column.values.shape[1], self._widths[wanted], _first_present(column))
+                columns[wanted] = column if reference.element is None else _element(column, reference.element)
+            for condition in self._conditions:
+                wanted = condition.column_request
+                kept = condition.rows_kept(columns[wanted])
+                batch.keep = kept if batch.keep is None else batch.keep & kept
+        except BadValue as bad:
+            place = f"{self.origin}, column {wanted.name!r}" if bad.row is None else batch.place(bad.row, wanted.name)
+            raise InputError(f"{place}: {bad.fault}") from None
+        if batch.keep is not None and batch.keep.all():
+            batch.keep = None
+        batch.columns = {wanted: columns[wanted] for wanted in self._request.columns}
+        return batch
+
+    def _decode(self, arrays: Any, rows: int, reference: Reference, wanted: ColumnRequest) -> Column:
+        role, mark = wanted.role, self.decimal_mark
+        if reference.column in self._partitions:
+            if self._partitions[reference.column] is None:
+                return null_column(rows, role)
+            column, mark = Column(np.zeros(rows, np.int32), None, self._partition_levels[reference.column]), "."
+        elif isinstance(array := arrays[reference.column], Column):
+            column = array
+        elif isinstance(array, np.ndarray):
+            column = numpy_column(array, reference.fields, role)
+            if self._clean and column.levels:
+                clean = partial(self._clean, reference.column)
+                column.levels = [clean(level) if isinstance(level, str) else level for level in column.levels]
+        else:
+            column = self._converter(wanted).column(array, reference.fields, role)
+        if role == "value":
+            return column
+        if column.levels is not None:
+            return parsed(column, role, mark)
+        if (column.values.dtype.kind == "M") == (role == "time"):
+            return column
+        if not rows or (column.missing is not None and column.missing.all()):
+            return null_column(rows, role)
+        if role == "time":
+            raise BadValue("it holds numbers, not times. Store it as a timestamp, or cut it into ranges: COL:10:100.")
+        raise BadValue("it holds times, not numbers.")
+
+    def _converter(self, wanted: ColumnRequest) -> Any:
+        if wanted not in self._converters:
+            from fastcm.sources.columns.from_arrow import ArrowColumns
+
+            clean = self._clean and partial(self._clean, self.references[wanted].column)
+            self._converters[wanted] = ArrowColumns(clean if wanted.role == "value" else None, self._untyped)
+        return self._converters[wanted]
+
+
+def _width(array: Any) -> int:
+    if isinstance(array, np.ndarray):
+        return numpy_width(array)
+    from fastcm.sources.columns.from_arrow import arrow_width
+
+    return arrow_width(array)
+
+
+def _first_present(column: Column) -> int:
+    return 0 if column.missing is None else int(column.missing.all(axis=1).argmin())
+
+
+def _element(column: Column, at: int) -> Column:
+    if column.values.ndim == 1:
+        if not len(column.values) or (column.missing is not None and column.missing.all()):
+            return column
+        raise BadValue(f"it holds single values, not vectors. Leave out the [{at}].")
+    if at >= column.values.shape[1]:
+        raise BadValue(f"the vectors have {column.values.shape[1]:,} elements, which are counted from 0.")
+    missing = None if column.missing is None else any_marked(column.missing[:, at].copy())
+    return Column(np.ascontiguousarray(column.values[:, at]), missing, column.levels, column.untyped)

@@ -1,0 +1,143 @@
+"""`--where`: conditions on partition folders and on rows."""
+
+import operator
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from fastcm.errors import InputError
+from fastcm.sources.batch import BadValue, Column, ColumnRequest, Partitions
+from fastcm.sources.columns.parsing import as_time
+
+_CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)\s*([^<>=\s].*?)\s*", re.DOTALL)
+_VALUE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$)""", re.DOTALL)
+_JOINED = re.compile(r"(\s(and|or)\s|&&|\|\|).*[<>=]", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_SHORT_FIELD = re.compile(r"(?<=[-/])\d(?!\d)")
+_ZONED = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+ ?(Z|UTC|[+-][\d:]+)")
+_ORDER: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_TRUTH = {"true": 1, "false": 0}
+
+
+@dataclass(frozen=True)
+class Condition:
+    text: str
+    column: str
+    sign: str
+    values: tuple[str, ...]
+
+    @property
+    def column_request(self) -> ColumnRequest:
+        """Text is ordered as numbers or times when the value is one, so that 9 comes before 10."""
+        if self.sign in _ORDER and _NUMBER.fullmatch(self.values[0]):
+            return ColumnRequest(self.column, "number")
+        return ColumnRequest(self.column, "time" if self.sign in _ORDER and _DATE.match(self.values[0]) else "value")
+
+    def rules_out(self, partitions: Partitions) -> bool:
+        return self.column in partitions and not self.holds_for_text(partitions[self.column])
+
+    def holds_for_text(self, text: str | None, untyped: bool = True) -> bool:
+        """Judge a partition value or a level. A null satisfies nothing."""
+        if text is None:
+            return False
+        pairs = [(_comparable if untyped else _as_times)(text, value) for value in self.values]
+        if self.sign in _ORDER:
+            return _ORDER[self.sign](*pairs[0])
+        return any(left == right for left, right in pairs) == (self.sign == "=")
+
+    def rows_kept(self, column: Column) -> np.ndarray:
+        values = column.values
+        if values.ndim > 1:
+            raise BadValue(f"--where {self.text!r} needs one value a row. Pick an element, as in {self.column}[0].")
+        if column.missing is not None and column.missing.all():
+            return np.zeros(len(values), bool)
+        if column.levels is not None:
+            verdicts = [self.holds_for_text(str(level), column.untyped) for level in column.levels]
+            return np.array(verdicts, bool).take(values, mode="clip") & _present(column)
+        # A Python number is rounded to the column's float type, as a threshold is.
+        with np.errstate(over="ignore"):
+            if self.sign in _ORDER:
+                kept = _ORDER[self.sign](values, self._typed(self.values[0], values.dtype))
+            else:
+                kept = np.logical_or.reduce([values == self._typed(value, values.dtype) for value in self.values])
+                kept = kept if self.sign == "=" else ~kept & (values == values)
+        return kept & _present(column)
+
+    def _typed(self, value: str, dtype: np.dtype) -> Any:
+        if dtype.kind == "M":
+            if _ZONED.fullmatch(value):
+                raise _zoned(self.text)
+            try:
+                return np.datetime64(as_time(value), "us")
+            except ValueError:
+                raise BadValue(f"it holds times, but --where {self.text!r} gives none. Write 2026-12-24.") from None
+        if value.lower() in _TRUTH:
+            return _TRUTH[value.lower()]
+        if not _NUMBER.fullmatch(value):
+            raise BadValue(f"it holds numbers, but --where {self.text!r} compares them with {value!r}.")
+        number = Decimal(value)
+        return int(number) if dtype.kind in "iu" and number == int(number) else float(number)
+
+
+def _zoned(text: str) -> InputError:
+    return InputError(f"--where {text!r}: leave out the time zone. Times are compared on the column's own clock.")
+
+
+def _present(column: Column) -> Any:
+    return True if column.missing is None else ~column.missing
+
+
+def _comparable(left: str, right: str) -> tuple[Any, Any]:
+    if _NUMBER.fullmatch(left) and _NUMBER.fullmatch(right):
+        return Decimal(left), Decimal(right)
+    if left.lower() in _TRUTH or right.lower() in _TRUTH:
+        return str(_TRUTH.get(left.lower(), left)), str(_TRUTH.get(right.lower(), right))
+    return _as_times(left, right)
+
+
+def _as_times(text: str, value: str) -> tuple[Any, Any]:
+    """2026-12-24 is 2026-12-24 00:00:00, and 20261224. Anything else stays text."""
+    if (_DATE.match(value) or (_DATE.match(text) and len(value) >= 8)) and not _ZONED.fullmatch(value):
+        with suppress(ValueError):
+            times = as_time(_SHORT_FIELD.sub(r"0\g<0>", text)), as_time(value)
+            if None not in times:
+                return times
+    return text, value
+
+
+def is_same_value(left: str, right: str) -> bool:
+    return operator.eq(*_comparable(left, right))
+
+
+@lru_cache(maxsize=64)
+def conditions(where: tuple[str, ...]) -> tuple[Condition, ...]:
+    return tuple(map(_parse, where))
+
+
+def _parse(text: str) -> Condition:
+    match = _CONDITION.fullmatch(text)
+    if not match:
+        raise InputError(
+            f"--where {text!r} is not a condition. Write COL=VALUE, or use !=, <, <=, > or >=, in quotes for the shell."
+        )
+    column, sign, rest = match.groups()
+    if _JOINED.search(rest) and rest[0] not in "'\"":
+        raise InputError(f"--where {text!r} joins conditions. Repeat --where for 'and', and write COL=A,B for 'or'.")
+    values = tuple("".join(found.groups("")) for found in _VALUE.finditer(rest) if found[0])
+    if sign in _ORDER and _ZONED.fullmatch(values[0]):
+        raise _zoned(text)
+    if sign in _ORDER and len(values) > 1:
+        raise InputError(f"--where {text!r}: {sign} takes one value.")
+    return Condition(text, column, "=" if sign == "==" else sign, values)

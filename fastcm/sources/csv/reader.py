@@ -1,0 +1,217 @@
+"""Each block is parsed with the types that its roles ask for, and as text where that fails."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from fastcm.errors import InputError
+from fastcm.sources.batch import Batch, Request, shown
+from fastcm.sources.columns.decoder import BatchDecoder
+from fastcm.sources.columns.description import Description
+from fastcm.sources.columns.parsing import NULL_WORDS, are_numbers, as_number, cell_value, decimal_mark_of
+from fastcm.sources.columns.where import conditions
+from fastcm.sources.csv.header import Header, find_header, looks_like_data, sample_rows
+from fastcm.sources.csv.quotes import UnclosedQuote, whole_rows
+from fastcm.sources.folders.input_file import OpenFile
+from fastcm.sources.text import ROW_LIMIT, wrong_encoding
+
+_CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+_THREAD_BYTES = 2**20
+_RAGGED_ROW = re.compile(r"Row #(\d+): Expected (\d+) columns, got (\d+): (.*)", re.DOTALL)
+_CELL_TYPES = {
+    "integer": r"[+-]?(0|[1-9]\d*)",
+    "number": r"[+-]?(((0|[1-9]\d*)([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)",
+    "bool": r"true|false",
+    "time": r"\d{4}-\d\d-\d\d([ T]\d\d:.*)?",
+    "vector": r"\[[-+\d.,e ]*\]",
+}
+
+
+def batches(file: OpenFile, request: Request) -> Iterator[Batch]:
+    first = next(file.data)
+    header = find_header(first, request, file.name, file.partitions)
+    return _Reader(header, request, file).batches(chain([first[header.size :]], file.data))
+
+
+def describe(file: OpenFile, request: Request) -> Description:
+    first, is_small = next(file.data), next(file.data, None) is None
+    header = find_header(first, request, file.name, {})
+    body = first[header.size :]
+    rows = [row for row in sample_rows(body, header.delimiter) if len(row) == len(header.names)]
+    cells = [(column, [row[at] for row in rows]) for at, column in enumerate(header.names) if column]
+    return Description(
+        "TSV" if header.delimiter == "\t" else "CSV",
+        [(column, _cell_type(each)) for column, each in cells],
+        sum(batch.rows for batch in _Reader(header, request, file).batches([body])) if is_small else None,
+        ((column, _typed_cells(each)) for column, each in cells),
+        sampled=True,
+        lacks_header=not request.names and looks_like_data(header.names),
+    )
+
+
+def _cell_type(cells: list[str]) -> str:
+    cells = [cell for cell in cells if cell not in NULL_WORDS]
+    fitting = (kind for kind, form in _CELL_TYPES.items() if all(re.fullmatch(form, cell, re.I) for cell in cells))
+    return next(fitting, "string") if cells else "null"
+
+
+def _typed_cells(cells: list[str]) -> list[Any]:
+    if (kind := _cell_type(cells)) in ("integer", "number"):
+        return [as_number(cell.replace(",", ".")) for cell in cells]
+    return [None if cell in NULL_WORDS and (kind != "string" or not cell) else cell for cell in cells]
+
+
+def _cells(column: pa.ChunkedArray) -> list[str]:
+    return [cell for chunk in column.chunks for cell in getattr(chunk, "dictionary", chunk).to_pylist()]
+
+
+class _Reader:
+    def __init__(self, header: Header, request: Request, file: OpenFile) -> None:
+        self._header, self._request, self._name = header, request, file.name
+        start = "That looks like a row of data" if looks_like_data(header.names) else "If the file has no header"
+        advice = "" if request.names else f" {start}: name the columns with --names A,B,C."
+        self._decoder = decoder = BatchDecoder(
+            header.names,
+            request,
+            file.name,
+            file.partitions,
+            any_case=True,
+            advice=advice,
+            clean=self._clean,
+            untyped=True,
+        )
+        # Columns go by their positions, since the names of the others may repeat.
+        self._keys = {column: str(header.names.index(column)) for column in decoder.needed}
+        roles: dict[str, set[str]] = {column: set() for column in decoder.needed}
+        for wanted, reference in decoder.references.items():
+            roles.get(reference.column, set()).add(wanted.role if reference.element is None else "vector")
+        self._numbers = [self._keys[column] for column in decoder.needed if "number" in roles[column]]
+        self._as_text = {
+            key: _CODED_TEXT if roles[column] == {"value"} else pa.string() for column, key in self._keys.items()
+        }
+        self._as_typed = self._as_text | {
+            self._keys[column]: pa.float64() for column in roles if roles[column] == {"number"}
+        }
+        self._decimal_mark: str | None = None
+        # A condition keeps the same rows whether or not its column is a key.
+        only_keys = request.keys - {condition.column for condition in conditions(request.where)}
+        self._values = {
+            reference.column
+            for wanted, reference in decoder.references.items()
+            if wanted.role == "value" and wanted.name not in only_keys and reference.column in decoder.needed
+        }
+        self._holds_numbers = dict.fromkeys(decoder.needed, False)
+        self._offset = 0
+        blank = rb'(?:[ \t%s]|"")++' % re.escape(header.delimiter.encode())
+        again = rb"|(?:\xef\xbb\xbf)?" + re.escape(header.line) if header.line else b""
+        self._not_data = re.compile(rb"[\r\n](?:%s%s)(?=[\r\n])" % (blank, again))
+
+    def batches(self, blocks: Iterable[bytes]) -> Iterator[Batch]:
+        rest = b""
+        for block in blocks:
+            try:
+                rows, rest = whole_rows(rest + block, self._header.delimiter)
+            except UnclosedQuote as quote:
+                yield from self._read(quote.before)
+                raise self._unclosed(quote.line) from None
+            yield from self._read(rows)
+            if len(rest) > ROW_LIMIT:
+                break
+        if rest:
+            raise self._unclosed(rest)
+
+    def _clean(self, column: str, cell: str) -> str | None:
+        return cell_value(cell, self._header.delimiter, self._holds_numbers[column])
+
+    def _unclosed(self, row: bytes) -> InputError:
+        line = shown(row[:200].decode(errors="replace").splitlines()[0])
+        return InputError(
+            f"{self._name}, row {self._offset + 1:,}: a quote is opened and not closed, in {line}. "
+            'Close it, and write a quote within a field twice: "5"" disk".'
+        )
+
+    def _read(self, block: bytes) -> Iterator[Batch]:
+        if not block or block.isspace():
+            return
+        try:
+            table = self._parse(block, self._as_typed, self._request.threads != 1 and len(block) > _THREAD_BYTES)
+        except pa.ArrowInvalid:
+            table = None
+        if table is None or self._may_hold_other_rows(table):
+            data = self._not_data.sub(b"", b"\n" + block)
+            if data.isspace():
+                return
+            if table is None or len(data) <= len(block):
+                table = self._text(data)
+        self._note_decimal_mark(table)
+        for column in self._values if not self._offset else ():
+            self._holds_numbers[column] = are_numbers(_cells(table[self._keys[column]]))
+        named = table.select(list(self._keys.values())).rename_columns(list(self._keys)) if self._keys else table
+        yield from self._decoder.stream(named.to_batches(), self._offset)
+        self._offset += table.num_rows
+
+    def _may_hold_other_rows(self, table: pa.Table) -> bool:
+        """An empty row, or the header again, would show in every column."""
+        for column, key in self._keys.items():
+            if table[key].type == pa.float64() and not table[key].null_count and not column[:1].isdigit():
+                return False
+            if table[key].type == _CODED_TEXT:
+                cells = map(str.strip, _cells(table[key]))
+                if not any(
+                    cell == "" or cell.lstrip('\ufeff"').casefold().startswith(column.casefold()) for cell in cells
+                ):
+                    return False
+        return True
+
+    def _parse(self, block: bytes, types: dict[str, pa.DataType], threads: bool) -> pa.Table:
+        width = len(self._header.names)
+        return csv.read_csv(
+            pa.BufferReader(block),
+            csv.ReadOptions(
+                column_names=list(map(str, range(width))),
+                use_threads=threads,
+                block_size=_THREAD_BYTES if threads else len(block) + 1,
+            ),
+            csv.ParseOptions(delimiter=self._header.delimiter, newlines_in_values=b'"' in block),
+            csv.ConvertOptions(
+                column_types=types or {"0": pa.binary()},
+                include_columns=list(types) or ["0"],
+                null_values=NULL_WORDS,
+                decimal_point=self._decimal_mark or ".",
+            ),
+        )
+
+    def _text(self, block: bytes) -> pa.Table:
+        try:
+            return self._parse(block, self._as_text, threads=False)
+        except pa.ArrowInvalid as error:
+            if "invalid UTF8" in str(error):
+                raise wrong_encoding(self._name, self._request.encoding) from None
+            if not (ragged := _RAGGED_ROW.search(str(error))):
+                raise
+        row, expected, found = map(int, ragged.groups()[:3])
+        way = "A value that holds the delimiter needs quotes"
+        if found < expected:
+            way = "Complete the row or remove it; the file may have been cut short"
+        raise InputError(
+            f"{self._name}, row {self._offset + row:,}: expected {expected:,} fields but found {found:,}, "
+            f"in {shown(ragged[4])}. {way}."
+        )
+
+    def _note_decimal_mark(self, table: pa.Table) -> None:
+        """The first fraction settles the mark for the whole file, so that 1.234 cannot mean two things in it."""
+        for key in self._numbers:
+            for chunk in table[key].chunks:
+                if self._decimal_mark:
+                    break
+                if chunk.type == pa.string():
+                    self._decimal_mark = decimal_mark_of(chunk.to_pylist(), self._header.delimiter)
+                elif len(chunk):
+                    values = np.frombuffer(chunk.buffers()[1], np.float64, len(chunk))
+                    self._decimal_mark = "." if (np.floor(values) < values).any() else None
+        self._decoder.decimal_mark = self._decimal_mark or "."

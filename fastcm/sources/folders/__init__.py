@@ -1,0 +1,1 @@
+"""From paths, folders and globs to the live files that hold data."""

@@ -1,0 +1,207 @@
+"""Files that their folder's writer does not count: replaced in a table, never committed, or still being copied."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import compress
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from fastcm.errors import InputError
+from fastcm.sources.columns.where import Condition
+from fastcm.sources.folders.input_file import InputFile, partition_values
+from fastcm.storage import HIDDEN, Location, concurrently
+
+
+class TableFormat(NamedTuple):
+    name: str
+    # The folder beside the data that marks such a table, and a name that it must hold.
+    marker: str
+    holds: str | None
+    # What users pass to get the live rows.
+    reader: str
+
+
+_TABLE_FORMATS = (
+    TableFormat(
+        "Iceberg",
+        "metadata",
+        r"(v\d+|\d+-[\da-f-]+)(\.gz)?\.metadata\.json(\.gz)?",
+        "table.scan().to_arrow_batch_reader()",
+    ),
+    TableFormat("Delta", "_delta_log", None, "deltalake.DeltaTable(path).to_pyarrow_dataset()"),
+    TableFormat("Hudi", ".hoodie", None, "spark.read.format('hudi').load(path)"),
+)
+COPYING = "._COPYING_"
+_MARKERS = (*(table.marker for table in _TABLE_FORMATS), "_spark_metadata", "_temporary")
+_NO_TABLE_DATA = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|arrows?|feather|ipc)(\.\w+)?$", re.IGNORECASE)
+_SPARK_LOG = re.compile(r"(\d+)(\.compact)?")
+_TRANSACTION = re.compile(r"-tid-(\d+)-")
+_WARNINGS = {
+    "uncommitted_files": "Read, though its writer has not committed it: {}. Its rows may be repeated or incomplete. "
+    "Pass the folder, and such files are left out.",
+    "files_left_out": "Left out, because its writer has replaced it or has not committed it: {}. "
+    "To read such a file, name it.",
+    "unfinished_job": "There is _temporary and no _SUCCESS in {}. "
+    "Rows may be missing: run again when the job that writes it has finished.",
+}
+
+
+class DeadFiles:
+    """Judges the files of one source by their real paths, and collects warnings. Each folder is looked at once."""
+
+    def __init__(self, conditions: Iterable[Condition] = ()) -> None:
+        self._conditions = conditions
+        self._listings: dict[str, list[str]] = {}
+        self._markers: dict[str, set[str]] = {}
+        self._tables: dict[str, None] = {}
+        self._suspects: dict[str, dict[str, None]] = {code: {} for code in _WARNINGS}
+        self._table, self._streamed = cache(self._find_table), cache(self._find_stream)
+        self._commits = cache(
+            lambda folder: _databricks_commits(folder, self._listings.get(folder.path) or _names(folder))
+        )
+        self._check_job = cache(self._check_finished)
+
+    def listed(self, folder: Location, names: list[str]) -> None:
+        """Take a folder's listing, which spares asking for its markers."""
+        self._listings[folder.path], self._markers[folder.path] = names, set(_MARKERS).intersection(names)
+        if "_temporary" in names and "_SUCCESS" not in names:
+            self._warn("unfinished_job", folder)
+
+    def look_above(self, files: Iterable[InputFile]) -> None:
+        """Ask for the markers of every folder above these files, at once, since each request to a store is slow."""
+        folders = {_real_folder(file) for file in files if not file.read_once}
+        new = {each for folder in folders for each in _upward(folder) if each.path not in self._markers}
+        self._markers |= {folder.path: set() for folder in new}
+        markers = [folder.child(name) for folder in new for name in _MARKERS]
+        for marker in compress(markers, concurrently(_is_folder, markers, any(each.is_remote for each in new))):
+            self._markers[marker.parent().path].add(marker.base)
+
+    def keeps(self, file: InputFile) -> bool:
+        """Say whether to read a file, after `look_above`. A named one is always read, since it may be a live one."""
+        if file.read_once:
+            return True
+        folder, name = _real_folder(file), file.stamp.path.rpartition("/")[2]
+        self._check_job(folder)
+        if found := self._table(folder):
+            if not _NO_TABLE_DATA.search(name):
+                self._note_table(*found, file.named)
+            return True
+        streamed = self._streamed(folder)
+        is_live = not name.endswith(COPYING) and (streamed is None or name in streamed)
+        if is_live and (transaction := _TRANSACTION.search(name)):
+            is_live = self._commits(folder)(name, transaction[1])
+        if not is_live:
+            self._warn("uncommitted_files" if file.named else "files_left_out", folder.child(name))
+        return is_live or file.named
+
+    def notes(self) -> tuple[tuple[str, str], ...]:
+        others = ((code, _WARNINGS[code].format(_some(list(names)))) for code, names in self._suspects.items() if names)
+        return *(("table_files", message) for message in self._tables), *others
+
+    def _warn(self, code: str, place: Location) -> None:
+        if not any(condition.rules_out(partition_values(place.child(""))) for condition in self._conditions):
+            self._suspects[code][place.name] = None
+
+    def _note_table(self, table: TableFormat, folder: str, named: bool) -> None:
+        way = f"Pass the table's own reader from Python: fastcm.evaluate({table.reader}, ...)."
+        if not named:
+            raise InputError(
+                f"{folder} is a table in the {table.name} format, whose folder also holds deleted and replaced rows. "
+                + way
+            )
+        risk = "Unless they are its live files, deleted and replaced rows were counted."
+        self._tables[f"Files of the {table.name} table {folder} were read one by one. {risk} {way}"] = None
+
+    def _find_table(self, folder: Location) -> tuple[TableFormat, str] | None:
+        for table in (table for table in _TABLE_FORMATS if table.marker in self._markers[folder.path]):
+            if not table.holds or any(re.fullmatch(table.holds, name) for name in _names(folder.child(table.marker))):
+                return table, folder.name
+        # A table ignores hidden folders that are not its own.
+        is_foreign = folder.base.startswith(HIDDEN) and "=" not in folder.base and folder.base != "_change_data"
+        return self._table(parent) if (parent := _parent(folder)) and not is_foreign else None
+
+    def _find_stream(self, folder: Location) -> frozenset[str] | None:
+        """Return the names in the log of the Spark stream that writes to this folder or partition."""
+        if "_spark_metadata" in self._markers[folder.path]:
+            return _streamed(folder.child("_spark_metadata"))
+        return self._streamed(parent) if "=" in folder.base and (parent := _parent(folder)) else None
+
+    def _check_finished(self, folder: Location) -> None:
+        """A job keeps `_temporary` above its partitions."""
+        if "_temporary" in self._markers[folder.path] and not folder.child("_SUCCESS").entry():
+            self._warn("unfinished_job", folder)
+        if "=" in folder.base and (parent := _parent(folder)):
+            self._check_job(parent)
+
+
+def _real_folder(file: InputFile) -> Location:
+    real, location = file.stamp.path.rpartition("/")[0], file.location
+    return Location(location.parent().path if location.is_remote else real or "/", real, location.filesystem)
+
+
+def _parent(folder: Location) -> Location | None:
+    parent = folder.parent()
+    return parent if parent.path not in ("", folder.path) else None
+
+
+def _upward(folder: Location | None) -> Iterator[Location]:
+    while folder:
+        yield folder
+        folder = _parent(folder)
+
+
+def _is_folder(location: Location) -> bool:
+    # Access is often granted to one prefix alone.
+    with suppress(InputError):
+        return bool((entry := location.entry()) and entry.is_folder)
+    return False
+
+
+def _names(folder: Location) -> list[str]:
+    with suppress(InputError):
+        return folder.names()
+    return []
+
+
+def _some(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1:,} more"
+
+
+def _unreadable(log: Location) -> InputError:
+    return InputError(
+        f"{log.name} cannot be read as a list of committed files, so the live rows are not known. "
+        "Run again when its writer has finished, or read the folder with Spark and pass the frame."
+    )
+
+
+def _streamed(folder: Location) -> frozenset[str]:
+    """Read the log from its last compaction on. Its paths fail once the folder is moved, but file names are unique."""
+    batches = sorted((int(match[1]), match[0]) for match in map(_SPARK_LOG.fullmatch, folder.names()) if match)
+    first = max((number for number, name in batches if name.endswith(".compact")), default=0)
+    actions: dict[str, str] = {}
+    for log in (folder.child(name) for number, name in batches if number >= first):
+        try:
+            _version, *lines = log.read().splitlines()
+            actions |= {unquote(each["path"].rpartition("/")[2]): each["action"] for each in map(json.loads, lines)}
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise _unreadable(log) from None
+    return frozenset(name for name, action in actions.items() if action == "add")
+
+
+def _databricks_commits(folder: Location, names: list[str]) -> Callable[[str, str], bool]:
+    """Return a test of whether a file, written in a transaction, is live."""
+    marked = {name.rpartition("_")[2] for name in names if name.startswith(("_started_", "_committed_"))}
+    added: set[str] = set()
+    removed: set[str] = set()
+    for marker in (folder.child(name) for name in names if name.startswith("_committed_")):
+        try:
+            commit = json.loads(marker.read())
+            added.update(commit["added"])
+            removed.update(commit["removed"])
+        except (ValueError, LookupError, TypeError):
+            raise _unreadable(marker) from None
+    # Old markers are cleaned away, and their files stay.
+    return lambda name, transaction: name not in removed and (name in added or transaction not in marked)

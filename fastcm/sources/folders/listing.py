@@ -1,0 +1,105 @@
+"""Expanding globs and walking folders."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from fastcm.errors import InputError, suggestion
+from fastcm.sources.folders.dead_files import COPYING, DeadFiles
+from fastcm.sources.folders.input_file import STANDARD_INPUT, InputFile
+from fastcm.storage import HIDDEN, Entry, Location, PathLike, locate, matches
+
+
+def list_files(paths: Sequence[PathLike], dead: DeadFiles, filesystem: Any = None) -> list[InputFile]:
+    """List each live file once, however many times it is named."""
+    found = [
+        (path, [_standard_input()] if path == "-" else list(_found(locate(path, filesystem), dead))) for path in paths
+    ]
+    dead.look_above(file for _, files in found for file in files)
+    listed: dict[str, InputFile] = {}
+    for path, files in found:
+        if not (live := list(filter(dead.keeps, files))):
+            raise InputError(
+                f"{locate(path, filesystem).name} holds no data files. Names that start with _ or . are skipped, "
+                "as are files that their writer has not committed."
+            )
+        for file in live:
+            listed.setdefault(file.stamp.path, file)
+    return list(listed.values())
+
+
+def _standard_input() -> InputFile:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("Nothing is piped to standard input. Pipe the data in, or name a file.")
+    entry = None
+    # Redirected from a file, it can change as any other. A program's own stream has no descriptor.
+    with suppress(OSError):
+        entry = STANDARD_INPUT.entry(sys.stdin.fileno())
+    return InputFile.of(entry or Entry(STANDARD_INPUT, False, None, 0), "-")
+
+
+def _found(pattern: Location, dead: DeadFiles) -> Iterator[InputFile]:
+    if not (entries := matches(pattern)):
+        raise _not_found(pattern)
+    for entry in entries:
+        if not entry.is_folder:
+            yield InputFile.of(entry, entry.location.resolved(), named=entry.location == pattern)
+        elif not entry.location.is_remote:
+            yield from _walk_local(entry.location, entry.location.resolved(), set(), dead)
+        else:
+            yield from _walk_remote(entry.location, dead)
+
+
+def _not_found(pattern: Location) -> InputError:
+    if any(sign in pattern.name for sign in "*?"):
+        return InputError(f"No file matches {pattern.name}.")
+    folder = pattern.parent()
+    listable = not pattern.is_remote and os.path.isdir(folder.path) and os.access(folder.path, os.R_OK)
+    near = suggestion(pattern.base, folder.names()) if listable else ""
+    return InputError(f"There is no file or folder {pattern.name}.{near}")
+
+
+def _is_skipped(name: str) -> bool:
+    # Hadoop marks each folder of a bucket with an empty object.
+    return name.startswith(HIDDEN) or name.endswith("_$folder$")
+
+
+def _walk_local(folder: Location, resolved: str, seen: set[str], dead: DeadFiles) -> Iterator[InputFile]:
+    if resolved in seen:
+        return
+    seen.add(resolved)
+    names = folder.names()
+    dead.listed(Location(resolved, resolved), names)
+    for name in names:
+        if _is_skipped(name):
+            continue
+        child = folder.child(name)
+        entry = child.entry()
+        if entry is None and name.endswith(COPYING):
+            continue
+        if entry is None:
+            raise InputError(f"Cannot read {child.name}: it is a link to nothing, or was just removed.")
+        real = child.resolved() if os.path.islink(child.path) else os.path.join(resolved, name)
+        if entry.is_folder:
+            yield from _walk_local(child, real, seen, dead)
+        elif entry.size is not None:
+            yield InputFile.of(entry, real)
+
+
+def _walk_remote(folder: Location, dead: DeadFiles) -> Iterator[InputFile]:
+    names: dict[tuple[str, ...], dict[str, None]] = {}
+    # One listing of the whole tree, since each request is slow. It may leave the folders out.
+    for entry in folder.remote_entries(recursive=True):
+        steps = entry.location.path[len(folder.path) :].strip("/").split("/")
+        for depth, name in enumerate(steps):
+            names.setdefault(tuple(steps[:depth]), {})[name] = None
+            if _is_skipped(name):
+                break
+        else:
+            if not entry.is_folder:
+                yield InputFile.of(entry, entry.location.resolved())
+    for above, inside in names.items():
+        below = folder.child("/".join(above)) if above else folder
+        dead.listed(Location(below.path, below.resolved(), below.filesystem), list(inside))

@@ -1,0 +1,144 @@
+"""pyarrow parses each block with the types of its first rows, and Python where types are mixed."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import json as arrow_json
+
+from fastcm.errors import InputError
+from fastcm.sources.batch import Batch, Request, shown
+from fastcm.sources.columns.decoder import BatchDecoder, candidates, requested_columns
+from fastcm.sources.columns.description import SAMPLE_ROWS, Description, typed_columns
+from fastcm.sources.columns.from_numpy import object_array
+from fastcm.sources.folders.input_file import OpenFile
+from fastcm.sources.text import BLOCK_BYTES, wrong_encoding
+
+_TYPING_ROWS = 100
+
+
+def batches(file: OpenFile, request: Request) -> Iterator[Batch]:
+    first = next(file.data)
+    return _Reader(first, request, file).batches(chain([first], file.data))
+
+
+def describe(file: OpenFile, request: Request) -> Description:
+    rest, is_small = _records(next(file.data), file.name, request.encoding), next(file.data, None) is None
+    sample = list(islice(rest, SAMPLE_ROWS))
+    rows = sum(1 for _ in chain(sample, rest)) if is_small else None
+    columns = list(typed_columns(_arrow_type(sample)))
+    values = ((column, [_field(record, column) for record in sample]) for column, _ in columns)
+    return Description(file.format, columns, rows, values, sampled=True)
+
+
+def _field(record: Any, column: str) -> Any:
+    if not isinstance(record, dict):
+        return None
+    above, _, below = column.partition(".")
+    return record[column] if column in record else _field(record.get(above), below)
+
+
+def _records(block: bytes, name: str, encoding: str | None, offset: int = 0) -> Iterator[dict[str, Any]]:
+    if not offset and re.match(rb"\s*\[\s*\{", block):
+        raise InputError(f"{name} is one JSON array. Write JSON Lines, one object a line: jq -c '.[]' does that.")
+    lines = (line for line in block.splitlines() if line and not line.isspace())
+    for row, line in enumerate(lines, offset + 1):
+        try:
+            record = json.loads(line.decode().removeprefix("\ufeff"))
+        except UnicodeDecodeError:
+            raise wrong_encoding(name, encoding) from None
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(
+                f"{name}, row {row:,}: {shown(line[:200].decode(errors='replace'))} is not a whole JSON object. "
+                "JSON Lines has one object on each line; the file may also have been cut short."
+            )
+        yield record
+
+
+def _arrow_type(values: list[Any], depth: int = 0) -> pa.DataType:
+    """Return a type for a sample of JSON values. If it is wrong for a later one, the parser says so."""
+    values = [value for value in values if value is not None]
+    kinds = set(map(type, values))
+    if kinds == {list} and depth < 16:
+        return pa.list_(_arrow_type([item for value in values for item in value], depth + 1))
+    if kinds == {dict} and depth < 16:
+        keys = dict.fromkeys(key for value in values for key in value)
+        return pa.struct({key: _arrow_type([value.get(key) for value in values], depth + 1) for key in keys})
+    if kinds and kinds <= {int, float}:
+        return pa.float64() if float in kinds else pa.int64()
+    return pa.bool_() if kinds == {bool} else pa.string() if kinds else pa.null()
+
+
+def _has_fields(kind: pa.DataType, fields: tuple[str, ...]) -> bool:
+    for field in fields:
+        if not pa.types.is_struct(kind) or kind.get_field_index(field) < 0:
+            return False
+        kind = kind.field(field).type
+    return True
+
+
+def _composed(column: str, text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+class _Reader:
+    def __init__(self, first: bytes, request: Request, file: OpenFile) -> None:
+        name, partitions = file.name, file.partitions
+        self._name, self._encoding, self._threads = name, request.encoding, request.threads != 1
+        # Writers leave out a null, so a key may first appear far down.
+        unseen = {wanted.name for wanted in requested_columns(request, partitions)}
+        keys: dict[str, None] = {}
+        for row, record in enumerate(_records(first, name, request.encoding)):
+            if not record.keys() <= keys.keys():
+                keys |= dict.fromkeys(record)
+                unseen = {column for column in unseen if not candidates(column, [*keys, *partitions], any_case=True)}
+            if not unseen and row >= _TYPING_ROWS:
+                break
+        advice = f" Only its first {BLOCK_BYTES >> 20} MiB were searched." if len(first) > BLOCK_BYTES // 2 else ""
+        self._decoder = BatchDecoder(
+            list(keys), request, name, partitions, any_case=True, advice=advice, clean=_composed
+        )
+        self._schema = self._schema_of(list(islice(_records(first, name, request.encoding), _TYPING_ROWS)))
+
+    def batches(self, blocks: Iterable[bytes]) -> Iterator[Batch]:
+        offset = 0
+        for block in blocks:
+            table = self._parsed(block)
+            if table is None:
+                rows = list(_records(block, self._name, self._encoding, offset))
+                self._schema = self._schema_of(rows)
+                columns = {column: object_array([row.get(column) for row in rows]) for column in self._decoder.needed}
+                yield from self._decoder.batches(columns, len(rows), offset)
+            else:
+                yield from self._decoder.stream(table.to_batches(), offset)
+            offset += len(rows if table is None else table)
+
+    def _schema_of(self, rows: list[dict[str, Any]]) -> pa.Schema:
+        return pa.schema({column: _arrow_type([row.get(column) for row in rows]) for column in self._decoder.needed})
+
+    def _parsed(self, block: bytes) -> pa.Table | None:
+        schema = self._schema
+        references = [
+            reference for reference in self._decoder.references.values() if reference.column in self._decoder.needed
+        ]
+        # pyarrow would skip a field that the sample lacks, and some versions crash on a block that starts with null.
+        if not references or block[:1] != b"{" or b"\nnull" in block:
+            return None
+        if not all(_has_fields(schema.field(reference.column).type, reference.fields) for reference in references):
+            return None
+        try:
+            table = arrow_json.read_json(
+                pa.BufferReader(block),
+                arrow_json.ReadOptions(use_threads=self._threads),
+                arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+            )
+            table.validate(full=True)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return None
+        return table

@@ -1,0 +1,1 @@
+"""Tables, frames, queries and streams in Python."""

@@ -1,0 +1,87 @@
+"""Lists, Series, tensors and the like, as NumPy or Arrow arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcm.errors import InputError
+from fastcm.sources.columns.from_numpy import object_array
+from fastcm.sources.kinds import is_a
+
+
+def as_array(value: Any, name: str) -> Any:
+    """Return a NumPy array, or an Arrow array (perhaps chunked). Nothing is copied that need not be."""
+    if isinstance(value, np.ndarray):
+        array = np.asarray(value) if isinstance(value, np.matrix) else value
+    elif isinstance(value, list | tuple):
+        array = _from_list(value, name)
+    elif is_a(value, "pandas.Series", "pandas.Index", "pandas.api.extensions.ExtensionArray"):
+        return _from_pandas(value)
+    elif is_a(value, "polars.Series") and str(value.dtype) in ("Object", "Int128", "UInt128"):
+        return object_array(value.to_list())
+    elif is_a(value, "polars.Series", "pyarrow.Array", "pyarrow.ChunkedArray"):
+        return _from_arrow(value, name)
+    elif hasattr(value, "detach"):
+        array = _from_tensor(value, name)
+    elif hasattr(value, "toarray"):
+        array = value.toarray()
+    elif hasattr(value, "__arrow_c_array__") and not hasattr(value, "__array__"):
+        return _from_arrow(value, name)
+    else:
+        try:
+            array = np.asarray(value)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} cannot be read as an array: {error}") from None
+    if array.ndim == 0:
+        raise InputError(f"{name} must be an array or a list with one value a row, not {type(value).__name__}.")
+    return array
+
+
+def _from_list(items: Any, name: str) -> np.ndarray:
+    if items and hasattr(items[0], "detach"):
+        items = [_from_tensor(item, name) for item in items]
+    try:
+        array = np.asarray(items)
+    except (TypeError, ValueError):
+        return object_array(items)
+    # Among text, NumPy would turn NaN into "nan".
+    return np.array(items, object) if array.dtype.kind in "US" else array
+
+
+def _from_tensor(tensor: Any, name: str) -> np.ndarray:
+    if getattr(tensor.device, "type", "cpu") != "cpu":
+        raise InputError(f"{name} is a tensor on {tensor.device}. Move it with .cpu() first.")
+    tensor = tensor.detach()
+    # NumPy has no bfloat16 or float8; float32 holds them exactly.
+    return np.asarray(
+        (tensor.float() if any(kind in str(tensor.dtype) for kind in ("bfloat", "float8")) else tensor).numpy()
+    )
+
+
+def _from_pandas(series: Any) -> Any:
+    if isinstance(series.dtype, np.dtype):
+        return series.to_numpy()
+    import pyarrow as pa
+
+    if is_a(series.dtype, "pandas.IntervalDtype", "pandas.PeriodDtype"):
+        return series.to_numpy(object)
+    if hasattr(series.dtype, "categories"):
+        # Categories may be anything, such as the intervals that pandas.cut makes.
+        kind = series.dtype.categories.inferred_type
+        if kind in ("interval", "period") or kind.startswith("mixed"):
+            return np.asarray(series.astype(object))
+    try:
+        return pa.array(series)
+    except (pa.ArrowException, TypeError):
+        return np.asarray(series)
+
+
+def _from_arrow(value: Any, name: str) -> Any:
+    import pyarrow as pa
+
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        return value
+    try:
+        return pa.array(value) if hasattr(value, "__arrow_c_array__") else pa.chunked_array(value)
+    except (pa.ArrowException, TypeError) as error:
+        raise InputError(f"{name} cannot be read as an array: {error}") from None

@@ -1,0 +1,146 @@
+"""Partition rows by number, and read them back one partition at a time."""
+
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from fastcm.errors import InputError
+from fastcm.kernels.jit import frozen
+from fastcm.kernels.partition import count_partitions, scatter
+
+# Arrays of one length, whose items have 1, 2, 4 or 8 bytes.
+Columns = dict[str, np.ndarray]
+Types = dict[str, np.dtype]
+
+
+def select(columns: Columns, rows: slice | np.ndarray) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def partition(numbers: np.ndarray, count: int, columns: Columns) -> tuple[np.ndarray, Columns]:
+    """Return the partitions' offsets, and the rows in the order of their numbers, which must be in `range(count)`."""
+    numbers, sizes = frozen(numbers), np.zeros(count, np.int64)
+    count_partitions(numbers, sizes)
+    offsets, ordered = np.append(0, sizes.cumsum()), {name: np.empty_like(values) for name, values in columns.items()}
+    for name, values in columns.items():
+        bits = f"u{values.itemsize}"
+        scatter(numbers, offsets[:-1].copy(), frozen(values).view(bits), ordered[name].view(bits))
+    return offsets, ordered
+
+
+class Spill:
+    """Partitioned chunks of rows: in memory up to `memory` bytes, and the rest in a file. Threads may share it.
+
+    `option` is the one that needs the rows, such as "--exact", for the error of a full disk.
+    """
+
+    def __init__(self, types: Types, partitions: int, chunk_rows: int, memory: float, option: str) -> None:
+        self.types, self.chunk_rows, self.sizes = types, chunk_rows, np.zeros(partitions, np.int64)
+        self._free_memory, self._option = memory, option
+        self._in_memory: list[tuple[np.ndarray, Columns]] = []
+        self._file: Any = None
+        self._file_size, self._closed, self._lock = 0, False, threading.Lock()
+        # In the file, each chunk has the same room and starts with its offsets, so nothing in memory grows with it.
+        parts = [8 * (partitions + 1), *(chunk_rows * kind.itemsize for kind in types.values())]
+        *starts, self._chunk_bytes = np.cumsum(parts).tolist()
+        self._column_starts = dict(zip(types, starts, strict=True))
+
+    def allocate(self, rows: int) -> Columns:
+        return {name: np.empty(rows, kind) for name, kind in self.types.items()}
+
+    def write(self, numbers: np.ndarray, columns: Columns) -> None:
+        """Store one chunk: at most `chunk_rows` rows, of the spill's own types."""
+        offsets, columns = partition(numbers, len(self.sizes), columns)
+        size = offsets.nbytes + sum(values.nbytes for values in columns.values())
+        with self._locked():
+            if size <= self._free_memory:
+                self._free_memory -= size
+                self._in_memory.append((offsets, columns))
+            else:
+                self._file = self._file or tempfile.TemporaryFile(buffering=0, prefix="fastcm-")  # noqa: SIM115
+                self._transfer(self._file.write, self._file_size, offsets)
+                for name, start in self._column_starts.items():
+                    self._transfer(self._file.write, self._file_size + start, columns[name])
+                self._file_size += self._chunk_bytes
+            self.sizes += np.diff(offsets)
+
+    def chunks(self, number: int) -> Iterator[Columns]:
+        """Yield the rows of a partition, at most `chunk_rows` at a time. They are not to be changed."""
+        with self._locked():
+            in_memory = self._in_memory
+        for offsets, columns in in_memory:
+            if (start := offsets[number]) < (stop := offsets[number + 1]):
+                yield select(columns, slice(start, stop))
+        ends = np.empty(2, np.int64)
+        for base in range(0, self._file_size, self._chunk_bytes):
+            with self._locked():
+                self._transfer(self._file.readinto, base + 8 * number, ends)
+                start, stop = ends.tolist()
+                columns = self.allocate(stop - start)
+                for name, out in columns.items() if start < stop else ():
+                    self._transfer(self._file.readinto, base + self._column_starts[name] + start * out.itemsize, out)
+            if start < stop:
+                yield columns
+
+    def read(self, number: int) -> Columns:
+        """Return a copy of a whole partition."""
+        whole, filled = self.allocate(self.sizes[number]), 0
+        for chunk in self.chunks(number):
+            for name, values in chunk.items():
+                whole[name][filled : filled + len(values)] = values
+            filled += len(values)
+        return whole
+
+    def close(self) -> None:
+        with self._lock, suppress(OSError):
+            self._in_memory, self._closed = [], True
+            if self._file:
+                self._file.close()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                if self._closed:
+                    raise ValueError("The spill is closed.")
+                yield
+        except OSError as error:
+            raise InputError(
+                f"{self._option} could not keep its rows in {tempfile.tempdir or 'a temporary folder'}: "
+                f"{error.strerror}. Set TMPDIR to a folder with room, raise --memory, or leave {self._option} out."
+            ) from None
+
+    def _transfer(self, read_or_write: Any, position: int, values: np.ndarray) -> None:
+        left = values.view(np.uint8).data
+        self._file.seek(position)
+        while left:
+            if not (moved := read_or_write(left)):
+                raise OSError(None, "the file was cut short")
+            left = left[moved:]
+
+
+class SpillWriter:
+    """Gathers batches of any size into a spill's chunks. One thread uses it at a time."""
+
+    def __init__(self, spill: Spill) -> None:
+        self._spill, self._filled = spill, 0
+        self._numbers, self._columns = np.empty(spill.chunk_rows, np.int32), spill.allocate(spill.chunk_rows)
+
+    def add(self, numbers: np.ndarray, columns: Columns) -> None:
+        while count := min(len(numbers), len(self._numbers) - self._filled):
+            target = slice(self._filled, self._filled + count)
+            self._numbers[target], self._filled = numbers[:count], target.stop
+            for name, buffer in self._columns.items():
+                buffer[target] = columns[name][:count]
+            if self._filled == len(self._numbers):
+                self.flush()
+            numbers, columns = numbers[count:], select(columns, slice(count, None))
+
+    def flush(self) -> None:
+        filled, self._filled = self._filled, 0
+        if filled:
+            self._spill.write(self._numbers[:filled], select(self._columns, slice(filled)))

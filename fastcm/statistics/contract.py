@@ -1,0 +1,179 @@
+"""The contract of a statistic, and the registry that the scan, the merge, the file and the results all read.
+
+The laws, which the tests run over every registered statistic:
+
+- Order: neither the order of the rows nor how they are cut into batches changes the merged part.
+- Merge: it is commutative and associative, and the parts of any split of the rows merge to the part of them all.
+- Empty: a part with no rows changes nothing.
+- Saving: a part is its named arrays, and `validate` gives it back as it was.
+
+Counts and bins obey them bit for bit, and float sums to 1e-12.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fastcm.errors import InputError
+from fastcm.options.settings import Settings
+from fastcm.options.table import Options
+from fastcm.statistics.rows import Rows
+
+Part = Mapping[str, np.ndarray]
+
+
+class Axes(NamedTuple):
+    """What fixes the shapes of a state's parts."""
+
+    settings: Settings
+    subsets: int
+    labels: int
+
+    @property
+    def units(self) -> int:
+        return self.subsets * self.settings.width
+
+
+class Placed(NamedTuple):
+    """A part, with the number that each of its subsets and labels has in the merged state. Numbers may repeat."""
+
+    part: Any
+    subsets: np.ndarray
+    labels: np.ndarray
+
+
+class Estimate(NamedTuple):
+    """A metric's value in each subset, NaN if undefined, and with `--ci` the two ends of its interval as rows."""
+
+    values: np.ndarray
+    ci: np.ndarray | None = None
+
+
+class OtherRows(Exception):
+    """A second pass has met a row that the first did not."""
+
+    @staticmethod
+    def of(origin: str) -> InputError:
+        return InputError(f"{origin} gave other rows when it was read again. Evaluate data that holds still.")
+
+
+class Accumulator(Protocol):
+    """The mutable side of a statistic. One thread uses it at a time."""
+
+    def add(self, rows: Rows) -> None: ...
+
+    def freeze(self, subsets: int) -> Any:
+        """Return what `merge` takes, which is valid until more rows are added."""
+
+
+class Statistic:
+    # Its key in the state and in the file.
+    name: str
+    merges = True
+    # The code and the message of the warning that a merge gives when it has to leave the part out.
+    loss: tuple[str, str] | None = None
+
+    def enabled(self, settings: Settings) -> bool:
+        """Whether the scan collects it. Otherwise a later pass may."""
+        return False
+
+    def columns(self, options: Options) -> Mapping[str, str]:
+        """The columns of numbers that it reads besides scores and weights, by their names in `Rows.extra`."""
+        return {}
+
+    def start(self, settings: Settings) -> Accumulator:
+        raise NotImplementedError
+
+    def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
+        """Add up parts, and what accumulators froze."""
+        raise NotImplementedError
+
+    def validate(self, part: Part, axes: Axes) -> Part:
+        """Take the arrays of a file. Raise ValueError unless they fit the axes."""
+        raise NotImplementedError
+
+    def compute(self, part: Part, settings: Settings, options: Options) -> Mapping[str, Estimate]:
+        """Return the metrics of the catalog that follow from this part alone."""
+        return {}
+
+
+STATISTICS: dict[str, Statistic] = {}
+
+
+def register(statistic: type[Statistic]) -> type[Statistic]:
+    STATISTICS[statistic.name] = statistic()
+    return statistic
+
+
+def require(fits: Any) -> None:
+    if not fits:
+        raise ValueError("its arrays do not fit its settings")
+
+
+class Summed(Statistic):
+    """A statistic whose arrays merge by addition, with the subsets as their first axis."""
+
+    def shapes(self, settings: Settings) -> Mapping[str, tuple[int, ...]]:
+        """The shape of each array, for one subset."""
+        raise NotImplementedError
+
+    def sums(self, rows: Rows) -> Mapping[str, np.ndarray]:
+        """What some rows add to each array. Give either this or an accumulator of your own."""
+        raise NotImplementedError
+
+    def start(self, settings: Settings) -> Accumulator:
+        return _Sums(self, settings)
+
+    def zeros(self, settings: Settings, subsets: int) -> dict[str, np.ndarray]:
+        return {name: np.zeros((subsets, *shape)) for name, shape in self.shapes(settings).items()}
+
+    def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
+        totals = self.zeros(axes.settings, axes.subsets)
+        for part, subsets, _ in parts:
+            for name, total in totals.items():
+                add_at(total, subsets, part[name])
+        return totals
+
+    def validate(self, part: Part, axes: Axes) -> Part:
+        expected = {name: ((axes.subsets, *shape), "f8") for name, shape in self.shapes(axes.settings).items()}
+        require(expected == {name: (values.shape, values.dtype) for name, values in part.items()})
+        return part
+
+
+class _Sums:
+    def __init__(self, statistic: Summed, settings: Settings) -> None:
+        self._statistic, self._totals = statistic, statistic.zeros(settings, 1)
+
+    def add(self, rows: Rows) -> None:
+        self._totals = self.freeze(rows.subsets)
+        for name, sums in self._statistic.sums(rows).items():
+            self._totals[name] += sums
+
+    def freeze(self, subsets: int) -> dict[str, np.ndarray]:
+        return {name: grown(total, subsets) for name, total in self._totals.items()}
+
+
+def grown(array: np.ndarray, length: int) -> np.ndarray:
+    """Add zeros along the first axis, up to a length."""
+    if len(array) >= length:
+        return array
+    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+def add_at(total: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
+    if len(places) == 1:
+        total[places[0]] += values[0]
+    elif np.bincount(places).max() == 1:
+        total[places] += values
+    else:
+        np.add.at(total, places, values)
+
+
+def with_whole(by_slice: np.ndarray, settings: Settings) -> np.ndarray:
+    """Fill in subset 0 from the slices, among which each `--by` shares out every row."""
+    # Along a contiguous axis NumPy sums pairwise, so that many slices do not drift.
+    by_slice[0] = np.ascontiguousarray(np.moveaxis(by_slice[1:], 0, -1)).sum(axis=-1) / len(settings.by)
+    return by_slice

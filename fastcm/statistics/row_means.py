@@ -1,0 +1,96 @@
+"""Means of values that need all of a row's classes, such as top-k accuracy and a row's own F1."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fastcm.formulas import intervals
+from fastcm.formulas.catalog import find
+from fastcm.options.settings import Settings
+from fastcm.options.table import Options
+from fastcm.statistics.confusion import thresholds_for
+from fastcm.statistics.contract import Estimate, Part, Summed, register
+from fastcm.statistics.rows import UNKNOWN, Rows
+
+_EPSILON = 2.0**-52
+# Probabilities printed with a few digits sum to 1 only this nearly.
+_SUM_TOLERANCE = 1e-4
+
+
+def _row_measures(settings: Settings) -> tuple[str, ...]:
+    if settings.task.label_per_class:
+        return ("one", "subset_accuracy", "f1_samples")
+    if settings.task.exclusive_classes and settings.scored:
+        return ("one", "unnormalised", "log_loss", "brier", *(f"top_{k}_accuracy" for k in settings.top_k))
+    return ()
+
+
+@register
+class RowMeans(Summed):
+    name = "row_means"
+
+    def enabled(self, settings: Settings) -> bool:
+        return bool(_row_measures(settings))
+
+    def shapes(self, settings: Settings) -> dict[str, tuple[int, ...]]:
+        # The sums of w·x, w²·x and w²·x²; and the rows that lack each label.
+        shapes = {"moments": (len(_row_measures(settings)), 3)}
+        return shapes | ({"unlabelled": (settings.width,)} if settings.task.label_per_class else {})
+
+    def sums(self, rows: Rows) -> Mapping[str, np.ndarray]:
+        has_labels = rows.settings.task.label_per_class
+        measures = _of_labels(rows) if has_labels else _of_classes(rows)
+        sums = {"moments": np.array([_moments(rows, values) for values in measures]).transpose(2, 0, 1)}
+        if has_labels and rows.label.max() == UNKNOWN:
+            sums["unlabelled"] = np.array([rows.total(labels == UNKNOWN) for labels in rows.label]).T
+        return sums
+
+    def compute(self, part: Part, settings: Settings, options: Options) -> Mapping[str, Estimate]:
+        measures, found = moments_of({self.name: part}, settings), {}
+        ones, z = measures.pop("one"), intervals.critical(options.confidence)
+        measures.pop("unnormalised", None)
+        for name, moments in measures.items():
+            metric, ci = find(name), None
+            limits = (0, 2) if name == "brier" and settings.width > 2 else metric.range
+            values = np.clip(moments[:, 0] / ones[:, 0], *limits)
+            if options.ci and metric.interval == "Wilson":
+                (hits, hits2), (misses, misses2) = moments.T[:2], np.maximum(ones - moments, 0).T[:2]
+                ci = intervals.wilson(hits, misses, hits2, misses2, z)
+            elif options.ci:
+                ci = intervals.transformed(values, intervals.mean_error(ones, moments), z, limits)
+            found[name] = Estimate(values, ci)
+        return found
+
+
+def moments_of(parts: Mapping[str, Part], settings: Settings) -> dict[str, np.ndarray]:
+    """For each measure, its three sums in each subset."""
+    names = _row_measures(settings)
+    return dict(zip(names, np.moveaxis(parts[RowMeans.name]["moments"], 1, 0), strict=True)) if names else {}
+
+
+def _moments(rows: Rows, values: np.ndarray) -> list[np.ndarray]:
+    if rows.weights is None:
+        total = rows.total(values)
+        return [total, total, total if values.dtype == bool else rows.total(values * values)]
+    weighted = rows.weights * values
+    return [rows.total(weighted), rows.total(rows.weights * weighted), rows.total(weighted * weighted)]
+
+
+def _of_classes(rows: Rows) -> list[np.ndarray]:
+    settings, scores = rows.settings, rows.class_scores()
+    loss = scores.own if settings.logits else -np.log(np.clip(scores.own, _EPSILON, 1 - _EPSILON))
+    tolerance = _SUM_TOLERANCE + 4 * max(float(np.finfo(stored).eps) for stored in set(rows.score_types[0]))
+    brier = scores.squared_error / 2 if settings.width == 2 else scores.squared_error
+    hits = [scores.ahead < k for k in settings.top_k]
+    return [np.ones(len(rows), bool), np.abs(scores.total - 1) > tolerance, loss, brier, *hits]
+
+
+def _of_labels(rows: Rows) -> list[np.ndarray]:
+    if rows.pred is None:
+        [scores], [stored] = rows.scores, rows.score_types
+        flagged = scores >= thresholds_for(rows.settings.threshold, stored, scores.dtype)[:, None]
+    else:
+        flagged = rows.pred == 1
+    hits = (flagged & (rows.label == 1)).sum(axis=0, dtype=np.int32)
+    wrong = ((flagged != rows.label) & (rows.label != UNKNOWN)).sum(axis=0, dtype=np.int32)
+    return [np.ones(len(rows), bool), wrong == 0, 2 * hits / np.maximum(2 * hits + wrong, 1)]
