@@ -14,14 +14,15 @@ _HOMES = {
     "Evaluator": "api.evaluator",
     "InputError": "errors",
     "Result": "results.result",
-    "compare": "api.evaluating",
+    "compare": "api.comparing",
     "evaluate": "api.evaluating",
     "load": "api.merging",
     "merge": "api.merging",
 }
 
 if _TYPE_CHECKING:
-    from fastcm.api.evaluating import compare, evaluate
+    from fastcm.api.comparing import compare
+    from fastcm.api.evaluating import evaluate
     from fastcm.api.evaluator import Evaluator
     from fastcm.api.merging import load, merge
     from fastcm.errors import InputError

@@ -1,4 +1,4 @@
-"""`evaluate` and `compare`: the calls that read a source."""
+"""`evaluate`, and the steps of a scan that `compare` shares."""
 
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -10,22 +10,13 @@ from fastcm.engines.passes import Progress
 from fastcm.errors import InputError
 from fastcm.kernels.threads import usable_cores
 from fastcm.options.table import Keywords, Options, check_keywords, parse_options
-from fastcm.results.comparison import Comparison
-from fastcm.results.paired import bin_influences
 from fastcm.results.result import Result
-from fastcm.scan.passes import ScanPass, SecondPass
+from fastcm.scan.passes import ScanPass
 from fastcm.state.coverage import Run
 from fastcm.state.merging import distinct_slices
 from fastcm.state.state import Note, State
-from fastcm.statistics.contract import OtherRows
-from fastcm.statistics.paired import PairedDifferences
-from fastcm.tasks import BINARY, MULTICLASS, MULTILABEL
 
 _USUAL_MEMORY = 10**9
-_BINARY_ONLY = dict.fromkeys(
-    (MULTICLASS, MULTILABEL),
-    "A comparison takes binary models. To compare one class against the rest, pass --task binary and --positive.",
-)
 
 
 def evaluate(
@@ -40,18 +31,6 @@ def evaluate(
     return run_evaluation(source, parse_options(keywords))
 
 
-def compare(
-    source: Any = None, *, baseline: Any, candidate: Any, label: Any = None, **options: Unpack[Keywords]
-) -> Comparison:
-    """Judge two columns of scores on the same rows, with paired intervals and tests. With no source, they are arrays.
-
-    It reads the data twice. The other keywords are those of `evaluate`, but for `against`.
-    """
-    check_keywords("compare", options, "compare")
-    source, keywords = as_source(source, {"label": label, "baseline": baseline, "candidate": candidate}, options)
-    return run_comparison(source, parse_options(keywords))
-
-
 def run_evaluation(
     source: Any, options: Options, progress: Progress | None = None, notes: Sequence[Note] = ()
 ) -> Result:
@@ -59,30 +38,8 @@ def run_evaluation(
     reporter.check_scan(options)
     scan, passes = ScanPass(options, reporter.refusals), 2 if options.exact and options.score else 1
     with open_job(source, scan.request, engine_for(options), progress, passes) as job:
-        [state] = _final_states(job, scan, reporter)
+        [state] = final_states(job, scan, reporter)
     return reporter.result(state, (record(job, options),))
-
-
-def run_comparison(
-    source: Any, options: Options, progress: Progress | None = None, notes: Sequence[Note] = ()
-) -> Comparison:
-    if not options.baseline or not options.candidate:
-        raise InputError("A comparison needs the scores of both models: baseline and candidate.")
-    reporter, models = Reporter(options, notes), [options.baseline, options.candidate]
-    reporter.check_scan(options, paired=True)
-    if refusal := reporter.refusals.get(BINARY):
-        raise InputError(refusal)
-    scan = ScanPass(options, _BINARY_ONLY, models)
-    with open_job(source, scan.request, engine_for(options), progress, passes=2) as job:
-        old, new = (
-            reporter.evaluation(state, (record(job, options.replace(score=score)),))
-            for state, score in zip(_final_states(job, scan, reporter), models, strict=True)
-        )
-        differences = PairedDifferences([bin_influences(old), bin_influences(new)])
-        part, rows = job.run(SecondPass(scan, new.state, differences))
-    if (rows != new.state.rows[:, 0]).any():
-        raise OtherRows.of(job.name)
-    return reporter.comparison(old, new, part["sums"])
 
 
 def engine_for(options: Options) -> Engine:
@@ -109,7 +66,7 @@ def record(job: Job | None, options: Options) -> Run:
     return Run(job.name, noted, tuple((*stamp,) for stamp in job.files))
 
 
-def _final_states(job: Job, scan: ScanPass, reporter: Reporter) -> list[State]:
+def final_states(job: Job, scan: ScanPass, reporter: Reporter) -> list[State]:
     """Each model's state, with its exact values if they are asked for."""
     options = reporter.options
     _check_exact(options, job.remote)

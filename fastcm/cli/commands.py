@@ -78,7 +78,7 @@ def compare(sources: tuple[str, ...], **keywords: Any) -> int:
 
     outputs = Outputs(keywords, sources)
     with watching() as watch:
-        from fastcm.api.evaluating import run_comparison
+        from fastcm.api.comparing import run_comparison
 
         comparison = run_comparison(list(sources), parse_options(keywords), watch, repeated_options())
     return outputs.deliver(comparison, watch.seconds)
