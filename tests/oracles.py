@@ -29,6 +29,7 @@ def count_metrics(y, flagged, w=None, beta=None):
         "recall": recall,
         "specificity": specificity,
         "prevalence": (tp + fn) / total,
+        "selection_rate": (tp + fp) / total,
         "accuracy": (tp + tn) / total,
         "precision": divide(tp, tp + fp),
         "npv": divide(tn, tn + fn),
@@ -85,6 +86,7 @@ def probability_metrics(y, p, w=None, bins=10):
         "normalized_entropy": divide(loss, entropy),
         "ece": calibration_error(y, p, w, bins),
         "calibration_ratio": divide(np.average(p, weights=w), share),
+        "mean_score": np.average(p, weights=w),
     }
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import strategies as st
 
 seeds = st.integers(0, 2**32 - 1)
-_FLOAT_SUMS = ("log_loss", "brier", "normalized_entropy", "ece", "calibration_ratio", "f1_samples")
+_FLOAT_SUMS = ("log_loss", "brier", "normalized_entropy", "ece", "calibration_ratio", "mean_score", "f1_samples")
 
 
 def sigmoid(z):

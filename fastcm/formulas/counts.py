@@ -91,6 +91,17 @@ def prevalence(c: Counts) -> Any:
 
 
 @_metric(
+    formula="(TP + FP) / all",
+    prefer="For the load on those who review the flagged rows, and to ask whether slices are flagged equally often.",
+    misleads="It ignores the labels: slices of different prevalence differ in it even under a perfect model.",
+    better=None,
+    among=CELLS,
+)
+def selection_rate(c: Counts) -> Any:
+    return ratio(c.tp + c.fp, c.total)
+
+
+@_metric(
     formula="(TP + TN) / all; with more classes, the share of rows predicted right",
     prefer="When the classes are about equally common and all errors cost the same.",
     misleads="On imbalanced data: with 1% positives, always answering 'negative' scores 0.99 and finds nothing.",

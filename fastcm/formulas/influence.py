@@ -120,4 +120,5 @@ def _probability_errors(run: CumulativeBins, value: dict[str, np.ndarray], logit
         "brier": error(probability**2, (1 - probability) ** 2),
         "normalized_entropy": error(losses[0], losses[1] - entropy_slope) / entropy(positives, negatives)[:, 0],
         "calibration_ratio": error(probability, probability - value["calibration_ratio"]) * (mass / positives)[:, 0],
+        "mean_score": error(probability, probability),
     }

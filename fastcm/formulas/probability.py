@@ -55,6 +55,14 @@ declare(
     better=None,
     undefined="no row is positive",
 )
+declare(
+    "mean_score",
+    "probability",
+    formula="the mean probability",
+    prefer="To watch a model before its labels arrive: if it is calibrated, this is the prevalence to expect.",
+    misleads="It says nothing of which rows get the high scores.",
+    better=None,
+)
 
 
 def entropy(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
@@ -80,4 +88,5 @@ def probability_metrics(
             "normalized_entropy": log_loss / entropy(positives, negatives),
             "ece": calibration_error(residuals, mass),
             "calibration_ratio": np.where(positives > 0, expected / positives, np.nan),
+            "mean_score": np.clip(expected / mass, 0, 1),
         }

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-FLOAT_SUMS = {"log_loss", "brier", "normalized_entropy", "ece", "calibration_ratio", "f1_samples"}
+FLOAT_SUMS = {"log_loss", "brier", "normalized_entropy", "ece", "calibration_ratio", "mean_score", "f1_samples"}
 # Few bins, so that parts are coarsened before they merge.
 COARSE = {"by": ["country"], "bins": 256, "slice_bins": 64}
 TASKS = {
