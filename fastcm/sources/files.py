@@ -120,11 +120,12 @@ def _large_file_splits(file: InputFile, request: Request, is_first: bool) -> lis
 
 
 def _packed(files: Iterator[InputFile], most: int) -> Iterator[list[InputFile]]:
-    some: list[InputFile] = []
+    some, size = [], 0
     for file in files:
         some.append(file)
-        if len(some) == most or sum(each.stamp.size for each in some) >= LARGE_FILE_BYTES:
+        size += file.stamp.size
+        if len(some) == most or size >= LARGE_FILE_BYTES:
             yield some
-            some = []
+            some, size = [], 0
     if some:
         yield some

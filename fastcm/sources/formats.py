@@ -8,9 +8,11 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from itertools import chain, dropwhile
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -21,7 +23,8 @@ from fastcm.sources.folders.input_file import InputFile, OpenFile, damaged, refu
 from fastcm.sources.text import line_blocks
 
 
-class Format(NamedTuple):
+@dataclass
+class Format:
     """`folder`/reader.py has `batches` and `describe`, which each take an `OpenFile` and the request.
 
     It may also have `splits`, to share a large file among threads, and `column_differs`, to judge a file unread.
@@ -35,13 +38,14 @@ class Format(NamedTuple):
     start: bytes
     endings: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def reader(self) -> Any:
         return import_module(f"fastcm.sources.{self.folder}.reader")
 
 
+PARQUET = Format("Parquet", "parquet", "file", b"PAR1", (".parquet", ".pq", ".parq"))
 FORMATS = (
-    Format("Parquet", "parquet", "file", b"PAR1", (".parquet", ".pq", ".parq")),
+    PARQUET,
     Format("Arrow file", "arrow", "file", b"ARROW1", (".arrow", ".feather", ".ipc")),
     Format("Arrow stream", "arrow", "stream", b"\xff{4}", (".arrows",)),
     Format("Feather 1", "arrow", "file", b"FEA1\0"),
@@ -101,37 +105,42 @@ def _binary_format(head: bytes) -> Format | None:
     return next((each for each in _BINARY if re.match(each.start, head)), None)
 
 
+def _format_by_ending(file: InputFile) -> Format | None:
+    return next((each for each in _BINARY if file.location.path.lower().endswith(each.endings)), None)
+
+
 @contextmanager
 def opened(file: InputFile, request: Request) -> Iterator[tuple[Any, OpenFile]]:
     """Give the reader of a file's format, and the file as that reader takes it."""
     with refusing_damage(file.name), ExitStack() as stack:
-        data, is_local = stack.enter_context(file.open()), not file.location.is_remote
         # Each read of a store is a request, and each of a small file costs more than its bytes.
         if file.stamp.size <= _ONE_READ_BYTES and not file.read_once:
-            data, is_local = pa.BufferReader(data.read(file.stamp.size)), True
-            stack.close()
-        form, data = _recognised(file, data, request, stack)
+            content = file.read()
+            data, form, is_local = pa.BufferReader(content), _binary_format(content), True
+        else:
+            data, is_local = stack.enter_context(file.open()), not file.location.is_remote
+            form = None if is_local else _format_by_ending(file)
+        # Parquet is the usual case, and is spared a second look.
+        if form is not PARQUET:
+            form, data = _recognised(file, data, request, stack)
         yield form.reader, OpenFile(form.name, data, file.name, file.partitions, is_local)
 
 
 def _recognised(file: InputFile, data: Any, request: Request, stack: ExitStack) -> tuple[Format, Any]:
-    ending = os.path.splitext(file.location.path)[1].lower()
-    if file.location.is_remote and file.stamp.size > _ONE_READ_BYTES and ending in FORMATS[0].endings:
-        # This spares a request for every Parquet object.
-        return FORMATS[0], data
     stream = _PeekedStream(data)
     if codec := _starting(stream.head, _CODECS):
         packed: Any = lzma.open(stream) if codec == "xz" else pa.CompressedInputStream(stream, codec)  # type: ignore[call-overload]  # noqa: SIM115
         stream = _PeekedStream(stack.enter_context(packed))
-    if unread := _starting(stream.head, _UNREAD):
-        raise InputError(f"{file.name} is {unread}.")
     if form := _binary_format(stream.head):
         if form.access == "file" and (codec or file.read_once):
             copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(stream, copy)
             data = pa.PythonFile(copy, "r")
         return form, data if form.access == "file" else stream
-    if stream.head and any(ending in each.endings for each in _BINARY):
+    if unread := _starting(stream.head, _UNREAD):
+        raise InputError(f"{file.name} is {unread}.")
+    ending = os.path.splitext(file.location.path)[1].lower()
+    if stream.head and _format_by_ending(file):
         raise damaged(file.name, f"it does not start as a {ending} file does")
     blocks = line_blocks(stream, request.encoding, file.name)
     if (first := next(dropwhile(bytes.isspace, blocks), None)) is None:
@@ -153,8 +162,7 @@ def describe(file: InputFile, request: Request, with_sample: bool) -> Descriptio
 def file_splits(file: InputFile, request: Request) -> list[Split] | None:
     """Cut a file into splits, if its format allows that. Spark and Athena write Parquet with no ending."""
     with refusing_damage(file.name):
-        form = next((each for each in _BINARY if file.location.path.endswith(each.endings)), None)
-        if form is None:
+        if (form := _format_by_ending(file)) is None:
             with file.open() as data:
                 form = _binary_format(data.read(8))
         return form.reader.splits(file, request) if form and hasattr(form.reader, "splits") else None

@@ -138,15 +138,15 @@ class _Reader:
     def _read(self, block: bytes) -> Iterator[Batch]:
         if not block or block.isspace():
             return
-        try:
-            table = self._parse(block, self._as_typed, self._request.threads != 1 and len(block) > _THREAD_BYTES)
-        except pa.ArrowInvalid:
-            table = None
+        table = self._typed(block)
         if table is None or self._may_hold_other_rows(table):
             data = self._not_data.sub(b"", b"\n" + block)
             if data.isspace():
                 return
-            if table is None or len(data) <= len(block):
+            if len(data) <= len(block):
+                # As text, joined files with nulls or decimal commas would take twice as long.
+                table = self._typed(data)
+            if table is None:
                 table = self._text(data)
         self._note_decimal_mark(table)
         for column in self._values if not self._offset else ():
@@ -185,6 +185,12 @@ class _Reader:
                 decimal_point=self._decimal_mark or ".",
             ),
         )
+
+    def _typed(self, block: bytes) -> pa.Table | None:
+        try:
+            return self._parse(block, self._as_typed, self._request.threads != 1 and len(block) > _THREAD_BYTES)
+        except pa.ArrowInvalid:
+            return None
 
     def _text(self, block: bytes) -> pa.Table:
         try:

@@ -54,6 +54,7 @@ class DeadFiles:
 
     def __init__(self, conditions: Iterable[Condition] = ()) -> None:
         self._conditions = conditions
+        self._folders: dict[str, Location] = {}
         self._listings: dict[str, list[str]] = {}
         self._markers: dict[str, set[str]] = {}
         self._tables: dict[str, None] = {}
@@ -72,8 +73,9 @@ class DeadFiles:
 
     def look_above(self, files: Iterable[InputFile]) -> None:
         """Ask for the markers of every folder above these files, at once, since each request to a store is slow."""
-        folders = {_real_folder(file) for file in files if not file.read_once}
-        new = {each for folder in folders for each in _upward(folder) if each.path not in self._markers}
+        one_each = {file.stamp.path.rpartition("/")[0]: file for file in files if not file.read_once}
+        self._folders |= {path: _real_folder(file) for path, file in one_each.items()}
+        new = {each for folder in self._folders.values() for each in _upward(folder) if each.path not in self._markers}
         self._markers |= {folder.path: set() for folder in new}
         markers = [folder.child(name) for folder in new for name in _MARKERS]
         for marker in compress(markers, concurrently(_is_folder, markers, any(each.is_remote for each in new))):
@@ -83,8 +85,8 @@ class DeadFiles:
         """Say whether to read a file, after `look_above`. A named one is always read, since it may be a live one."""
         if file.read_once:
             return True
-        folder, name = _real_folder(file), file.stamp.path.rpartition("/")[2]
-        self._check_job(folder)
+        path, _, name = file.stamp.path.rpartition("/")
+        self._check_job(folder := self._folders[path])
         if found := self._table(folder):
             if not _NO_TABLE_DATA.search(name):
                 self._note_table(*found, file.named)

@@ -63,26 +63,31 @@ class InputFile:
     @contextmanager
     def open(self) -> Iterator[Any]:
         """Give the file as it was listed, and refuse it if it is another, before reading or after."""
-        store, path = self.location.filesystem, self.location.path
-        if self.read_once:
-            opening: Any = nullcontext(sys.stdin.buffer) if self.location == STANDARD_INPUT else open(path, "rb")  # noqa: SIM115
-        else:
-            opening = pa.OSFile(path.encode(errors="surrogateescape")) if store is None else store.open_input_file(path)
-        with opening as data:
-            # An open local file outlives its name.
-            descriptor = data.fileno() if store is None and not self._is_pipe else None
-            if store is None or data.size() != self.stamp.size:
-                self.check(descriptor)
-            with unchanged([self], descriptor):
+        with self._opening() as data:
+            # On a store a full check is a request, so the one that follows the reading must do.
+            if not self.location.is_remote or data.size() != self.stamp.size:
+                self.check(data)
+            with unchanged([self], data):
                 yield data
 
-    @property
-    def _is_pipe(self) -> bool:
-        return self.read_once and not self.stamp.size
+    def read(self) -> bytes:
+        with self._opening() as data:
+            content = data.read(self.stamp.size)
+            self.check(data)
+        return content
 
-    def check(self, descriptor: int | None) -> None:
-        """Refuse a file that has changed since it was listed."""
-        if not self._is_pipe and not ((entry := self.location.entry(descriptor)) and self._matches(entry)):
+    def _opening(self) -> Any:
+        store, path = self.location.filesystem, self.location.path
+        if self.read_once:
+            return nullcontext(sys.stdin.buffer) if self.location == STANDARD_INPUT else open(path, "rb")
+        return pa.OSFile(path.encode(errors="surrogateescape")) if store is None else store.open_input_file(path)
+
+    def check(self, data: Any) -> None:
+        """Refuse a file that has changed since it was listed. An open local file outlives its name."""
+        if self.read_once and not self.stamp.size:
+            return
+        entry = self.location.entry(None if data is None or self.location.is_remote else data.fileno())
+        if not (entry and self._matches(entry)):
             raise InputError(f"{self.name} changed while it was being read. Run again when its writer has finished.")
 
     def _matches(self, entry: Entry) -> bool:
@@ -95,7 +100,7 @@ class InputFile:
 
 
 @contextmanager
-def unchanged(files: Iterable[InputFile], descriptor: int | None = None) -> Iterator[None]:
+def unchanged(files: Iterable[InputFile], data: Any = None) -> Iterator[None]:
     """Check files after reading, and after a failure too: a file that changes looks damaged."""
     try:
         yield
@@ -105,7 +110,7 @@ def unchanged(files: Iterable[InputFile], descriptor: int | None = None) -> Iter
         raise
     finally:
         for file in files:
-            file.check(descriptor)
+            file.check(data)
 
 
 def damaged(name: str, fault: str) -> InputError:
