@@ -1,4 +1,4 @@
-"""Runs of different lengths, stored end to end with their offsets."""
+"""Segments of different lengths, stored end to end with their offsets."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 
 
 def positions(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray | slice:
-    """Index the items of the runs that begin at `starts`, one run after another."""
+    """Index the items of the segments that begin at `starts`, one segment after another."""
     if len(starts) == 1:
         return slice(starts[0], starts[0] + lengths[0])
     offsets = offsets_of(lengths)
@@ -20,7 +20,7 @@ def positions(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray | slice:
 
 
 def spans(lengths: np.ndarray, items: int) -> Iterator[slice]:
-    """Cut the runs into consecutive groups of at most `items` items and runs. A longer run stands alone."""
+    """Cut the segments into consecutive spans of at most `items` items and segments. A longer segment stands alone."""
     offsets = offsets_of(np.maximum(lengths, 1))
     first = 0
     while first < len(lengths):
@@ -30,10 +30,10 @@ def spans(lengths: np.ndarray, items: int) -> Iterator[slice]:
 
 
 def rectangles(values: np.ndarray, offsets: np.ndarray, items: int = 2**14) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield (runs, block): runs of similar length as the rows of a block, padded with leading zeros.
+    """Yield (segments, block): segments of similar length as the rows of a block, padded with leading zeros.
 
-    `values` has the shape (fields, all items) and a block (fields, runs, width), so formulas work along the last axis.
-    A run's width depends on its own length alone, which keeps the rounding of its sums the same in any company.
+    `values` has the shape (fields, all items) and a block (fields, segments, width), for formulas along the last axis.
+    A segment's width depends on its length alone, which keeps the rounding of its sums the same in any company.
     """
     lengths = np.diff(offsets)
     step = 1 << np.maximum(np.frexp(lengths)[1] - 3, 0).astype(np.int64)
@@ -43,11 +43,11 @@ def rectangles(values: np.ndarray, offsets: np.ndarray, items: int = 2**14) -> I
         width = int(widths[alike[0]])
         count = max(1, items // width)
         for first in range(0, len(alike), count):
-            runs = alike[first : first + count]
-            found = values[:, positions(offsets[runs], lengths[runs])]
-            if found.shape[1] == len(runs) * width:
-                yield runs, found.reshape(len(values), len(runs), width)
+            segments = alike[first : first + count]
+            found = values[:, positions(offsets[segments], lengths[segments])]
+            if found.shape[1] == len(segments) * width:
+                yield segments, found.reshape(len(values), len(segments), width)
             else:
-                block = np.zeros((len(values), len(runs), width))
-                block[:, np.arange(width) >= width - lengths[runs, None]] = found
-                yield runs, block
+                block = np.zeros((len(values), len(segments), width))
+                block[:, np.arange(width) >= width - lengths[segments, None]] = found
+                yield segments, block

@@ -19,7 +19,7 @@ from fastcm.state.state import Note
 def merge(
     states: Any, *, allow_overlap: bool = False, filesystem: Any = None, **options: Unpack[ReportKeywords]
 ) -> Result:
-    """Add up saved states and results. `states` holds paths, globs or Results, and the options ask new questions."""
+    """Add up saved states and results. `states` holds paths, globs or Results, and it takes the report options."""
     check_keywords("merge", options, "eval")
     return run_merge(states, {**options, "allow_overlap": allow_overlap, "filesystem": filesystem})
 
@@ -31,7 +31,7 @@ def run_merge(states: Any, keywords: Mapping[str, Any], notes: Sequence[Note] = 
     for count, state in enumerate(_each(states, options.filesystem), 1):
         name, saved = opened(state, options.filesystem, f"result {count}")
         if count == 1:
-            _check_answerable(saved.state.settings, keywords)
+            _refuse_scan_options(saved.state.settings, keywords)
         merger.add(name, saved.state, saved.runs)
     if not count:
         raise InputError("There are no states to merge.")
@@ -39,10 +39,10 @@ def run_merge(states: Any, keywords: Mapping[str, Any], notes: Sequence[Note] = 
 
 
 def load(path: Any, *, filesystem: Any = None, **options: Unpack[ReportKeywords]) -> Result:
-    """Open a saved state. It keeps the questions that it was saved with (`at`, `beta`, `ci`), unless given others."""
+    """Open a saved state. It keeps the options that it was saved with (`at`, `beta`, `ci`), unless given others."""
     check_keywords("load", options, "eval")
     _, saved = opened(path, parse_options({"filesystem": filesystem}).filesystem, "the result")
-    _check_answerable(saved.state.settings, options)
+    _refuse_scan_options(saved.state.settings, options)
     reporter = Reporter(parse_options({**saved.options.written(REPORT), **options, "filesystem": filesystem}))
     return reporter.result(saved.state, saved.runs)
 
@@ -55,7 +55,7 @@ def _each(states: Any, filesystem: Any) -> Iterator[Any]:
             yield state
 
 
-def _check_answerable(settings: Settings, keywords: Mapping[str, Any]) -> None:
+def _refuse_scan_options(settings: Settings, keywords: Mapping[str, Any]) -> None:
     """Refuse the options that shape a scan, unless the state has them already."""
     for name, given in keywords.items():
         option = OPTIONS[name]

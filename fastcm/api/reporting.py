@@ -1,4 +1,4 @@
-"""What a call asks of its state: checked before any data is read, and then answered."""
+"""The report options and gates of a call: checked before any data is read, and then applied to its state."""
 
 import os
 from collections.abc import Sequence
@@ -14,15 +14,17 @@ from fastcm.options.table import REPORT, Options
 from fastcm.results.comparison import Comparison
 from fastcm.results.deltas import Against
 from fastcm.results.evaluation import Evaluation
+from fastcm.results.findings import Findings
 from fastcm.results.gates import judge
 from fastcm.results.paired import Paired
-from fastcm.results.result import Judgement, Result
+from fastcm.results.result import Result
 from fastcm.results.rules import gates_of
+from fastcm.results.selection import Selection
 from fastcm.state import file
 from fastcm.state.coverage import Run
 from fastcm.state.merging import distinct_slices
 from fastcm.state.state import Note, State
-from fastcm.statistics.exact import unanswered
+from fastcm.statistics.exact import inexact_notes
 
 NamedState = tuple[str, file.Saved]
 
@@ -64,21 +66,24 @@ class Reporter:
         if refusal := self.refusals.get(state.task):
             raise InputError(refusal)
         evaluation, against = self.evaluation(state, runs), None
-        notes = [*self._notes, *self._unanswered(state, self.points, "The exact run")]
+        notes = [*self._notes, *self._inexact_notes(state, self.points, "The exact run")]
         if self.baseline is not None:
             name, saved = self.baseline
             against = Against(evaluation, self.evaluation(saved.state, saved.runs), name)
             points = [rule.point for rule in self._gates.rules if rule.delta and rule.point]
-            notes += [*against.warnings(), *self._unanswered(saved.state, points, f"The run of {name}")]
+            notes += [*against.warnings(), *self._inexact_notes(saved.state, points, f"The run of {name}")]
         missing = against.missing_slices() if against else ()
         checks, warnings = judge(self._gates, evaluation, against.deltas if against else None, missing)
-        return Result(evaluation, Judgement(checks, [*notes, *warnings], against.deltas() if against else None))
+        findings = Findings(checks, [*notes, *warnings], against.deltas() if against else None)
+        return Result(Selection.of(evaluation, [0]), findings)
 
     def comparison(self, old: Evaluation, new: Evaluation, sums: np.ndarray) -> Comparison:
         paired = Paired(old, new, sums)
         checks, _ = judge(self._gates, new, paired.deltas_for)
-        baseline, candidate = (Result(side, Judgement([], list(self._notes), None)) for side in (old, new))
-        return Comparison(baseline, candidate, Judgement(checks, [], paired.deltas), paired.only_right)
+        baseline, candidate = (
+            Result(Selection.of(side, [0]), Findings([], list(self._notes), None)) for side in (old, new)
+        )
+        return Comparison(baseline, candidate, Findings(checks, [], paired.deltas), paired.only_right)
 
-    def _unanswered(self, state: State, points: Sequence[PointRule], run: str) -> list[Note]:
-        return unanswered(state.exact, points, self.options.max_fpr, run)
+    def _inexact_notes(self, state: State, points: Sequence[PointRule], run: str) -> list[Note]:
+        return inexact_notes(state.exact, points, self.options.max_fpr, run)

@@ -22,8 +22,8 @@ class Outputs:
     def __init__(self, keywords: dict[str, Any], inputs: Sequence[str], may_replace_input: str = "") -> None:
         """Take the output options out of `keywords`, and refuse now what could not be written later."""
         self._as_json = keywords.pop("json")
-        asked = {kind: keywords.pop(kind, None) for kind in ("save", "table", "curve", "report")}
-        self._paths = {kind: path for kind, path in asked.items() if path is not None}
+        given = {kind: keywords.pop(kind, None) for kind in ("save", "table", "curve", "report")}
+        self._paths = {kind: path for kind, path in given.items() if path is not None}
         self._kinds: dict[str, str] = {}
         for kind, path in self._paths.items():
             storage.check_writable(path)
@@ -57,7 +57,7 @@ class Outputs:
         else:
             from fastcm.render.terminal import show
 
-            show(result._view(), seconds=seconds)
+            show(result._view, seconds=seconds)
 
     def _refuse_to_overwrite(self, inputs: Iterable[str], except_for: str = "") -> None:
         for path in inputs:

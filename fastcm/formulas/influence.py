@@ -14,24 +14,24 @@ _UNSEEN = 0.3
 EXCESS = "precision excess"
 
 
-def placements(run: CumulativeBins) -> tuple[np.ndarray, np.ndarray]:
+def placements(bins: CumulativeBins) -> tuple[np.ndarray, np.ndarray]:
     """DeLong's: for a negative in each bin, the share of positives above it; for a positive, of negatives below."""
-    return (run.tp_above + run.positives / 2) / run.all_positives, 1 - (
-        run.fp_above + run.negatives / 2
-    ) / run.all_negatives
+    return (bins.tp_above + bins.positives / 2) / bins.all_positives, 1 - (
+        bins.fp_above + bins.negatives / 2
+    ) / bins.all_negatives
 
 
-def precision_influence(run: CumulativeBins, average_precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def precision_influence(bins: CumulativeBins, average_precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The derivative of average precision by the weight of a negative in each bin, and of a positive."""
-    flagged = run.tp + run.fp
-    share = np.where(run.positives > 0, run.positives / flagged, 0)
-    precision = np.where(flagged > 0, run.tp / flagged, 0)
+    flagged = bins.tp + bins.fp
+    share = np.where(bins.positives > 0, bins.positives / flagged, 0)
+    precision = np.where(flagged > 0, bins.tp / flagged, 0)
     # A row changes the precision at its own threshold and at every lower one.
     lowered, raised = np.cumsum(share * precision, axis=-1), np.cumsum(share * (1 - precision), axis=-1)
-    return -lowered / run.all_positives, (precision - average_precision + raised) / run.all_positives
+    return -lowered / bins.all_positives, (precision - average_precision + raised) / bins.all_positives
 
 
-def precision_excess(run: CumulativeBins) -> np.ndarray:
+def precision_excess(bins: CumulativeBins) -> np.ndarray:
     """How much lower average precision would be with a part of one heavy negative above all rows.
 
     After down-sampling, the top of the ranking often holds no sampled negative. Its precision then reads 1, with no
@@ -39,46 +39,46 @@ def precision_excess(run: CumulativeBins) -> np.ndarray:
     """
     typical = [
         mass2.sum(axis=-1, keepdims=True) / mass
-        for mass2, mass in ((run.negatives2, run.all_negatives), (run.positives2, run.all_positives))
+        for mass2, mass in ((bins.negatives2, bins.all_negatives), (bins.positives2, bins.all_positives))
     ]
-    unseen, flagged = _UNSEEN * np.maximum(typical[0] - typical[1], 0), run.tp + run.fp
-    lost = np.where(run.positives > 0, run.positives * (run.tp / flagged) * (unseen / (flagged + unseen)), 0)
-    return lost.sum(axis=-1) / run.all_positives[:, 0]
+    unseen, flagged = _UNSEEN * np.maximum(typical[0] - typical[1], 0), bins.tp + bins.fp
+    lost = np.where(bins.positives > 0, bins.positives * (bins.tp / flagged) * (unseen / (flagged + unseen)), 0)
+    return lost.sum(axis=-1) / bins.all_positives[:, 0]
 
 
-def roc_error(run: CumulativeBins, area: np.ndarray) -> np.ndarray:
-    of_negative, of_positive = placements(run)
-    return _stratified(run, of_negative - area, of_positive - area)
+def roc_error(bins: CumulativeBins, area: np.ndarray) -> np.ndarray:
+    of_negative, of_positive = placements(bins)
+    return _stratified(bins, of_negative - area, of_positive - area)
 
 
 def standard_errors(
-    run: CumulativeBins, values: dict[str, np.ndarray], max_fpr: float | None, logits: bool
+    bins: CumulativeBins, values: dict[str, np.ndarray], max_fpr: float | None, logits: bool
 ) -> dict[str, Any]:
     """Take each histogram's metrics, and return the standard errors of those that have one, and the `EXCESS`."""
     value = {name: found[:, None] for name, found in values.items()}
     with np.errstate(all="ignore"):
-        errors = {"roc_auc": roc_error(run, value["roc_auc"])}
+        errors = {"roc_auc": roc_error(bins, value["roc_auc"])}
         errors["gini"] = 2 * errors["roc_auc"]
         # With a single positive or negative there is no telling the spread.
         enough = np.where(np.isnan(errors["roc_auc"]), np.nan, 1)
         errors["average_precision"] = enough * np.sqrt(
-            _spread(run, *precision_influence(run, value["average_precision"]))
+            _spread(bins, *precision_influence(bins, value["average_precision"]))
         )
-        errors["pr_auc"], errors[EXCESS] = errors["average_precision"], precision_excess(run)
+        errors["pr_auc"], errors[EXCESS] = errors["average_precision"], precision_excess(bins)
         if max_fpr is not None:
-            errors["partial_auc_raw"] = _partial_area_error(run, value["partial_auc_raw"], max_fpr)
+            errors["partial_auc_raw"] = _partial_area_error(bins, value["partial_auc_raw"], max_fpr)
             errors["partial_auc"] = errors["partial_auc_raw"] / (2 * max_fpr - max_fpr**2)
-        return errors | _probability_errors(run, value, logits)
+        return errors | _probability_errors(bins, value, logits)
 
 
-def _spread(run: CumulativeBins, of_negative: Any, of_positive: Any) -> np.ndarray:
-    sides = ((run.negatives2, of_negative), (run.positives2, of_positive))
+def _spread(bins: CumulativeBins, of_negative: Any, of_positive: Any) -> np.ndarray:
+    sides = ((bins.negatives2, of_negative), (bins.positives2, of_positive))
     return sum(np.where(mass2 > 0, mass2 * influence**2, 0).sum(axis=-1) for mass2, influence in sides)  # type: ignore[return-value]
 
 
-def _stratified(run: CumulativeBins, of_negative: np.ndarray, of_positive: np.ndarray) -> np.ndarray:
+def _stratified(bins: CumulativeBins, of_negative: np.ndarray, of_positive: np.ndarray) -> np.ndarray:
     """The standard error of the sum of two means, one over the negatives and one over the positives."""
-    sides = ((run.all_negatives, run.negatives2, of_negative), (run.all_positives, run.positives2, of_positive))
+    sides = ((bins.all_negatives, bins.negatives2, of_negative), (bins.all_positives, bins.positives2, of_positive))
     variances = [
         (mass2 * deviation**2).sum(axis=-1) / pairs_of(total[:, 0], mass2.sum(axis=-1))
         for total, mass2, deviation in sides
@@ -86,19 +86,19 @@ def _stratified(run: CumulativeBins, of_negative: np.ndarray, of_positive: np.nd
     return np.sqrt(variances[0] + variances[1])
 
 
-def _partial_area_error(run: CumulativeBins, area: np.ndarray, max_fpr: float) -> np.ndarray:
-    start, width = run.fp_above / run.all_negatives, run.negatives / run.all_negatives
+def _partial_area_error(bins: CumulativeBins, area: np.ndarray, max_fpr: float) -> np.ndarray:
+    start, width = bins.fp_above / bins.all_negatives, bins.negatives / bins.all_negatives
     inside = np.where(width > 0, np.clip((max_fpr - start) / width, 0, 1), start < max_fpr)
-    gained = run.positives / run.all_positives * inside
+    gained = bins.positives / bins.all_positives * inside
     recall_at_limit = gained.sum(axis=-1, keepdims=True)
     of_positive = inside * (max_fpr - start - inside * width / 2)
-    missed = inside * (recall_at_limit - run.tp_above / run.all_positives - gained / 2)
-    return _stratified(run, max_fpr * recall_at_limit - area - missed, of_positive - area)
+    missed = inside * (recall_at_limit - bins.tp_above / bins.all_positives - gained / 2)
+    return _stratified(bins, max_fpr * recall_at_limit - area - missed, of_positive - area)
 
 
-def _probability_errors(run: CumulativeBins, value: dict[str, np.ndarray], logits: bool) -> dict[str, np.ndarray]:
+def _probability_errors(bins: CumulativeBins, value: dict[str, np.ndarray], logits: bool) -> dict[str, np.ndarray]:
     """The rows of a bin are taken to have its middle score."""
-    middle = run.low / 2 + run.high / 2
+    middle = bins.low / 2 + bins.high / 2
     if logits:
         losses = np.logaddexp(0, middle), np.logaddexp(0, -middle)
         probability = np.exp(-losses[1])
@@ -106,13 +106,13 @@ def _probability_errors(run: CumulativeBins, value: dict[str, np.ndarray], logit
         probability = middle
         clipped = np.clip(middle, _EPSILON, 1 - _EPSILON)
         losses = -np.log1p(-clipped), -np.log(clipped)
-    negatives, positives = run.all_negatives, run.all_positives
+    negatives, positives = bins.all_negatives, bins.all_positives
     mass = negatives + positives
-    pairs = pairs_of(mass[:, 0], (run.negatives2 + run.positives2).sum(axis=-1))
+    pairs = pairs_of(mass[:, 0], (bins.negatives2 + bins.positives2).sum(axis=-1))
 
     def error(of_negative: np.ndarray, of_positive: np.ndarray) -> np.ndarray:
-        centre = (run.negatives * of_negative + run.positives * of_positive).sum(axis=-1, keepdims=True) / mass
-        return np.sqrt(_spread(run, of_negative - centre, of_positive - centre) / pairs)
+        centre = (bins.negatives * of_negative + bins.positives * of_positive).sum(axis=-1, keepdims=True) / mass
+        return np.sqrt(_spread(bins, of_negative - centre, of_positive - centre) / pairs)
 
     entropy_slope = value["normalized_entropy"] * np.log(negatives / positives)
     return {

@@ -48,13 +48,13 @@ def cost(c: Counts, rule: PointRule) -> np.ndarray:
     return rule.values[0] * c.fp + rule.values[1] * c.fn
 
 
-def best_point(rule: PointRule, run: CumulativeBins, score_types: Collection[str]) -> np.ndarray:
+def best_point(rule: PointRule, bins: CumulativeBins, score_types: Collection[str]) -> np.ndarray:
     """Return the point of each histogram, as a column. Ties take the highest threshold."""
-    merit = np.where(run.negatives + run.positives > 0, _merit(rule, run, score_types), np.nan)
+    merit = np.where(bins.negatives + bins.positives > 0, _merit(rule, bins, score_types), np.nan)
     best = np.fmax.reduce(merit, axis=-1, keepdims=True)
     chosen = merit.shape[-1] - 1 - (merit >= best - _tolerance(rule, best))[:, ::-1].argmax(axis=-1)
-    cells = [cell[np.arange(len(chosen)), chosen] for cell in (run.low, *run.counts)]
-    point = np.array([best[:, 0], *cells, *(run.squares_at(chosen) if run.weighted else cells[1:])])
+    cells = [cell[np.arange(len(chosen)), chosen] for cell in (bins.low, *bins.counts)]
+    point = np.array([best[:, 0], *cells, *(bins.squares_at(chosen) if bins.weighted else cells[1:])])
     return np.where(np.isnan(best[:, 0]), np.nan, point)
 
 
@@ -69,7 +69,7 @@ def flagging_nothing(rule: PointRule, point: np.ndarray) -> np.ndarray:
 
 
 def better_point(rule: PointRule, higher: np.ndarray, lower: np.ndarray) -> np.ndarray:
-    """Choose between the points of two runs, one above the other."""
+    """Choose between the points of two stretches of bins, one above the other."""
     beaten = np.isnan(higher[MERIT]) | (lower[MERIT] - _tolerance(rule, lower[MERIT]) > higher[MERIT])
     return np.where(beaten, lower, higher)
 
@@ -79,9 +79,9 @@ def _tolerance(rule: PointRule, best: np.ndarray) -> np.ndarray | float:
     return 1e-15 if rule.kind in _MAXIMISED else 4e-16 * np.abs(best) if rule.kind == "cost" else 0.0
 
 
-def _merit(rule: PointRule, run: CumulativeBins, score_types: Collection[str]) -> np.ndarray:
+def _merit(rule: PointRule, bins: CumulativeBins, score_types: Collection[str]) -> np.ndarray:
     """Higher is better, and NaN breaks the rule."""
-    c = run.counts
+    c = bins.counts
     if rule.kind in _MAXIMISED:
         return compute(_MAXIMISED[rule.kind], c)
     if rule.kind == "cost":
@@ -96,4 +96,4 @@ def _merit(rule: PointRule, run: CumulativeBins, score_types: Collection[str]) -
     if rule.kind == "top":
         with np.errstate(all="ignore"):
             return np.where((c.tp + c.fp) / c.total >= target, 0, np.nan)
-    return np.where(run.low >= min(rounded(target, stored) for stored in score_types), -run.low, np.nan)
+    return np.where(bins.low >= min(rounded(target, stored) for stored in score_types), -bins.low, np.nan)

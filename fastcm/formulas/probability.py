@@ -65,6 +65,10 @@ declare(
 )
 
 
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
 def entropy(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
     rare = np.minimum(positives, negatives) / (positives + negatives)
     return -(rare * np.log(rare) + (1 - rare) * np.log1p(-rare))

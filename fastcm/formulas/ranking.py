@@ -1,7 +1,8 @@
 """Ranking metrics and their bounds. docs/bounds.md has the proofs.
 
 A bin whose lowest and highest scores are equal is a true tie. In any other, a mixed bin, the order of the rows is
-unknown. `shares` gives each metric's estimate and bounds over a run; those of consecutive runs `fold` together.
+unknown. `shares` gives each metric's estimate and bounds over a stretch of bins; those of consecutive ones
+`fold` together.
 """
 
 from typing import Any
@@ -89,9 +90,9 @@ declare(
 def partial_area(negatives: np.ndarray, positives: np.ndarray, max_fpr: float) -> Any:
     """The ROC area up to `max_fpr`, of true ties that ascend along the last axis."""
     zeros = np.zeros(negatives.shape)
-    run = CumulativeBins(np.stack([zeros, zeros, negatives, positives]).reshape(4, -1, negatives.shape[-1]))
+    bins = CumulativeBins(np.stack([zeros, zeros, negatives, positives]).reshape(4, -1, negatives.shape[-1]))
     with np.errstate(all="ignore"):
-        return _partial_area(run, 0.0, max_fpr)[0].reshape(negatives.shape[:-1])
+        return _partial_area(bins, 0.0, max_fpr)[0].reshape(negatives.shape[:-1])
 
 
 def mcclish(area: Any, max_fpr: float) -> Any:
@@ -99,14 +100,14 @@ def mcclish(area: Any, max_fpr: float) -> Any:
     return (1 + (area - by_chance) / (max_fpr - by_chance)) / 2
 
 
-def shares(run: CumulativeBins, max_fpr: float | None) -> Bounded:
+def shares(bins: CumulativeBins, max_fpr: float | None) -> Bounded:
     """NaN where a histogram holds only one class."""
-    mixed = run.low != run.high
+    mixed = bins.low != bins.high
     with np.errstate(all="ignore"):
-        found = {"roc_auc": _roc_area(run, mixed), **_precision_areas(run, mixed), "ks": _separation(run, mixed)}
+        found = {"roc_auc": _roc_area(bins, mixed), **_precision_areas(bins, mixed), "ks": _separation(bins, mixed)}
         if max_fpr is not None:
-            found["partial_auc_raw"] = _partial_area(run, mixed, max_fpr)
-    both = (run.all_positives[:, 0] > 0) & (run.all_negatives[:, 0] > 0)
+            found["partial_auc_raw"] = _partial_area(bins, mixed, max_fpr)
+    both = (bins.all_positives[:, 0] > 0) & (bins.all_negatives[:, 0] > 0)
     return {name: np.where(both, values, np.nan) for name, values in found.items()}
 
 
@@ -129,43 +130,43 @@ def finish(found: Bounded, max_fpr: float | None) -> Bounded:
     return done
 
 
-def _scaled(run: CumulativeBins) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _scaled(bins: CumulativeBins) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each bin's negatives, in a unit that is a power of two and keeps products in range; that unit; and P·N in it."""
-    unit = np.ldexp(1.0, -np.frexp(run.all_negatives)[1])
-    return run.negatives * unit, unit, (run.all_negatives * unit * run.all_positives)[:, 0]
+    unit = np.ldexp(1.0, -np.frexp(bins.all_negatives)[1])
+    return bins.negatives * unit, unit, (bins.all_negatives * unit * bins.all_positives)[:, 0]
 
 
-def _roc_area(run: CumulativeBins, mixed: np.ndarray) -> np.ndarray:
-    negatives, _, pairs = _scaled(run)
-    within = negatives * run.positives
-    area = (negatives * run.tp_above).sum(axis=-1) + within.sum(axis=-1) / 2
+def _roc_area(bins: CumulativeBins, mixed: np.ndarray) -> np.ndarray:
+    negatives, _, pairs = _scaled(bins)
+    within = negatives * bins.positives
+    area = (negatives * bins.tp_above).sum(axis=-1) + within.sum(axis=-1) / 2
     doubt = (within * mixed).sum(axis=-1) / 2
     return np.array([area, area - doubt, area + doubt]) / pairs
 
 
-def _partial_area(run: CumulativeBins, mixed: Any, max_fpr: float) -> np.ndarray:
-    negatives, unit, pairs = _scaled(run)
-    width = np.clip((max_fpr * run.all_negatives - run.fp_above) * unit, 0, negatives)
-    rising = np.where(width > 0, run.positives * (width / negatives) / 2, 0)
-    heights = (rising, np.where(mixed, 0, rising), np.where(mixed, run.positives, rising))
-    return np.array([(width * (run.tp_above + height)).sum(axis=-1) for height in heights]) / pairs
+def _partial_area(bins: CumulativeBins, mixed: Any, max_fpr: float) -> np.ndarray:
+    negatives, unit, pairs = _scaled(bins)
+    width = np.clip((max_fpr * bins.all_negatives - bins.fp_above) * unit, 0, negatives)
+    rising = np.where(width > 0, bins.positives * (width / negatives) / 2, 0)
+    heights = (rising, np.where(mixed, 0, rising), np.where(mixed, bins.positives, rising))
+    return np.array([(width * (bins.tp_above + height)).sum(axis=-1) for height in heights]) / pairs
 
 
-def _separation(run: CumulativeBins, mixed: np.ndarray) -> np.ndarray:
-    recall, fpr = run.tp / run.all_positives, run.fp / run.all_negatives
+def _separation(bins: CumulativeBins, mixed: np.ndarray) -> np.ndarray:
+    recall, fpr = bins.tp / bins.all_positives, bins.fp / bins.all_negatives
     reached = np.abs(recall - fpr).max(axis=-1)
     if not mixed.any():
         return np.array([reached] * 3)
-    within = np.maximum(recall - run.fp_above / run.all_negatives, fpr - run.tp_above / run.all_positives)
+    within = np.maximum(recall - bins.fp_above / bins.all_negatives, fpr - bins.tp_above / bins.all_positives)
     return np.array([reached, reached, np.maximum(reached, (within * mixed).max(axis=-1))])
 
 
-def _precision_areas(run: CumulativeBins, mixed: np.ndarray) -> Bounded:
+def _precision_areas(bins: CumulativeBins, mixed: np.ndarray) -> Bounded:
     """Only bins with positives add to these areas. a and b are the positives and the negatives above such a bin."""
     count, width = mixed.shape
-    at = np.flatnonzero(run.positives > 0)
-    p, n, unsure = run.positives.take(at), run.negatives.take(at), mixed.take(at)
-    a, b = run.tp_above.take(at), run.fp_above.take(at)
+    at = np.flatnonzero(bins.positives > 0)
+    p, n, unsure = bins.positives.take(at), bins.negatives.take(at), mixed.take(at)
+    a, b = bins.tp_above.take(at), bins.fp_above.take(at)
     before, mass = a + b, p + n
     at_start, at_end = np.where(before > 0, a / before, 1), (a + p) / (before + mass)
     trapezoid = (at_start + at_end) / 2
@@ -178,7 +179,7 @@ def _precision_areas(run: CumulativeBins, mixed: np.ndarray) -> Bounded:
         evenly = p / mass + np.where(before > 0, (a - before * (p / mass)) / mass * _log_ratio(mass, before), 0)
         # A bin much heavier than both of its neighbours is mostly one tied score.
         masses = np.zeros((count, width + 2))
-        np.add(run.negatives, run.positives, out=masses[:, 1:-1])
+        np.add(bins.negatives, bins.positives, out=masses[:, 1:-1])
         heavier = np.maximum(masses[:, :-2], masses[:, 2:]).take(at)
         tied = np.maximum(1 - heavier / mass, 0) ** 2
         for name, as_tie, lowest in (("average_precision", at_end, negatives_first), ("pr_auc", trapezoid, least)):
@@ -193,7 +194,7 @@ def _precision_areas(run: CumulativeBins, mixed: np.ndarray) -> Bounded:
         sums = np.zeros(count)
         if len(at):
             sums[filled] = np.add.reduceat(p * height, edges[:-1][filled])
-        return sums / run.all_positives[:, 0]
+        return sums / bins.all_positives[:, 0]
 
     return {name: np.array([area(height) for height in of_name]) for name, of_name in heights.items()}
 

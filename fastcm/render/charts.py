@@ -9,14 +9,15 @@ import numpy as np
 from fastcm.formulas.counts import compute
 from fastcm.formulas.histograms import NEGATIVES, POSITIVES
 from fastcm.render import formats
-from fastcm.render.sweeps import Sweep
+from fastcm.render.tables.whole import task_of
 from fastcm.render.text import name_of, shortened
+from fastcm.render.thresholds import ThresholdCounts
 from fastcm.render.view import View
 
 COLOURS = ("#1f6fc5", "#e07b00", "#1a9169", "#c8385a", "#7a55c7", "#8a6a3b", "#14a3b8", "#5b6472")
 _POINTS = 400
 _STEPS = 50
-_GROUPS = 20
+_CALIBRATION_BANDS = 20
 
 
 class Axis(NamedTuple):
@@ -53,16 +54,16 @@ class Chart:
 class _Curve(NamedTuple):
     name: str
     colour: str
-    sweep: Sweep
+    bins: ThresholdCounts
     # The bins that are drawn.
     places: np.ndarray
 
     def metric(self, name: str) -> np.ndarray:
-        return compute(name, self.sweep.counts_at(self.places))
+        return compute(name, self.bins.counts_at(self.places))
 
     @property
     def thresholds(self) -> np.ndarray:
-        return self.sweep.thresholds[self.places]
+        return self.bins.thresholds[self.places]
 
 
 def charts(view: View) -> list[Chart]:
@@ -71,7 +72,7 @@ def charts(view: View) -> list[Chart]:
     found: list[Chart] = []
     if curves:
         scores = _score_axis(curves, view.logits)
-        ranked = [curve for curve in curves if curve.sweep.positives.any() and curve.sweep.negatives.any()]
+        ranked = [curve for curve in curves if curve.bins.positives.any() and curve.bins.negatives.any()]
         found = [
             _roc(ranked),
             _precision_recall(ranked),
@@ -89,7 +90,7 @@ def charts(view: View) -> list[Chart]:
 def overlay_note(view: View) -> str:
     if "classes" not in view.summary or not view.histograms:
         return ""
-    note = "Each class is taken against the rest." if view.summary["task"] == "multiclass" else ""
+    note = "Each class is taken against the rest." if task_of(view.summary).exclusive_classes else ""
     if len(view.histograms) > len(COLOURS):
         note += f" Curves are drawn for the {len(COLOURS)} with the most true rows, of {len(view.histograms):,}."
     return note.strip()
@@ -98,11 +99,11 @@ def overlay_note(view: View) -> str:
 def _curves(view: View) -> list[_Curve]:
     filled = {name: bins for name, bins in view.histograms.items() if bins[NEGATIVES].any() or bins[POSITIVES].any()}
     chosen = set(heapq.nlargest(len(COLOURS), filled, key=lambda name: filled[name][POSITIVES].sum()))
-    sweeps = {name: Sweep(bins) for name, bins in filled.items() if name in chosen}
+    drawn = {name: ThresholdCounts(bins) for name, bins in filled.items() if name in chosen}
     alone = len(view.histograms) == 1 and "classes" not in view.summary
     return [
-        _Curve("" if alone else _legend_name(name), colour, sweep, sweep.spread_out(_POINTS))
-        for (name, sweep), colour in zip(sweeps.items(), COLOURS, strict=False)
+        _Curve("" if alone else _legend_name(name), colour, bins, bins.spread_out(_POINTS))
+        for (name, bins), colour in zip(drawn.items(), COLOURS, strict=False)
     ]
 
 
@@ -111,19 +112,17 @@ def _legend_name(label: object) -> str:
 
 
 def _are_probabilities(curves: list[_Curve]) -> bool:
-    return all(curve.sweep.thresholds[0] >= 0 and curve.sweep.highest[-1] <= 1 for curve in curves)
+    return all(curve.bins.thresholds[0] >= 0 and curve.bins.highest[-1] <= 1 for curve in curves)
 
 
 def _score_axis(curves: list[_Curve], logits: bool) -> Axis:
     """Span nearly all the rows of both labels, on a scale that spreads them out."""
     label = "logit" if logits else "score"
-    groups = [(curve.sweep, side) for curve in curves for side in (curve.sweep.negatives, curve.sweep.positives)]
+    groups = [(curve.bins, side) for curve in curves for side in (curve.bins.negatives, curve.bins.positives)]
 
     def across(share: float, inside: tuple[float, float] = (-np.inf, np.inf)) -> np.ndarray:
-        within = [
-            (sweep, side * (sweep.thresholds > inside[0]) * (sweep.highest < inside[1])) for sweep, side in groups
-        ]
-        scores = np.array([sweep.quantile(side, share) for sweep, side in within])
+        within = [(bins, side * (bins.thresholds > inside[0]) * (bins.highest < inside[1])) for bins, side in groups]
+        scores = np.array([bins.quantile(side, share) for bins, side in within])
         return np.clip(scores[~np.isnan(scores)], -1e100, 1e100)
 
     if not len(across(0.5)):
@@ -188,9 +187,10 @@ def _precision_recall(curves: list[_Curve]) -> Chart:
 
 def _calibration(curves: list[_Curve], logits: bool) -> Chart:
     usable = curves if logits or _are_probabilities(curves) else []
-    series = [Series(c.name, *c.sweep.calibration(_GROUPS, logits), c.colour, "marked") for c in usable]
+    series = [Series(c.name, *c.bins.calibration(_CALIBRATION_BANDS, logits), c.colour, "marked") for c in usable]
     caption = (
-        f"Up to {_GROUPS} groups of about equal count, formed from the bins. Calibrated scores lie on the dotted line."
+        f"Up to {_CALIBRATION_BANDS} groups of about equal count, formed from the bins. "
+        "Calibrated scores lie on the dotted line."
     )
     x, y = Axis("mean predicted probability"), Axis("share of positives")
     predicted = np.concatenate([[], *(line.x for line in series)])
@@ -208,10 +208,10 @@ def _calibration(curves: list[_Curve], logits: bool) -> Chart:
 def _distribution(curves: list[_Curve], scores: Axis) -> Chart:
     edges, series = _steps_along(scores), []
     caption = "Positives and negatives each add up to 1. The ends take in the few scores beyond the axis."
-    for name, colour, sweep, _ in curves:
-        for side, weights in (("positives", sweep.positives), ("negatives", sweep.negatives)):
+    for name, colour, bins, _ in curves:
+        for side, weights in (("positives", bins.positives), ("negatives", bins.negatives)):
             if weights.any():
-                shares = sweep.shares_between(weights, edges)
+                shares = bins.shares_between(weights, edges)
                 heights = np.append(shares[0], shares)
                 if name:
                     series.append(Series(name, edges, heights, colour, "steps", dashed=side == "negatives"))
@@ -225,7 +225,7 @@ def _distribution(curves: list[_Curve], scores: Axis) -> Chart:
 
 def _by_threshold(curves: list[_Curve], scores: Axis, of_classes: bool) -> Chart:
     # Useful thresholds lie among the positives' scores, which may need no log axis when the negatives' do.
-    medians = [curve.sweep.quantile(curve.sweep.positives, 0.5) for curve in curves]
+    medians = [curve.bins.quantile(curve.bins.positives, 0.5) for curve in curves]
     if scores.scale == "log" and all(median > max(scores.high, 1) / 20 for median in medians):
         scores = Axis("score", 0, scores.high)
 
@@ -264,7 +264,7 @@ def _class_scatter(view: View) -> Chart:
         if defined := [dot for dot in dots if None not in dot]:
             recall, precision = np.array(defined).T
             series.append(Series(name, recall, precision, colour, "dots"))
-    noun = "label" if view.summary["task"] == "multilabel" else "class"
+    noun = task_of(view.summary).nouns[0]
     caption = f"One dot for each {noun} where both are defined."
     return Chart(f"Precision and recall by {noun}", Axis("recall"), Axis("precision"), series, caption)
 

@@ -10,10 +10,10 @@ from fastcm.render.charts import Chart, charts, legend_of, overlay_note
 from fastcm.render.explanations import facts, known
 from fastcm.render.markup import fill
 from fastcm.render.tables import whole
+from fastcm.render.tables.breakdowns import main_metrics
 from fastcm.render.tables.cells import PAGE, Summary, delta_cell, legend, metric_cell
 from fastcm.render.tables.confusion import matrix_table
 from fastcm.render.tables.outline import outline
-from fastcm.render.tables.parts import main_metrics
 from fastcm.render.text import printable
 from fastcm.render.view import View
 from fastcm.version import VERSION
@@ -24,14 +24,14 @@ _MOST_SOURCES = 200
 
 def page(view: View) -> str:
     summary = view.summary
-    result = whole.judged(summary)
+    result = whole.main_result(summary)
     stops = slider.stops(view)
     main = {name: (metric_cell(result, name), delta_cell(summary, name)) for name in main_metrics(result)}
     return fill(
         "report.html",
         **whole.heading(summary, _MOST_CHECKS),
         compared="candidate" in summary,
-        binary=summary.get("task") == "binary" and "confusion_matrix" in summary,
+        binary=whole.has_binary_matrix(summary),
         main=main,
         main_legend=legend(summary, [list(cells) for cells in main.values()]),
         sections=outline(view, PAGE),
@@ -62,7 +62,7 @@ def _slider(summary: Summary, stops: slider.Stops) -> dict[str, Any]:
         "start": stops.start,
         "shortcuts": {printable(caption): place for caption, place in stops.shortcuts.items()},
         "matrix": matrix_table(summary, 2),
-        "metrics": slider.SHOWN,
+        "metrics": slider.METRICS,
     }
 
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from fastcm.formulas.counts import CELLS, Counts, compute
 from fastcm.render import formats
-from fastcm.render.sweeps import Sweep
 from fastcm.render.tables.cells import written
+from fastcm.render.tables.whole import has_binary_matrix
+from fastcm.render.thresholds import ThresholdCounts
 from fastcm.render.view import View
 
 MOST_STOPS = 1000
-SHOWN = ("precision", "recall", "f1", "specificity", "fpr", "npv", "accuracy", "balanced_accuracy", "mcc", "kappa")
+METRICS = ("precision", "recall", "f1", "specificity", "fpr", "npv", "accuracy", "balanced_accuracy", "mcc", "kappa")
 
 
 class Stops(NamedTuple):
@@ -22,27 +23,27 @@ class Stops(NamedTuple):
     shortcuts: dict[str, int]
 
     def as_json(self) -> dict[str, Any]:
-        texts = {name: [written(name, value) for value in self.values[name].tolist()] for name in (*CELLS, *SHOWN)}
+        texts = {name: [written(name, value) for value in self.values[name].tolist()] for name in (*CELLS, *METRICS)}
         return texts | {"threshold": [formats.in_full(value) for value in self.values["threshold"].tolist()]}
 
 
 def stops(view: View) -> Stops | None:
     """Return the stops of a binary result with scores."""
     summary = view.summary
-    if summary.get("task") != "binary" or "confusion_matrix" not in summary or not view.histograms:
+    if not has_binary_matrix(summary) or not view.histograms:
         return None
-    sweep = Sweep(*view.histograms.values())
+    bins = ThresholdCounts(*view.histograms.values())
     points = [point for point in summary.get("operating_points", ()) if point["threshold"] is not None][:20]
     wanted = {point["rule"]: float(point["threshold"]) for point in points}
-    places = sweep.spread_out(MOST_STOPS - len(wanted) - 1)
-    places = np.union1d(places, np.flatnonzero(np.isin(sweep.thresholds, list(wanted.values()))))
-    table = np.vstack([sweep.thresholds[places], *sweep.counts_at(places)])
+    places = bins.spread_out(MOST_STOPS - len(wanted) - 1)
+    places = np.union1d(places, np.flatnonzero(np.isin(bins.thresholds, list(wanted.values()))))
+    table = np.vstack([bins.thresholds[places], *bins.counts_at(places)])
     if not table.size:
         return None
 
-    if np.inf in wanted.values() and sweep.highest[-1] < np.inf:
+    if np.inf in wanted.values() and bins.highest[-1] < np.inf:
         # A point that flags nothing lies above all bins.
-        table = np.column_stack([table, [np.inf, 0, 0, sweep.positives.sum(), sweep.negatives.sum()]])
+        table = np.column_stack([table, [np.inf, 0, 0, bins.positives.sum(), bins.negatives.sum()]])
     if summary.get("threshold") is not None:
         threshold = float(summary["threshold"])
         # The result's own threshold may cut through a bin, but its counts are known.
@@ -52,6 +53,6 @@ def stops(view: View) -> Stops | None:
         wanted = {f"threshold {formats.in_full(threshold)}": threshold} | wanted
 
     counts = Counts(*table[1:])
-    values = {"threshold": table[0]} | {name: compute(name, counts) for name in (*CELLS, *SHOWN)}
+    values = {"threshold": table[0]} | {name: compute(name, counts) for name in (*CELLS, *METRICS)}
     shortcuts = {caption: int(np.searchsorted(table[0], at)) for caption, at in wanted.items() if at in table[0]}
     return Stops(values, next(iter(shortcuts.values()), table.shape[1] // 2), shortcuts)

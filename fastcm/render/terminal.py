@@ -49,7 +49,7 @@ def _lines(view: View, room: int, colour: bool, seconds: float | None = None) ->
     summary = view.summary
     opening = f"{whole.title(summary)}: {whole.scope(summary)}"
     if seconds:
-        read = whole.judged(summary)["rows"]["read"]
+        read = whole.main_result(summary)["rows"]["read"]
         opening += f", in {seconds:.2f} s ({formats.rate(read / seconds)} rows/s)"
     lines = [*(styled(line, "title", colour) for line in wrapped(opening, room, "  ")), ""]
     for tables in outline(view, SCREEN).values():

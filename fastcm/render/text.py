@@ -1,5 +1,6 @@
 """Users' text, made safe to print."""
 
+from collections.abc import Mapping
 from unicodedata import combining, east_asian_width
 
 # Controls, line separators, direction marks and the lone surrogates of file names that are not UTF-8.
@@ -48,3 +49,7 @@ def name_of(value: object) -> str:
         return str(value).lower()
     text = printable(str(value))
     return f'"{text}"' if text in ("", "(null)") or text != text.strip() else text
+
+
+def slice_name(by: Mapping[str, object]) -> str:
+    return ", ".join(f"{key}={name_of(value)}" for key, value in by.items())

@@ -1,1 +1,1 @@
-"""A state and the questions asked of it, as the objects that users hold."""
+"""A state and the report options, as the objects that users hold."""

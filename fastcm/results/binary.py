@@ -24,7 +24,7 @@ NOT_PROBABILITIES = "scores lie outside [0, 1]; pass --logits if they are logits
 
 
 def count_table(c: Counts, squares: Counts, weighted: bool, options: Options) -> MetricTable:
-    table = MetricTable(whole=() if weighted else CELLS)
+    table = MetricTable(integers=() if weighted else CELLS)
     for metric in family("counts"):
         if not metric.needs or options.beta is not None:
             table.values[metric.name] = compute(metric.name, c, options.beta)
@@ -39,7 +39,7 @@ def binary_table(state: State, cells: Cells, options: Options) -> tuple[MetricTa
     c, errors = cells.counts, {}
     table = count_table(c, cells.squares, state.settings.weighted, options)
     if state.histograms is not None:
-        shares = over_units(state.histograms, lambda _, run: ranking.shares(run, options.max_fpr))
+        shares = over_units(state.histograms, lambda _, bins: ranking.shares(bins, options.max_fpr))
         for name, stored in exact.ranking_names(options.max_fpr).items():
             shares[name] = exact.overlaid(state.exact, stored, shares[name])
         bounded = ranking.finish(shares, options.max_fpr)
@@ -60,7 +60,7 @@ def binary_table(state: State, cells: Cells, options: Options) -> tuple[MetricTa
 def point_table(state: State, rule: PointRule, options: Options) -> tuple[MetricTable, np.ndarray]:
     """Return each unit's metrics at the threshold that it picks, and those thresholds."""
     assert state.histograms is not None
-    point = over_units(state.histograms, lambda _, run: {"": points.best_point(rule, run, state.score_types)})[""]
+    point = over_units(state.histograms, lambda _, bins: {"": points.best_point(rule, bins, state.score_types)})[""]
     point = exact.overlaid(state.exact, exact.point_name(rule), point)
     if rule.kind == "cost":
         cheapest = points.better_point(rule, points.flagging_nothing(rule, point), point)
@@ -85,7 +85,7 @@ def _can_flag_nothing(histograms: Histograms) -> np.ndarray:
     return found
 
 
-def runs(histograms: Histograms) -> Iterator[tuple[np.ndarray, CumulativeBins]]:
+def blocks(histograms: Histograms) -> Iterator[tuple[np.ndarray, CumulativeBins]]:
     for units, block in rectangles(histograms.bins, histograms.offsets):
         yield units, CumulativeBins(block)
 
@@ -95,9 +95,9 @@ def over_units(
 ) -> dict[str, np.ndarray]:
     """Gather what a formula gives for each block of units. The units are the last axis."""
     order, pieces = [], defaultdict(list)
-    for units, run in runs(histograms):
+    for units, bins in blocks(histograms):
         order.append(units)
-        for name, values in formula(units, run).items():
+        for name, values in formula(units, bins).items():
             pieces[name].append(values)
     places = np.argsort(np.concatenate(order))
     return {name: np.concatenate(found, axis=-1)[..., places] for name, found in pieces.items()}
@@ -116,9 +116,9 @@ def _add_score_intervals(table: MetricTable, state: State, options: Options) -> 
     assert state.histograms is not None
     scored = {name: values for name, values in table.values.items() if CATALOG[name].family != "counts"}
 
-    def of_block(units: np.ndarray, run: CumulativeBins) -> dict[str, np.ndarray]:
+    def of_block(units: np.ndarray, bins: CumulativeBins) -> dict[str, np.ndarray]:
         values = {name: found[units] for name, found in scored.items()}
-        return influence.standard_errors(run, values, options.max_fpr, state.settings.raw_logits)
+        return influence.standard_errors(bins, values, options.max_fpr, state.settings.raw_logits)
 
     errors, z = over_units(state.histograms, of_block), intervals.critical(options.confidence)
     for name in (name for name in scored if name in errors):

@@ -7,34 +7,36 @@ import numpy as np
 
 from fastcm.render.view import View
 from fastcm.results import old_pickles
-from fastcm.results.chance import threshold_note
-from fastcm.results.faces import SCHEMA, Shown, strict
-from fastcm.results.provenance import about, sources
-from fastcm.results.result import Judgement, Result
+from fastcm.results.displayable import Displayable
+from fastcm.results.findings import Findings
+from fastcm.results.result import Result
+from fastcm.results.selection import Selection
+from fastcm.results.summary import SCHEMA, Columns, records, strict, summaries
+from fastcm.results.views import comparison_view
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class Comparison(Shown):
+class Comparison(Displayable):
     """The keys of the JSON are attributes. A delta is the candidate's value less the baseline's."""
 
     __module__ = "fastcm"
 
-    def __init__(self, baseline: Result, candidate: Result, judgement: Judgement, only_right: np.ndarray) -> None:
+    def __init__(self, baseline: Result, candidate: Result, findings: Findings, only_right: np.ndarray) -> None:
         """Comparisons come from `compare`."""
-        self.baseline, self.candidate, self.checks = baseline, candidate, judgement.checks
-        self._judgement, self._only_right, self._subset = judgement, only_right, candidate._subset
-        self._deltas: Any = judgement.deltas
+        self.baseline, self.candidate, self.checks = baseline, candidate, findings.checks
+        self._findings, self._only_right, self._subset = findings, only_right, candidate._item
+        self._deltas: Any = findings.deltas
 
     def __getstate__(self) -> dict[str, Any]:
         sides = self.baseline, self.candidate
-        return {"sides": sides, "judgement": self._judgement.plain(), "only_right": self._only_right}
+        return {"sides": sides, "findings": self._findings.pickled(), "only_right": self._only_right}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         pickled = pickled if "sides" in pickled else old_pickles.comparison(pickled)
         baseline, candidate = pickled["sides"]
-        Comparison.__init__(self, baseline, candidate, Judgement.of(*pickled["judgement"]), pickled["only_right"])
+        Comparison.__init__(self, baseline, candidate, Findings.unpickled(*pickled["findings"]), pickled["only_right"])
 
     @property
     def by(self) -> dict[str, Any]:
@@ -51,14 +53,12 @@ class Comparison(Shown):
     @property
     def only_right(self) -> dict[str, float]:
         """The rows (with weights, their weight) that one model alone gets right at the threshold."""
-        mass = self._only_right[:, self._subset]
-        counts = mass if self.candidate._evaluation.state.settings.weighted else mass.astype(int)
-        return dict(zip(self._sides, counts.tolist(), strict=True))
+        return self._only_right_of([self._subset])[0]
 
     @cached_property
     def slices(self) -> list["Comparison"]:
-        sides, judgement = zip(self.baseline.slices, self.candidate.slices, strict=True), self._judgement
-        return [Comparison(*pair, judgement._replace(checks=[]), self._only_right) for pair in sides]
+        sides, findings = zip(self.baseline.slices, self.candidate.slices, strict=True), self._findings
+        return [Comparison(*pair, findings._replace(checks=[]), self._only_right) for pair in sides]
 
     @cached_property
     def warnings(self) -> list[dict[str, str]]:
@@ -76,15 +76,9 @@ class Comparison(Shown):
 
     def table(self) -> "pa.Table":
         """Return the rows of `Result.table`, each metric named `baseline.X`, `candidate.X` and `delta.X`."""
-        from fastcm.results.tables import metric_parts, metric_table, table_rows
+        from fastcm.results.tables import metric_table
 
-        points = self.candidate._evaluation.options.at
-        parts = [
-            part
-            for side, result in self._sides.items()
-            for part in metric_parts(result._captions(), points, prefix=f"{side}.")
-        ]
-        return metric_table([*parts, table_rows(self.candidate._captions(), self._deltas, False, "delta.")])
+        return metric_table({f"{side}.": result._selection for side, result in self._sides.items()}, self._deltas)
 
     def curve(self) -> "pa.Table":
         """Return both models' curves, as `Result.curve` does, with the model's side in the column `class`."""
@@ -99,22 +93,39 @@ class Comparison(Shown):
     def _sides(self) -> dict[str, Result]:
         return {"baseline": self.baseline, "candidate": self.candidate}
 
-    def _summary(self, brief: bool) -> dict[str, Any]:
-        found: dict[str, Any] = {"by": self.by} if self._subset else {"schema": SCHEMA}
-        found |= {side: result._summary("none", brief and self._subset > 0) for side, result in self._sides.items()}
-        found |= {"delta": strict(self.delta), "only_right": self.only_right}
-        if not self._subset:
-            found |= {"confidence": self.confidence, "slices": [part._summary(brief) for part in self.slices]}
-            found |= {"checks": strict(self.checks), "warnings": strict(self.warnings)}
-        return found
+    def _only_right_of(self, subsets: list[int]) -> list[dict[str, float]]:
+        mass = self._only_right[:, subsets]
+        counts = mass if self.candidate._evaluation.state.settings.weighted else mass.astype(int)
+        return records(dict(zip(self._sides, counts.tolist(), strict=True)))
 
-    def _new_view(self) -> View:
-        new = self.candidate._evaluation
-        histograms = {side: bins for side, result in self._sides.items() for bins in result._histograms().values()}
-        columns = {side: about(result._evaluation)["score"] for side, result in self._sides.items()}
-        facts = columns | {caption: text for caption, text in about(new).items() if caption != "score"}
-        summary = {"slices": [], "checks": [], "warnings": [], "confidence": self.confidence} | self._summary(
-            brief=True
-        )
-        notes = tuple("" if self._subset else threshold_note(side) for side in (self.baseline._evaluation, new))
-        return View(summary, histograms, new.state.settings.logits, [], sources(new), facts, notes)
+    @cached_property
+    def _view(self) -> View:
+        sides = {side: result._selection for side, result in self._sides.items()}
+        of_whole = {"slices": [], "checks": [], "warnings": [], "confidence": self.confidence}
+        return comparison_view(sides, of_whole | self._summary(brief=True))
+
+    def _summary(self, brief: bool) -> dict[str, Any]:
+        if self._subset:
+            return records(self._slice_summaries([self._subset], brief))[0]
+        return {
+            "schema": SCHEMA,
+            **{side: result._summary(with_slices=False) for side, result in self._sides.items()},
+            "delta": strict(self.delta),
+            "only_right": self.only_right,
+            "confidence": self.confidence,
+            "slices": records(self._slice_summaries(self.candidate._evaluation.slices.order, brief)),
+            "checks": strict(self.checks),
+            "warnings": strict(self.warnings),
+        }
+
+    def _slice_summaries(self, subsets: list[int], brief: bool) -> Columns:
+        sides = {
+            side: summaries(Selection.of(result._evaluation, subsets), brief=brief)
+            for side, result in self._sides.items()
+        }
+        return {
+            "by": [self.candidate._evaluation.slices.by(subset) for subset in subsets],
+            **{side: records(columns) for side, columns in sides.items()},
+            "delta": [strict(self._deltas.of(subset)) for subset in subsets],
+            "only_right": self._only_right_of(subsets),
+        }

@@ -43,7 +43,7 @@ def p_value(statistic: np.ndarray) -> np.ndarray:
 
 def subtract(new: MetricTable, old: MetricTable, places: np.ndarray) -> Deltas:
     """`places` gives the item of `old` that each item of `new` is compared with, or -1."""
-    deltas = Deltas(whole=[name for name in new.whole if name in old.whole])
+    deltas = Deltas(integers=[name for name in new.integers if name in old.integers])
     with np.errstate(invalid="ignore"):
         for name, values in new.values.items():
             if name in old.values:

@@ -1,4 +1,4 @@
-"""Everything that follows from a state and the questions asked of it. Each part is computed when first wanted."""
+"""The tables of metrics that follow from a state and the report options. Each is computed when first wanted."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -14,9 +14,10 @@ from fastcm.results.binary import binary_table, point_table
 from fastcm.results.cells import Cells, cells_of
 from fastcm.results.metric_table import MetricTable
 from fastcm.results.overall import add_estimates, overall_table
-from fastcm.results.rules import TALLIES, Rule
+from fastcm.results.rules import ROW_METRICS, Rule
 from fastcm.results.slices import Slices
 from fastcm.state.coverage import Run
+from fastcm.state.file import Saved
 from fastcm.state.state import State
 
 # Above this many classes, the matrix is left out.
@@ -29,6 +30,9 @@ class Evaluation:
         self.task = state.task
         self.slices = Slices(state)
         self._points: dict[PointRule, tuple[MetricTable, np.ndarray]] = {}
+
+    def saved(self) -> Saved:
+        return Saved(self.state, self.runs, self.options)
 
     @cached_property
     def cells(self) -> Cells:
@@ -46,18 +50,17 @@ class Evaluation:
     @cached_property
     def overall(self) -> MetricTable:
         if not self.task.has_classes:
-            table = replace(self.items)
-            table.values, table.ci = dict(table.values), dict(table.ci)
+            table = replace(self.items, values=dict(self.items.values), ci=dict(self.items.ci))
             add_estimates(table, self.state, self.options)
             return table
         return overall_table(self.state, self.cells, self.averaged, *self._binary, self.options)
 
     @cached_property
-    def tallies(self) -> MetricTable:
+    def row_metrics(self) -> MetricTable:
         evaluated, dropped = self.state.rows.T
         with np.errstate(invalid="ignore"):
             return MetricTable(
-                {"rows": evaluated, "dropped_share": ratio(dropped, evaluated + dropped)}, whole=("rows",)
+                {"rows": evaluated, "dropped_share": ratio(dropped, evaluated + dropped)}, integers=("rows",)
             )
 
     def point(self, rule: PointRule) -> tuple[MetricTable, np.ndarray]:
@@ -67,7 +70,9 @@ class Evaluation:
         return self._points[rule]
 
     def table_for(self, rule: Rule) -> MetricTable:
-        return self.tallies if rule.metric in TALLIES else self.point(rule.point)[0] if rule.point else self.overall
+        if rule.metric in ROW_METRICS:
+            return self.row_metrics
+        return self.point(rule.point)[0] if rule.point else self.overall
 
     @cached_property
     def classes(self) -> tuple[Label, ...]:

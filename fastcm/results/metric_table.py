@@ -30,7 +30,7 @@ class MetricTable:
     # Reasons that come before the catalog's: the metrics, a mask of the items, and the reason.
     reasons: list[tuple[Collection[str], np.ndarray, str]] = field(default_factory=list)
     # The metrics that are shown as integers.
-    whole: Collection[str] = ()
+    integers: Collection[str] = ()
 
     def undefine(self, names: Iterable[str], items: np.ndarray, reason: str) -> None:
         names = [name for name in names if name in self.values]
@@ -65,7 +65,7 @@ class MetricTable:
 
     def metrics_of(self, item: int) -> dict[str, float]:
         metrics = dict(zip(self.values, self._values[item].tolist(), strict=True))
-        for name in self.whole:
+        for name in self.integers:
             if not math.isnan(metrics[name]):
                 metrics[name] = int(metrics[name])
         return metrics

@@ -13,20 +13,19 @@ import numpy as np
 from fastcm.errors import listing
 from fastcm.formulas.cumulative import CumulativeBins
 from fastcm.formulas.histograms import HIGH, LOW, NEGATIVES, POSITIVES
+from fastcm.formulas.probability import sigmoid
 from fastcm.options.labels import Label, is_usual_pair, sorted_labels
 from fastcm.results.chance import auc_noise
 from fastcm.results.evaluation import Evaluation
+from fastcm.state.state import Note
 from fastcm.statistics.row_means import moments_of
-
-# A warning's code and message.
-Finding = tuple[str, str]
 
 _NEGATIVE_PADDING = (-99, -100, -999, -9999, -(2**7), -(2**15), -(2**31), -(2**63))
 _POSITIVE_PADDING = (255, 999, 9999, 2**16 - 1, 2**31 - 1, 2**32 - 1)
 _TEXT_PADDING = ("<pad>", "[pad]", "<|pad|>", "__pad__", "_pad_", "<ignore>")
 
 
-def mixups(evaluation: Evaluation) -> Iterator[Finding]:
+def mixups(evaluation: Evaluation) -> Iterator[Note]:
     yield from _coded_differently(evaluation)
     yield from _padding(evaluation)
     if labels_are_one_hot(evaluation):
@@ -85,7 +84,7 @@ def _effective_rows(mass: np.ndarray) -> float:
     return float(mass[0].sum() ** 2 / mass[1].sum()) if mass[1].any() else 0.0
 
 
-def _coded_differently(evaluation: Evaluation) -> Iterator[Finding]:
+def _coded_differently(evaluation: Evaluation) -> Iterator[Note]:
     state = evaluation.state
     if state.confusion is None or state.settings.classes or is_usual_pair(state.labels):
         return
@@ -154,7 +153,7 @@ def _is_renumbered(evaluation: Evaluation, actual: set[Any], predicted: set[Any]
     return False
 
 
-def _padding(evaluation: Evaluation) -> Iterator[Finding]:
+def _padding(evaluation: Evaluation) -> Iterator[Note]:
     state = evaluation.state
     if state.settings.classes or len(state.labels) < 3:
         return
@@ -201,7 +200,7 @@ def _whole_bins(evaluation: Evaluation) -> tuple[np.ndarray, float, float]:
     return bins, float(bins[LOW].min(initial=np.inf)), float(bins[HIGH].max(initial=-np.inf))
 
 
-def _probabilities_as_logits(evaluation: Evaluation) -> Iterator[Finding]:
+def _probabilities_as_logits(evaluation: Evaluation) -> Iterator[Note]:
     if not evaluation.state.settings.logits:
         return
     bins, low, high = _whole_bins(evaluation)
@@ -228,7 +227,7 @@ def _signs_of_probabilities(bins: np.ndarray, floor: float) -> tuple[bool, bool]
     """Of scores from `floor` to 1: whether they fit the labels better as probabilities, and crowd the range's ends."""
     score = (bins[LOW] + bins[HIGH]) / 2
     mass = np.array([bins[NEGATIVES] + bins[POSITIVES], bins[-2] + bins[-1]])
-    plain, squashed = (score - floor) / (1 - floor), 1 / (1 + np.exp(-score))
+    plain, squashed = (score - floor) / (1 - floor), sigmoid(score)
     # The gain in Brier score, and its standard error if the scores are true logits.
     gain = (squashed - plain) @ (mass[0] * (squashed + plain) - 2 * bins[POSITIVES])
     noise = 2 * math.sqrt(mass[1] @ ((squashed - plain) ** 2 * squashed * (1 - squashed)))
@@ -256,7 +255,7 @@ def _is_softmax_of_probabilities(evaluation: Evaluation, low: float, high: float
     return bool(underconfident or ((lopsided or fills) and mass**2 >= 50 * mass2))
 
 
-def _confidence_as_score(evaluation: Evaluation) -> Iterator[Finding]:
+def _confidence_as_score(evaluation: Evaluation) -> Iterator[Note]:
     state, settings = evaluation.state, evaluation.state.settings
     if evaluation.task.exclusive_classes or state.histograms is None:
         return
@@ -270,10 +269,10 @@ def _confidence_as_score(evaluation: Evaluation) -> Iterator[Finding]:
         auc = evaluation.items.values["roc_auc"][item]
         if math.isnan(auc):
             continue
-        run = CumulativeBins(state.histograms.of(item)[:, None])
-        if settings.predicted and _predictions_beat_scores(evaluation, item, run):
+        bins = CumulativeBins(state.histograms.of(item)[:, None])
+        if settings.predicted and _predictions_beat_scores(evaluation, item, bins):
             evidence = "not even in the rows predicted negative, and the predictions do better than any threshold"
-        elif classes == 2 and _high_scores_are_not_positive(evaluation, item, run, probability):
+        elif classes == 2 and _high_scores_are_not_positive(evaluation, item, bins, probability):
             evidence = f"and high scores are common among the negatives too (ROC AUC {auc:.2f})"
         else:
             continue
@@ -289,7 +288,7 @@ def _confidence_as_score(evaluation: Evaluation) -> Iterator[Finding]:
 def _probability_scale(logits: bool, low: float, high: float) -> Callable[[Any], Any]:
     """A confidence is also written as a logit, a logarithm or a percentage."""
     if logits:
-        return lambda score: np.exp(-np.logaddexp(0, -score))
+        return sigmoid
     if high <= 0:
         return np.exp
     return lambda score: score / (100 if low > 1 else 1)
@@ -305,23 +304,23 @@ def _cut_by_score(evaluation: Evaluation) -> bool:
     )
 
 
-def _predictions_beat_scores(evaluation: Evaluation, item: int, run: CumulativeBins) -> bool:
+def _predictions_beat_scores(evaluation: Evaluation, item: int, bins: CumulativeBins) -> bool:
     """Whether the predictions flag more positives than as many of the highest scores hold, by more than noise."""
     c, squares = evaluation.cells.counts, evaluation.cells.squares
     flagged = c.tp[item] + c.fp[item]
-    by_score = run.tp[0, max(0, int(np.count_nonzero(run.tp + run.fp >= flagged * (1 - 1e-9))) - 1)]
+    by_score = bins.tp[0, max(0, int(np.count_nonzero(bins.tp + bins.fp >= flagged * (1 - 1e-9))) - 1)]
     # The two ways can differ in no more rows than the smaller side has.
     noise = math.sqrt(min(squares.tp[item] + squares.fp[item], squares.fn[item] + squares.tn[item]))
     return bool(c.tp[item] - by_score > max(noise, 0.1 * min(flagged, c.fn[item] + c.tn[item])))
 
 
 def _high_scores_are_not_positive(
-    evaluation: Evaluation, item: int, run: CumulativeBins, probability: Callable[[Any], Any]
+    evaluation: Evaluation, item: int, bins: CumulativeBins, probability: Callable[[Any], Any]
 ) -> bool:
     """High scores alone prove nothing: a model of a common event is calibrated, and a similarity ranks well."""
-    mass, auc = run.negatives[0] + run.positives[0], evaluation.items.values["roc_auc"][item]
-    excess = (mass @ probability(run.low[0]) - run.positives.sum()) / mass.sum()
-    noise = math.sqrt(run.negatives2.sum() + run.positives2.sum()) / 2 / mass.sum()
+    mass, auc = bins.negatives[0] + bins.positives[0], evaluation.items.values["roc_auc"][item]
+    excess = (mass @ probability(bins.low[0]) - bins.positives.sum()) / mass.sum()
+    noise = math.sqrt(bins.negatives2.sum() + bins.positives2.sum()) / 2 / mass.sum()
     # A confidence comes down to about one half.
-    most_auc = 0.75 if probability(run.low[0, 0]) < 0.61 else 0.6
+    most_auc = 0.75 if probability(bins.low[0, 0]) < 0.61 else 0.6
     return bool(excess > 0.08 + 3 * noise and auc + max(0.05, 2 * auc_noise(evaluation)[item]) < most_auc)

@@ -44,23 +44,28 @@ def _install() -> None:
         vars(module).update(classes)
 
 
-def saved(state: Any, runs: Any, asked: Any) -> file.Saved:
+def saved(state: Any, runs: Any, options: Any) -> file.Saved:
     """Converting takes a while, and a result's slices each come with the same state."""
     known = vars(state).setdefault("converted", {})
-    if (key := (id(runs), id(asked))) not in known:
-        known[key] = _converted(state, runs, asked), runs, asked
+    if (key := (id(runs), id(options))) not in known:
+        known[key] = _converted(state, runs, options), runs, options
     return file.Saved(*known[key][0])
 
 
-def _converted(state: Any, runs: Any, asked: Any) -> file.Saved:
+def _converted(state: Any, runs: Any, options: Any) -> file.Saved:
     arrays = {f"sums/{name}": array for name, array in state.sums.items()}
     arrays |= {f"exact/{name}": array for name, array in vars(state)["exact"].items()}
     for name in ("pairs", "histograms"):
         arrays |= {f"{name}/{field}": array for field, array in getattr(vars(state)[name], "__dict__", {}).items()}
     settings = vars(state.settings) | {"by": [[key.name for key in keys] for keys in state.settings.by]}
-    questions = vars(asked) | {"at": [rule.text for rule in asked.at]}
+    questions = vars(options) | {"at": [rule.text for rule in options.at]}
     document = {"version": 1, "settings": settings, "runs": list(map(vars, runs)), "questions": questions}
     return file.decoded(vars(state) | document, arrays)
+
+
+def _deltas(old: Any) -> dict[str, Any]:
+    kept = {name: vars(old)[name] for name in ("values", "bounds", "ci", "p_values", "reasons")}
+    return kept | {"integers": old.whole}
 
 
 def result(old: dict[str, Any]) -> dict[str, Any]:
@@ -68,7 +73,7 @@ def result(old: dict[str, Any]) -> dict[str, Any]:
     evaluation, point = old["_evaluation"], old["_point"]
     return {
         "state": saved(evaluation.state, evaluation.runs, evaluation.asked),
-        "judgement": (evaluation.checks, evaluation.notes, evaluation.delta and vars(evaluation.delta)),
+        "findings": (evaluation.checks, evaluation.notes, evaluation.delta and _deltas(evaluation.delta)),
         "place": (old["_group"], old["_item"] if old["_is_class"] else None, point and point.text),
     }
 
@@ -76,7 +81,7 @@ def result(old: dict[str, Any]) -> dict[str, Any]:
 def comparison(old: dict[str, Any]) -> dict[str, Any]:
     paired = old["_paired"]
     sides = old["baseline"], old["candidate"]
-    return {"sides": sides, "judgement": (old["checks"], [], vars(paired.deltas)), "only_right": paired.only_right}
+    return {"sides": sides, "findings": (old["checks"], [], _deltas(paired.deltas)), "only_right": paired.only_right}
 
 
 def evaluator(old: dict[str, Any]) -> dict[str, Any]:

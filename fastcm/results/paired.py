@@ -8,7 +8,7 @@ from fastcm.formulas import influence, intervals
 from fastcm.formulas.catalog import CATALOG, family
 from fastcm.formulas.counts import Counts, of_cells
 from fastcm.ragged import positions
-from fastcm.results.binary import runs
+from fastcm.results.binary import blocks
 from fastcm.results.deltas import Deltas, p_value, subtract
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.rules import Rule
@@ -24,11 +24,11 @@ def bin_influences(evaluation: Evaluation) -> Influences:
     histograms, values = evaluation.state.histograms, evaluation.items.values
     assert histograms is not None
     found, sizes = np.empty((histograms.offsets[-1], 2, 2)), np.diff(histograms.offsets)
-    for units, run in runs(histograms):
+    for units, bins in blocks(histograms):
         with np.errstate(all="ignore"):
-            on_roc = np.array(influence.placements(run)) - values["roc_auc"][units, None]
-            on_precision = influence.precision_influence(run, values["average_precision"][units, None])
-        held = np.arange(run.low.shape[-1]) >= run.low.shape[-1] - sizes[units, None]
+            on_roc = np.array(influence.placements(bins)) - values["roc_auc"][units, None]
+            on_precision = influence.precision_influence(bins, values["average_precision"][units, None])
+        held = np.arange(bins.low.shape[-1]) >= bins.low.shape[-1] - sizes[units, None]
         by_bin = np.stack([on_roc, on_precision], -1)[:, held].swapaxes(0, 1)
         found[positions(histograms.offsets[units], sizes[units])] = np.nan_to_num(by_bin)
     return Influences(histograms, found, evaluation.state.settings)

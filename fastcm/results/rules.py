@@ -12,7 +12,7 @@ from fastcm.options.table import Options
 from fastcm.options.values import number
 from fastcm.tasks import TASKS, Task
 
-TALLIES = ("rows", "dropped_share")
+ROW_METRICS = ("rows", "dropped_share")
 _RULE = re.compile(r"(delta\.)?(\w+)(?:\[(.+)\])?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE)
 
 
@@ -46,7 +46,7 @@ class Gates:
             elif rule.delta and not has_baseline:
                 lack = "something to compare with: pass --against STATE"
             else:
-                lack = "" if rule.metric in TALLIES else _lack(rule, find(rule.metric), options, settings)
+                lack = "" if rule.metric in ROW_METRICS else _lack(rule, find(rule.metric), options, settings)
             if lack:
                 raise InputError(f"The rule {rule.text!r} needs {lack}.")
 
@@ -69,9 +69,9 @@ def _parse(text: str, each: bool) -> Rule:
         )
     delta, name, point, operator, limit = match.groups()
     try:
-        metric = name.lower() if name.lower() in TALLIES else find(name).name
+        metric = name.lower() if name.lower() in ROW_METRICS else find(name).name
     except InputError as error:
-        raise InputError(f"In the rule {text!r}: {error}{suggestion(name, TALLIES)}") from None
+        raise InputError(f"In the rule {text!r}: {error}{suggestion(name, ROW_METRICS)}") from None
     if point and (metric not in CATALOG or CATALOG[metric].family not in ("counts", "operating point")):
         raise InputError(f"In the rule {text!r}: {metric} does not depend on a threshold, so it takes no [...].")
     value = number(f"The limit in {text!r}", limit)
@@ -94,7 +94,7 @@ def _lack(rule: Rule, metric: Metric, options: Options, settings: Settings) -> s
 
 
 def _task_fault(rule: Rule, task: Task) -> str | None:
-    if rule.metric in TALLIES:
+    if rule.metric in ROW_METRICS:
         return None
     metric = find(rule.metric)
     names = [name for name, each in TASKS.items() if _has(each, metric, bool(rule.point))]

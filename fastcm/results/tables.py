@@ -1,6 +1,6 @@
 """Results as Arrow tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,40 +9,33 @@ import pyarrow as pa
 from fastcm.errors import InputError
 from fastcm.formulas.counts import Counts, compute
 from fastcm.formulas.cumulative import CumulativeBins
-from fastcm.options.points import PointRule
-from fastcm.ragged import positions, rectangles
-from fastcm.results.evaluation import Evaluation
+from fastcm.ragged import offsets_of, positions, rectangles
 from fastcm.results.metric_table import MetricTable
+from fastcm.results.selection import Selection
 
 
-class Captions:
-    """The columns `by`, `slice` and `class` for some subsets, in the order given."""
+class KeyColumns:
+    """The columns `by`, `slice` and `class` for the subsets of a selection, and their `rank` in it."""
 
-    def __init__(self, evaluation: Evaluation, subsets: Sequence[int], item: int | None = None) -> None:
-        self.evaluation, self.subsets = evaluation, np.array(subsets)
-        offsets = evaluation.cells.offsets
-        sizes = np.diff(offsets)[self.subsets]
-        self.items = (
-            np.arange(offsets[-1])[positions(offsets[self.subsets], sizes)] if item is None else np.array([item])
-        )
-        self.rank = np.zeros(evaluation.state.subsets, np.int64)
-        self.rank[self.subsets] = np.arange(len(subsets))
-        keys = [evaluation.slices.by(subset) for subset in subsets]
+    def __init__(self, selection: Selection) -> None:
+        evaluation = selection.evaluation
+        self._rank = np.zeros(evaluation.state.subsets, np.int64)
+        self._rank[selection.subsets] = np.arange(len(selection.subsets))
+        keys = [evaluation.slices.by(subset) for subset in selection.subsets.tolist()]
         self._by = pa.array([",".join(by) or None for by in keys], pa.string())
         self._slice = pa.array([_slice_text(list(by.values())) for by in keys], pa.string())
-        self._class = pa.array(
-            [] if not evaluation.task.has_classes else list(map(_text, evaluation.classes)), pa.string()
-        )
+        self._class = pa.array(map(_text, evaluation.classes) if evaluation.task.has_classes else [], pa.string())
 
-    def of(self, places: np.ndarray, are_items: bool) -> dict[str, Any]:
-        cells = self.evaluation.cells
-        ranks = self.rank[cells.subsets[places] if are_items else places]
-        classes = (
-            self._class.take(cells.classes[places])
-            if are_items and len(self._class)
-            else pa.nulls(len(ranks), pa.string())
-        )
+    def of(self, selection: Selection, repeats: int | np.ndarray) -> dict[str, Any]:
+        ranks = np.repeat(self._rank[selection.subsets], repeats)
+        classes = pa.nulls(len(ranks), pa.string())
+        if selection.of_classes:
+            classes = self._class.take(np.repeat(selection.evaluation.cells.classes[selection.items], repeats))
         return {"by": self._by.take(ranks), "slice": self._slice.take(ranks), "class": classes, "rank": ranks}
+
+
+def _with_slices(result: Selection) -> Selection:
+    return Selection.of(result.evaluation, [0, *result.evaluation.slices.order]) if result.is_whole else result
 
 
 def _text(value: Any) -> str:
@@ -53,37 +46,27 @@ def _slice_text(values: list[Any]) -> str | None:
     return None if values in ([], [None]) else ",".join(map(_text, values))
 
 
-def metric_table(parts: Sequence[pa.Table]) -> pa.Table:
-    """Join parts, keeping each slice's rows together."""
-    return pa.concat_tables(parts).sort_by("rank").drop_columns("rank")
+def metric_table(results: dict[str, Selection], deltas: MetricTable | None) -> pa.Table:
+    """`results` has each model's result under the prefix of its metrics. Each slice's rows stay together."""
+    selections = {prefix: _with_slices(result) for prefix, result in results.items()}
+    first, *others = selections.values()
+    keys = KeyColumns(first)
+    pieces = [piece for prefix, selection in selections.items() for piece in _pieces(keys, selection, prefix)]
+    if deltas is not None:
+        pieces.insert(len(pieces) if others else 1, _rows(keys, first, deltas, "delta."))
+    return pa.concat_tables(pieces).sort_by("rank").drop_columns("rank")
 
 
-def metric_parts(
-    captions: Captions,
-    points: Sequence[PointRule],
-    deltas: MetricTable | None = None,
-    *,
-    own: bool = True,
-    of_subsets: bool = True,
-    prefix: str = "",
-) -> Iterator[pa.Table]:
-    evaluation = captions.evaluation
-    if own and of_subsets:
-        yield table_rows(captions, evaluation.overall, False, prefix)
-        if deltas is not None:
-            yield table_rows(captions, deltas, False, "delta.")
-    if own and (evaluation.task.has_classes or not of_subsets):
-        yield table_rows(captions, evaluation.items, True, prefix)
-    for rule in points:
-        table, thresholds = evaluation.point(rule)
-        for part in (MetricTable({"threshold": thresholds}), table):
-            yield table_rows(captions, part, True, prefix, rule.name)
+def _pieces(keys: KeyColumns, selection: Selection, prefix: str) -> Iterator[pa.Table]:
+    if selection.point:
+        yield _rows(keys, selection, MetricTable({"threshold": selection.evaluation.point(selection.point)[1]}), prefix)
+    yield _rows(keys, selection, selection.table, prefix)
+    for within in [selection.classes()] if selection.task.has_classes else selection.operating_points():
+        yield from _pieces(keys, within, prefix)
 
 
-def table_rows(
-    captions: Captions, table: MetricTable, of_items: bool, prefix: str, rule: str | None = None
-) -> pa.Table:
-    places = captions.items if of_items else captions.subsets
+def _rows(keys: KeyColumns, selection: Selection, table: MetricTable, prefix: str) -> pa.Table:
+    places, rule = selection.items, selection.point and selection.point.name
     names, nothing = list(table.values), np.full((2, len(places)), np.nan)
     numbers = np.array(
         [
@@ -95,7 +78,7 @@ def table_rows(
             for name in names
         ]
     )
-    columns = captions.of(np.repeat(places, len(names)), of_items)
+    columns = keys.of(selection, len(names))
     columns["rule"] = pa.repeat(pa.scalar(rule, pa.string()), numbers[:, 0].size)
     columns["metric"] = pa.array([prefix + name for name in names]).take(np.tile(np.arange(len(names)), len(places)))
     for at, heading in enumerate(("value", "lower", "upper", "ci_lower", "ci_upper")):
@@ -107,22 +90,25 @@ def _nullable(values: np.ndarray) -> pa.Array:
     return pa.array(values, mask=np.isnan(values))
 
 
-def curve_table(captions: Captions) -> pa.Table:
+def curve_table(result: Selection) -> pa.Table:
     """One row for each threshold that the bins hold, the highest first."""
-    state = captions.evaluation.state
+    state, selection = result.evaluation.state, _with_slices(result)
+    units = selection.classes() if selection.task.has_classes else selection
     if state.histograms is None:
         raise InputError("A curve needs scores, and there are only predictions. Evaluate with --score.")
     offsets = state.histograms.offsets
-    sizes = np.diff(offsets)[captions.items]
-    bins = state.histograms.bins[:, positions(offsets[captions.items], sizes)]
-    starts = np.append(0, np.cumsum(sizes))
+    sizes = np.diff(offsets)[units.items]
+    bins = state.histograms.bins[:, positions(offsets[units.items], sizes)]
+    starts = offsets_of(sizes)
     found = np.empty((5, starts[-1]))
-    for units, block in rectangles(bins, starts):
-        run = CumulativeBins(block)
-        held = np.arange(block.shape[-1]) < sizes[units, None]
-        found[:, positions(starts[units], sizes[units])] = np.array([run.low, *run.counts])[..., ::-1][:, held]
+    for some, block in rectangles(bins, starts):
+        cumulative = CumulativeBins(block)
+        held = np.arange(block.shape[-1]) < sizes[some, None]
+        found[:, positions(starts[some], sizes[some])] = np.array([cumulative.low, *cumulative.counts])[..., ::-1][
+            :, held
+        ]
     counts = Counts(*found[1:])
-    columns = captions.of(np.repeat(captions.items, sizes), True) | {"threshold": found[0]}
+    columns = KeyColumns(selection).of(units, sizes) | {"threshold": found[0]}
     columns |= {
         name: cell if state.settings.weighted else cell.astype(np.int64) for name, cell in counts._asdict().items()
     }

@@ -9,11 +9,12 @@ import numpy as np
 from fastcm.errors import listing
 from fastcm.formulas.histograms import rounded
 from fastcm.options.table import parse_options
-from fastcm.render.text import name_of
+from fastcm.render.text import slice_name
 from fastcm.results.binary import outside_unit_interval
 from fastcm.results.chance import majority_warnings
 from fastcm.results.evaluation import Evaluation
-from fastcm.results.mixups import Finding, mixups
+from fastcm.results.mixups import mixups
+from fastcm.state.state import Note
 from fastcm.statistics.exact import TIES
 from fastcm.statistics.row_means import moments_of
 
@@ -23,7 +24,7 @@ _BESIDE_NOISE = 0.5
 _PINS_NAMED = 5
 
 
-def warnings_of(evaluation: Evaluation, notes: list[Finding]) -> list[dict[str, str]]:
+def warnings_of(evaluation: Evaluation, notes: list[Note]) -> list[dict[str, str]]:
     found = list(dict.fromkeys([*sorted(evaluation.state.notes), *notes]))
     found += [*_absent_positive(evaluation), *_look_alikes(evaluation), *mixups(evaluation)]
     found += majority_warnings(evaluation)
@@ -33,7 +34,7 @@ def warnings_of(evaluation: Evaluation, notes: list[Finding]) -> list[dict[str, 
     return [{"code": code, "message": message} for code, message in found]
 
 
-def _absent_positive(evaluation: Evaluation) -> Iterator[Finding]:
+def _absent_positive(evaluation: Evaluation) -> Iterator[Note]:
     settings, labels = evaluation.state.settings, evaluation.state.labels
     if settings.label_rule == "usual":
         return
@@ -44,7 +45,7 @@ def _absent_positive(evaluation: Evaluation) -> Iterator[Finding]:
         )
 
 
-def _look_alikes(evaluation: Evaluation) -> Iterator[Finding]:
+def _look_alikes(evaluation: Evaluation) -> Iterator[Note]:
     """Names are compared exactly, since case can matter. Two that nearly match are more often one, typed two ways."""
     state = evaluation.state
     columns: dict[str, list[object]] = {"labels": [] if state.settings.classes else list(state.labels)}
@@ -66,7 +67,7 @@ def _look_alikes(evaluation: Evaluation) -> Iterator[Finding]:
                 break
 
 
-def _not_probabilities(evaluation: Evaluation) -> Iterator[Finding]:
+def _not_probabilities(evaluation: Evaluation) -> Iterator[Note]:
     state = evaluation.state
     if outside_unit_interval(state)[: state.settings.width].any():
         yield (
@@ -81,7 +82,7 @@ def _not_probabilities(evaluation: Evaluation) -> Iterator[Finding]:
         )
 
 
-def _classes_left_out(evaluation: Evaluation) -> Iterator[Finding]:
+def _classes_left_out(evaluation: Evaluation) -> Iterator[Note]:
     if evaluation.task.has_classes:
         undefined = (np.isnan(evaluation.items.values["roc_auc"]) & evaluation.averaged)[evaluation.items_of(0)]
         if names := [evaluation.classes[number] for number in np.flatnonzero(undefined)]:
@@ -91,7 +92,7 @@ def _classes_left_out(evaluation: Evaluation) -> Iterator[Finding]:
             )
 
 
-def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
+def _wide_bounds(evaluation: Evaluation) -> Iterator[Note]:
     suffix = "" if not evaluation.task.has_classes else "_macro"
     names = [f"roc_auc{suffix}", f"average_precision{suffix}"]
     reaches = np.array([np.diff(evaluation.overall.bounds[name], axis=0)[0] / 2 for name in names])
@@ -113,7 +114,7 @@ def _wide_bounds(evaluation: Evaluation) -> Iterator[Finding]:
             f"The bounds of the classes {listing(classes, 5)} are wide. Pass --exact, --pin or more --bins.",
         )
     if len(subsets := np.flatnonzero(cells.total(beyond * 1.0)[1:]) + 1):
-        example = ", ".join(f"{key}={name_of(value)}" for key, value in evaluation.slices.by(int(subsets[0])).items())
+        example = slice_name(evaluation.slices.by(int(subsets[0])))
         yield (
             "wide_bounds",
             f"In {len(subsets):,} of {evaluation.state.subsets - 1:,} slices, such as {example}, the bounds of ROC AUC "
@@ -136,7 +137,7 @@ def _beyond_noise(evaluation: Evaluation) -> np.ndarray:
     return beyond
 
 
-def _scores_to_pin(evaluation: Evaluation) -> Iterator[Finding]:
+def _scores_to_pin(evaluation: Evaluation) -> Iterator[Note]:
     """Name the heavy ties that an exact run found, where they would widen the bounds of any other run."""
     ties = evaluation.state.exact.get(TIES)
     if ties is None or np.isnan(ties).all():

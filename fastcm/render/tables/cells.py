@@ -41,15 +41,15 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Room:
+class Layout:
     rows: int
     matrix_classes: int
     # Whether there is room for the lesser metrics and tables.
-    ample: bool
+    detailed: bool
 
 
-SCREEN = Room(rows=12, matrix_classes=10, ample=False)
-PAGE = Room(rows=1000, matrix_classes=20, ample=True)
+SCREEN = Layout(rows=12, matrix_classes=10, detailed=False)
+PAGE = Layout(rows=1000, matrix_classes=20, detailed=True)
 
 
 def written(name: str, value: Value) -> str:

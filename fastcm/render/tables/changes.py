@@ -4,7 +4,7 @@ from fastcm.render import formats
 from fastcm.render.tables.cells import (
     TOTALS,
     Cell,
-    Room,
+    Layout,
     Summary,
     Table,
     delta_cell,
@@ -23,17 +23,17 @@ def p_value_cell(result: Summary, name: str) -> Cell:
     return Cell("") if value is None else Cell(formats.p_value(value), value)
 
 
-def change_table(summary: Summary, room: Room, main: list[str]) -> Table:
+def change_table(summary: Summary, layout: Layout, main: list[str]) -> Table:
     """Show the changes, the `main` metrics first. Those since an earlier state are cut to these if room is short."""
     compared = "candidate" in summary
     sides = {model: summary[model] for model in MODELS} if compared else {"now": summary}
-    listed = [*main, *summary["delta"]] if compared or room.ample else main
+    listed = [*main, *summary["delta"]] if compared or layout.detailed else main
     names = [name for name in dict.fromkeys(listed) if name in summary["delta"] and name not in TOTALS]
     rows = []
     for name in names:
         change = delta_cell(summary, name)
         cells = [
-            *(metric_cell(side, name, compared and room.ample) for side in sides.values()),
+            *(metric_cell(side, name, compared and layout.detailed) for side in sides.values()),
             change._replace(interval=""),
         ]
         rows.append([Cell(name), *cells, Cell(change.interval, tone="faint"), p_value_cell(summary, name)])

@@ -18,7 +18,8 @@ from fastcm.render.tables.cells import (
     reason_notes,
     without_empty_columns,
 )
-from fastcm.render.text import name_of, printable
+from fastcm.render.text import name_of, printable, slice_name
+from fastcm.tasks import TASKS, Task
 
 _TONES: dict[str, Tone] = {"fail": "bad", "undecided": "unsure", "pass": "good"}
 
@@ -29,16 +30,25 @@ class Verdict(NamedTuple):
     message: str
 
 
-def judged(summary: Summary) -> Summary:
+def main_result(summary: Summary) -> Summary:
     """Return the result itself or, of a comparison, the candidate's."""
     return summary.get("candidate", summary)
+
+
+def task_of(summary: Summary) -> Task:
+    # A slice of a comparison names no task.
+    return TASKS[main_result(summary).get("task", "binary")]
+
+
+def has_binary_matrix(summary: Summary) -> bool:
+    return "confusion_matrix" in summary and not task_of(summary).has_classes
 
 
 def title(summary: Summary) -> str:
     """Name the task and, when a part of a result is shown on its own, that part."""
     text = "Comparison of two models" if "candidate" in summary else f"{summary['task'].capitalize()} evaluation"
     if summary.get("by"):
-        text += " where " + ", ".join(f"{printable(key)}={name_of(value)}" for key, value in summary["by"].items())
+        text += f" where {printable(slice_name(summary['by']))}"
     if "class" in summary:
         text += f" of class {name_of(summary['class'])}"
     return f"{text} at {printable(summary['rule'])}" if "rule" in summary else text
@@ -46,14 +56,13 @@ def title(summary: Summary) -> str:
 
 def scope(summary: Summary) -> str:
     """Say in one line what was evaluated, and what was left out."""
-    result = judged(summary)
+    result = main_result(summary)
     rows = result["rows"]
     text = formats.plural(rows["evaluated"], "row")
     if left_out := [f"{rows[why]:,} {why}" for why in ("dropped", "filtered") if rows.get(why)]:
         text += f" of {rows['read']:,} read ({', '.join(left_out)})"
     if "classes" in result:
-        nouns = ("label",) if result.get("task") == "multilabel" else ("class", "classes")
-        text += f", {formats.plural(len(result['classes']), *nouns)}"
+        text += f", {formats.plural(len(result['classes']), *task_of(result).nouns)}"
     return text
 
 

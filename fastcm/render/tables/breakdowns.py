@@ -8,7 +8,7 @@ from fastcm.render import formats
 from fastcm.render.explanations import known
 from fastcm.render.tables.cells import (
     Cell,
-    Room,
+    Layout,
     Summary,
     Table,
     cap_notes,
@@ -22,38 +22,23 @@ from fastcm.render.tables.cells import (
 )
 from fastcm.render.tables.changes import MODELS, p_value_cell
 from fastcm.render.tables.confusion import true_rows
-from fastcm.render.tables.whole import judged
+from fastcm.render.tables.whole import main_result, task_of
 from fastcm.render.text import printable
 
-# For each task, the main metrics and then the lesser ones.
-_COLUMNS = {
-    "binary": (
-        ("roc_auc", "average_precision", "precision", "recall", "f1"),
-        ("prevalence", "accuracy", "mcc", "log_loss", "ece"),
-    ),
-    "multiclass": (
-        ("accuracy", "f1_macro", "roc_auc_macro", "log_loss"),
-        ("balanced_accuracy", "mcc", "average_precision_macro", "ece"),
-    ),
-    "multilabel": (
-        ("f1_micro", "f1_macro", "roc_auc_macro", "hamming_loss"),
-        ("subset_accuracy", "f1_samples", "average_precision_macro"),
-    ),
-    "class": (("precision", "recall", "f1", "roc_auc", "average_precision"), ("tp", "fp", "fn")),
-    "point": (("precision", "recall", "fpr", "lift", "cost", "f1"), ("mcc", "tp", "fp", "fn", "tn")),
-}
+# The main metrics, and then the lesser ones.
+_OF_CLASSES = ("precision", "recall", "f1", "roc_auc", "average_precision"), ("tp", "fp", "fn")
+_OF_POINTS = ("precision", "recall", "fpr", "lift", "cost", "f1"), ("mcc", "tp", "fp", "fn", "tn")
 
 
 def main_metrics(result: Summary) -> list[str]:
-    # A slice of a comparison names no task.
-    return [name for name in _COLUMNS[result.get("task", "binary")][0] if name in result["metrics"]]
+    return [name for name in task_of(result).main_metrics if name in result["metrics"]]
 
 
-def class_tables(result: Summary, room: Room) -> list[Table]:
+def class_tables(result: Summary, layout: Layout) -> list[Table]:
     classes = result["classes"]
-    noun, nouns = ("label", "labels") if result["task"] == "multilabel" else ("class", "classes")
-    shown = largest(classes, true_rows, room.rows)
-    names = _columns("class", room)
+    noun, nouns = task_of(result).nouns
+    shown = largest(classes, true_rows, layout.rows)
+    names = _columns(*_OF_CLASSES, layout)
     rows = [
         [Cell(part_name(part)), count_cell(true_rows(part)), *(metric_cell(part, name) for name in names)]
         for part in shown
@@ -63,33 +48,33 @@ def class_tables(result: Summary, room: Room) -> list[Table]:
         Table(f"By {noun}{_basis(result)}", *without_empty_columns([noun, "support", *names], rows), notes, "listing")
     ]
     if len(shown) < len(classes):
-        tables.append(_extremes(noun, classes, _COLUMNS["class"][0], _basis(result)))
-    pointed = [(part_name(part), part) for part in _with_room_for_points(classes, true_rows, room)]
-    return tables + point_tables(result, room, noun, pointed, len(classes))
+        tables.append(_extremes(noun, classes, _OF_CLASSES[0], _basis(result)))
+    pointed = [(part_name(part), part) for part in _with_room_for_points(classes, true_rows, layout)]
+    return tables + point_tables(result, layout, noun, pointed, len(classes))
 
 
-def slice_tables(summary: Summary, room: Room) -> list[Table]:
+def slice_tables(summary: Summary, layout: Layout) -> list[Table]:
     groupings: dict[tuple[str, ...], list[Summary]] = {}
     for part in summary.get("slices", ()):
         groupings.setdefault(tuple(part["by"]), []).append(part)
     tables = []
     for keys, slices in groupings.items():
         key = printable(", ".join(keys))
-        shown = largest(slices, _rows, room.rows)
-        tables.append(_slice_listing(summary, room, key, shown, len(slices)))
+        shown = largest(slices, _rows, layout.rows)
+        tables.append(_slice_listing(summary, layout, key, shown, len(slices)))
         if len(slices) > 1:
-            tables.append(_extremes(key, slices, main_metrics(judged(summary)), _basis(judged(summary))))
-        if room.ample:
-            pointed = [(part_name(part), part) for part in _with_room_for_points(slices, _rows, room)]
-            tables += point_tables(summary, room, key, pointed, len(slices))
+            tables.append(_extremes(key, slices, main_metrics(main_result(summary)), _basis(main_result(summary))))
+        if layout.detailed:
+            pointed = [(part_name(part), part) for part in _with_room_for_points(slices, _rows, layout)]
+            tables += point_tables(summary, layout, key, pointed, len(slices))
     return tables
 
 
 def point_tables(
-    summary: Summary, room: Room, key: str, holders: Sequence[tuple[str, Summary]], total: int = 0
+    summary: Summary, layout: Layout, key: str, holders: Sequence[tuple[str, Summary]], total: int = 0
 ) -> list[Table]:
     """List the operating points of named results. `key` says what they are, and is empty for the whole."""
-    names = _columns("point", room)
+    names = _columns(*_OF_POINTS, layout)
     rows = []
     for holder_name, holder in holders:
         for point in holder.get("operating_points", ()):
@@ -107,18 +92,19 @@ def point_tables(
     return [Table(title, *without_empty_columns(header, rows), notes, "listing", (0, 1) if key else (0,))]
 
 
-def _with_room_for_points(parts: Sequence[Summary], size: Callable[[Summary], float], room: Room) -> Sequence[Summary]:
+def _with_room_for_points(
+    parts: Sequence[Summary], size: Callable[[Summary], float], layout: Layout
+) -> Sequence[Summary]:
     rules = len(parts[0].get("operating_points", ())) if parts else 0
-    return largest(parts, size, max(1, room.rows // rules)) if rules else []
+    return largest(parts, size, max(1, layout.rows // rules)) if rules else []
 
 
-def _columns(kind: str, room: Room) -> tuple[str, ...]:
-    main, lesser = _COLUMNS[kind]
-    return main + lesser if room.ample else main
+def _columns(main: tuple[str, ...], lesser: tuple[str, ...], layout: Layout) -> tuple[str, ...]:
+    return main + lesser if layout.detailed else main
 
 
 def _rows(part: Summary) -> int:
-    return judged(part)["rows"]["evaluated"]
+    return main_result(part)["rows"]["evaluated"]
 
 
 def _basis(result: Summary) -> str:
@@ -130,9 +116,11 @@ def _basis(result: Summary) -> str:
     return f", at threshold {formats.in_full(result['threshold'])}"
 
 
-def _slice_listing(summary: Summary, room: Room, key: str, shown: Sequence[Summary], total: int) -> Table:
-    whole = judged(summary)
-    first, *others = (name for name in _columns(whole["task"], room) if name in whole["metrics"])
+def _slice_listing(summary: Summary, layout: Layout, key: str, shown: Sequence[Summary], total: int) -> Table:
+    whole, task = main_result(summary), task_of(summary)
+    first, *others = (
+        name for name in _columns(task.main_metrics, task.lesser_metrics, layout) if name in whole["metrics"]
+    )
     header = [key, "rows"]
     if "candidate" in summary:
         header += [f"baseline {first}", f"candidate {first}", "change", "p-value"]
@@ -143,14 +131,14 @@ def _slice_listing(summary: Summary, room: Room, key: str, shown: Sequence[Summa
     for part in shown:
         row = [Cell(part_name(part)), count_cell(_rows(part))]
         if "candidate" in summary:
-            row += [metric_cell(part[model], first, room.ample) for model in MODELS]
+            row += [metric_cell(part[model], first, layout.detailed) for model in MODELS]
             row += [delta_cell(part, first), p_value_cell(part, first), *(delta_cell(part, name) for name in others)]
         else:
             row += [metric_cell(part, first), delta_cell(part, first), *(metric_cell(part, name) for name in others)]
         rows.append(row)
     notes = cap_notes(len(shown), total, "slices") + legend(summary, rows)
     basis = _basis(whole)
-    if basis and not room.ample:
+    if basis and not layout.detailed:
         notes.append("Each slice's operating points are in --report, --table and --json.")
     return Table(f"By {key}{basis}", *without_empty_columns(header, rows), notes, "listing")
 

@@ -3,20 +3,19 @@
 import numpy as np
 
 from fastcm.formulas.counts import Counts
-from fastcm.formulas.histograms import HIGH, LOW, NEGATIVES, POSITIVES
+from fastcm.formulas.cumulative import CumulativeBins
+from fastcm.formulas.histograms import POSITIVES
+from fastcm.formulas.probability import sigmoid
 
 
-class Sweep:
+class ThresholdCounts:
     """Thresholds ascend. Each is the lowest score of a bin, so the counts there are exact."""
 
     def __init__(self, bins: np.ndarray) -> None:
-        self.thresholds, self.highest = bins[LOW], bins[HIGH]
-        self.negatives, self.positives = bins[NEGATIVES], bins[POSITIVES]
+        self.thresholds, self.highest, self.negatives, self.positives = bins[: POSITIVES + 1]
         self.rows = self.negatives + self.positives
-        # Each side has its own sum: a subtraction from the total would lose small weights.
-        self.counts = Counts(
-            _from(self.positives), _from(self.negatives), _below(self.positives), _below(self.negatives)
-        )
+        self.counts = Counts(*(cell[0] for cell in CumulativeBins(bins[:, None]).counts))
+        self._rows_below = self.counts.fn + self.counts.tn
 
     def counts_at(self, places: np.ndarray) -> Counts:
         return Counts(*(cell[places] for cell in self.counts))
@@ -27,7 +26,7 @@ class Sweep:
             return np.arange(len(self.rows))
         flagged, cleared = np.log(self.counts.tp + self.counts.fp), np.log(np.cumsum(self.rows))
         tails = _shares(flagged[0] - flagged) + _shares(cleared - cleared[0]) / 3
-        path = _shares(_below(self.rows)) + _shares(self.counts.fn) + tails
+        path = _shares(self._rows_below) + _shares(self.counts.fn) + tails
         places = np.searchsorted(path, np.linspace(0, path[-1], most - 1))
         return np.union1d(np.minimum(places, len(path) - 1), [len(path) - 1])
 
@@ -43,35 +42,23 @@ class Sweep:
     def shares_between(self, weights: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """Share out the weights among the steps between edges. The first and last steps take what lies beyond."""
         scores = np.clip(np.column_stack([self.thresholds, self.highest]).ravel(), -1e300, 1e300)
-        reached = np.column_stack([_below(weights), np.cumsum(weights)]).ravel() / weights.sum()
+        reached = np.append(0, np.repeat(np.cumsum(weights), 2)[:-1]) / weights.sum()
         # A score on an edge belongs to the step above it.
         inner = np.interp(np.nextafter(edges[1:-1], -np.inf), scores, reached, left=0, right=1)
         return np.diff(inner, prepend=0, append=1)
 
-    def calibration(self, most_groups: int, logits: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean probability and the share of positives, in groups of about equal weight."""
-        low, high = (_sigmoid(ends) if logits else ends for ends in (self.thresholds, self.highest))
-        # With few positives, many groups would show only noise.
-        groups = int(np.clip(np.count_nonzero(self.positives) // 15, most_groups // 4, most_groups))
-        middles = (_below(self.rows) + self.rows / 2) / self.rows.sum()
-        group = np.minimum(middles * groups, groups - 1).astype(np.intp)
+    def calibration(self, most_bands: int, logits: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean probability and the share of positives, in bands of about equal weight."""
+        low, high = (sigmoid(ends) if logits else ends for ends in (self.thresholds, self.highest))
+        # With few positives, many bands would show only noise.
+        bands = int(np.clip(np.count_nonzero(self.positives) // 15, most_bands // 4, most_bands))
+        middles = (self._rows_below + self.rows / 2) / self.rows.sum()
+        band = np.minimum(middles * bands, bands - 1).astype(np.intp)
         rows, expected, found = (
-            np.bincount(group, of) for of in (self.rows, self.rows * (low + high) / 2, self.positives)
+            np.bincount(band, of) for of in (self.rows, self.rows * (low + high) / 2, self.positives)
         )
         return expected[rows > 0] / rows[rows > 0], found[rows > 0] / rows[rows > 0]
 
 
-def _from(weights: np.ndarray) -> np.ndarray:
-    return np.cumsum(weights[::-1])[::-1]
-
-
-def _below(weights: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0.0], np.cumsum(weights)])[:-1]
-
-
 def _shares(ascending: np.ndarray) -> np.ndarray:
     return ascending / (ascending[-1] or 1)
-
-
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -logits))

@@ -1,0 +1,90 @@
+"""Some results of one kind, read together: subsets or classes of subsets, perhaps at an operating point."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcm.options.points import PointRule
+from fastcm.ragged import positions
+from fastcm.results.evaluation import Evaluation
+from fastcm.results.metric_table import MetricTable
+from fastcm.tasks import BINARY, Task
+
+
+class Selection(NamedTuple):
+    evaluation: Evaluation
+    # The subset of each result, and its item in `table`.
+    subsets: np.ndarray
+    items: np.ndarray
+    of_classes: bool = False
+    point: PointRule | None = None
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, subsets: Any) -> "Selection":
+        numbers = np.asarray(subsets, np.int64)
+        return cls(evaluation, numbers, numbers)
+
+    @property
+    def task(self) -> Task:
+        return BINARY if self.of_classes else self.evaluation.task
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.of_classes or self.point) and len(self.subsets) == 1 and not self.subsets[0]
+
+    @property
+    def table(self) -> MetricTable:
+        if self.point:
+            return self.evaluation.point(self.point)[0]
+        return self.evaluation.items if self.of_classes else self.evaluation.overall
+
+    def cut(self, which: slice | np.ndarray) -> "Selection":
+        return self._replace(subsets=self.subsets[which], items=self.items[which])
+
+    def each(self) -> list["Selection"]:
+        return [self.cut(slice(at, at + 1)) for at in range(len(self.items))]
+
+    def slices(self) -> "Selection":
+        return Selection.of(self.evaluation, self.evaluation.slices.order if self.is_whole else ())
+
+    def class_counts(self) -> np.ndarray:
+        offsets = self.evaluation.cells.offsets
+        return (offsets[self.subsets + 1] - offsets[self.subsets]) * self.task.has_classes
+
+    def classes(self) -> "Selection":
+        """The classes of each subset, end to end."""
+        counts = self.class_counts()
+        items = np.r_[positions(self.evaluation.cells.offsets[self.subsets], counts)]
+        return Selection(self.evaluation, np.repeat(self.subsets, counts), items, of_classes=True)
+
+    def operating_points(self) -> list["Selection"]:
+        rules = () if self.task.has_classes or self.point else self.evaluation.options.at
+        return [self._replace(point=rule) for rule in rules]
+
+    def rows(self) -> dict[str, np.ndarray]:
+        state = self.evaluation.state
+        evaluated, dropped = state.rows[self.subsets].astype(np.int64).T
+        if self.of_classes and state.task.label_per_class:
+            unlabelled = state.parts["row_means"]["unlabelled"].flat[self.items].astype(np.int64)
+            evaluated, dropped = evaluated - unlabelled, dropped + unlabelled
+        filtered = np.where(self.subsets == 0, state.filtered, 0)
+        read = evaluated + dropped + filtered
+        return {"read": read, "evaluated": evaluated, "dropped": dropped, "filtered": filtered}
+
+    def thresholds(self) -> np.ndarray | None:
+        """None when predictions or the highest score decide. NaN for an operating point out of reach."""
+        if self.point:
+            return self.evaluation.point(self.point)[1][self.items]
+        threshold = self.evaluation.state.settings.threshold
+        return None if threshold is None else np.full(len(self.items), threshold)
+
+    def matrices(self) -> list[dict[str, Any] | None]:
+        if self.task.has_classes:
+            has_matrix = self.task.exclusive_classes
+            return [self.evaluation.matrix(subset) if has_matrix else None for subset in self.subsets.tolist()]
+        return [self._binary_matrix(item) for item in self.items.tolist()]
+
+    def _binary_matrix(self, item: int) -> dict[str, Any] | None:
+        cells = self.table.metrics_of(item)
+        counts = [[cells["tp"], cells["fn"]], [cells["fp"], cells["tn"]]]
+        return {"classes": self.evaluation.sides(item), "counts": counts} if cells["tp"] == cells["tp"] else None

@@ -1,0 +1,83 @@
+"""What the renderers are given besides the JSON: the bins, the heaviest errors, and what was read and how."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcm.render.view import View
+from fastcm.results.chance import threshold_note
+from fastcm.results.evaluation import Evaluation
+from fastcm.results.selection import Selection
+
+_MOST_CONFUSED = 20
+
+
+def result_view(result: Selection, summary: dict[str, Any]) -> View:
+    evaluation = result.evaluation
+    return View(
+        {"task": result.task.name} | summary,
+        _histograms(result),
+        evaluation.state.settings.raw_logits,
+        _most_confused(result),
+        _sources(evaluation),
+        _about(evaluation),
+        (_matrix_note(result),),
+    )
+
+
+def comparison_view(sides: dict[str, Selection], summary: dict[str, Any]) -> View:
+    new = sides["candidate"].evaluation
+    columns = {side: _about(result.evaluation)["score"] for side, result in sides.items()}
+    return View(
+        summary,
+        {side: bins for side, result in sides.items() for bins in _histograms(result).values()},
+        new.state.settings.logits,
+        sources=_sources(new),
+        about=columns | {caption: text for caption, text in _about(new).items() if caption != "score"},
+        matrix_notes=tuple(map(_matrix_note, sides.values())),
+    )
+
+
+def _histograms(result: Selection) -> dict[str, np.ndarray]:
+    """By the name of the positive class."""
+    histograms = result.evaluation.state.histograms
+    if histograms is None:
+        return {}
+    units = (result.classes() if result.task.has_classes else result).items.tolist()
+    return {str(result.evaluation.sides(unit)[0]): histograms.of(unit) for unit in units}
+
+
+def _most_confused(result: Selection) -> list[tuple[Any, Any, float]]:
+    if not result.task.exclusive_classes:
+        return []
+    truth, pred, mass = result.evaluation.pairs_of(result.subsets.item())
+    heaviest = np.argsort(-mass * (truth != pred), kind="stable")[:_MOST_CONFUSED]
+    class_of = result.evaluation.class_of
+    return [(class_of(truth[at]), class_of(pred[at]), mass[at].item()) for at in heaviest if truth[at] != pred[at]]
+
+
+def _matrix_note(result: Selection) -> str:
+    return threshold_note(result.evaluation) if result.is_whole else ""
+
+
+def _sources(evaluation: Evaluation) -> list[str]:
+    return list(dict.fromkeys(run.source for run in evaluation.runs))
+
+
+def _about(evaluation: Evaluation) -> dict[str, str]:
+    settings, runs = evaluation.state.settings, evaluation.runs
+    options = dict.fromkeys(option for run in runs for option in run.options)
+    facts = {
+        option: ", ".join(dict.fromkeys(value for run in runs for value in run.options.get(option, ())))
+        for option in options
+    }
+    facts["files"] = f"{files:,}" if (files := sum(len(run.files) for run in runs)) else ""
+    facts["runs merged"] = f"{len(runs):,}" if len(runs) > 1 else ""
+    facts["by"] = "; ".join(",".join(key.name for key in keys) for keys in settings.by)
+    if settings.scored:
+        facts["scores"] = (
+            ("logits" if settings.logits else "as given") + ", " + ", ".join(sorted(evaluation.state.score_types))
+        )
+        facts["bins"] = f"at most {settings.bins:,}"
+        facts["pins"] = ", ".join(map(repr, settings.pins))
+    return {caption: text for caption, text in facts.items() if text}
