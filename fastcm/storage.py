@@ -16,16 +16,23 @@ from fastcm.errors import InputError
 PathLike = str | os.PathLike[str]
 _Answer = TypeVar("_Answer")
 
-# Writers keep their logs, checksums and unfinished parts under such names.
-HIDDEN = ("_", ".")
+# Hadoop marks each folder of a bucket with an empty object.
+FOLDER_MARKER = "_$folder$"
 _REQUESTS_AT_ONCE = 16
 # These publish an object only when its upload is complete.
 _OBJECT_STORES = {"s3": "s3", "gcs": "gs", "abfs": "abfs"}
 
 _SECRET = r"([^/@:\s]*):(?!\d+/)([^@\s]*)@"
 _URI = re.compile(rf"([a-zA-Z][\w+.-]+://)(?:{_SECRET})?([^/?]*)(.*?)(\?\w[\w-]*=.*)?", re.DOTALL)
+# An address that starts with a server, and not with a bucket.
+_SERVER = re.compile(r"(s?(web)?hdfs|viewfs|s?ftp|ssh|smb|https?)://.*|.*:\d+|[^@]*\.core\.windows\.net", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?[]")
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
+
+
+def is_hidden(name: str) -> bool:
+    """Writers keep their logs, checksums and unfinished parts under such names. `_fold=1` is a partition."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith(FOLDER_MARKER)
 
 
 def redacted(text: str) -> str:
@@ -101,7 +108,7 @@ class Location:
     def resolved(self) -> str:
         """The same text for every way of naming one file."""
         if self.filesystem is None:
-            return os.path.realpath(self.path)
+            return _with_slashes(os.path.realpath(self.path))
         protocol = getattr(getattr(getattr(self.filesystem, "handler", None), "fs", None), "protocol", None)
         kind = protocol[0] if isinstance(protocol, tuple | list) else protocol or self.filesystem.type_name
         return f"{_OBJECT_STORES.get(kind, kind)}://{self.path}"
@@ -111,13 +118,24 @@ class Location:
         with failing_as("read", self.name):
             if self.filesystem is not None:
                 info = self.filesystem.get_file_info(self.path)
-                return None if info.type.name == "NotFound" else _remote_entry(self, info)
+                if info.type.name == "NotFound":
+                    return None
+                # Some writers mark a folder with an empty object of its name.
+                return (info.size == 0 and info.is_file and self.prefix()) or _remote_entry(self, info)
             try:
                 status = os.stat(self.path if descriptor is None else descriptor)
             except (FileNotFoundError, NotADirectoryError):
                 return None
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
         return Entry(self, stat.S_ISDIR(status.st_mode), size, status.st_mtime_ns, status.st_ino)
+
+    def prefix(self) -> Entry | None:
+        """Describe the folder that has the name of this object, as only a store allows."""
+        # Access is often granted to objects alone.
+        with suppress(InputError):
+            if self.is_remote and self.remote_entries(recursive=False):
+                return Entry(self, True, 0, 0)
+        return None
 
     def read(self) -> bytes:
         opener = self.filesystem.open_input_file if self.filesystem else lambda path: open(path, "rb")  # noqa: SIM115
@@ -138,14 +156,20 @@ class Location:
             infos = self.filesystem.get_file_info(FileSelector(self.path, recursive=recursive))
         skip = len(self.path.strip("/"))
         below = sorted(((info.path.strip("/")[skip:].lstrip("/"), info) for info in infos), key=lambda pair: pair[0])
-        return [_remote_entry(self.child(name), info) for name, info in below if name]
+        folders = {name if not info.is_file else name.rpartition("/")[0] for name, info in below}
+        return [
+            _remote_entry(self.child(name), info)
+            for name, info in below
+            if name and not (info.is_file and not info.size and name in folders)
+        ]
 
 
 def _remote_entry(location: Location, info: Any) -> Entry:
     return Entry(location, not info.is_file, info.size or 0, info.mtime_ns or 0)
 
 
-def locate(path: PathLike, filesystem: Any = None) -> Location:
+def locate(path: PathLike, filesystem: Any = None, stores: dict[str, Any] | None = None) -> Location:
+    """Calls that share `stores` connect to each bucket once."""
     try:
         text = os.fsdecode(path)
     except TypeError:
@@ -157,8 +181,7 @@ def locate(path: PathLike, filesystem: Any = None) -> Location:
         text, uri = unquote(uri[5]), None
     address = (text.removesuffix(uri[6] or "") if uri else text).rstrip("/") or "/"
     if filesystem is not None:
-        inside = (uri[4].partition("@")[0] + uri[5]).rstrip("/") if uri else address
-        return _on_filesystem(inside, address, filesystem)
+        return _on_filesystem(_path_of(uri, filesystem).rstrip("/") if uri else address, address, filesystem)
     if uri is None:
         return _local(os.path.expanduser(address), address)
     from pyarrow import ArrowException, fs
@@ -166,8 +189,9 @@ def locate(path: PathLike, filesystem: Any = None) -> Location:
     scheme, user, secret, host, inside, query = uri.groups("")
     keys = f"{user}:{quote(unquote(secret), safe='')}@" if user or secret else ""
     # Only the bucket is parsed as a URI, so a key keeps its spaces, wildcards and percent signs.
+    bucket, stores = f"{re.sub('^s3[an]:', 's3:', scheme)}{keys}{host}/{query}", {} if stores is None else stores
     try:
-        store, root = fs.FileSystem.from_uri(f"{re.sub('^s3[an]:', 's3:', scheme)}{keys}{host}/{query}")
+        store, root = stores[bucket] = stores.get(bucket) or fs.FileSystem.from_uri(bucket)
     except (ArrowException, OSError) as error:
         raise InputError(
             f"Cannot open {redacted(address)}: {reason(error)}. Addresses may start with s3://, gs:// or abfs://; "
@@ -177,10 +201,26 @@ def locate(path: PathLike, filesystem: Any = None) -> Location:
     return Location(inside.lstrip("/") if store.type_name in _OBJECT_STORES else inside, address, store)
 
 
+def _path_of(uri: re.Match[str], filesystem: Any) -> str:
+    """A bucket is part of the path on a filesystem, and a server is not."""
+    scheme, host, inside = uri[1], uri[4], uri[5]
+    spec = getattr(getattr(filesystem, "handler", None), "fs", filesystem)
+    protocols = getattr(spec, "protocol", ())
+    if scheme.removesuffix("://") in ([protocols] if isinstance(protocols, str) else protocols):
+        return spec._strip_protocol(scheme + host + inside)
+    return inside if _SERVER.fullmatch(scheme + host) else host.partition("@")[0] + inside
+
+
+def _with_slashes(path: str) -> str:
+    """Windows takes either separator, and partitions and globs are cut at this one."""
+    return path.replace(os.sep, "/")
+
+
 def _local(path: str, address: str) -> Location:
     # The working folder may have been removed, which an absolute path survives.
     with failing_as("find", address):
-        return Location(path if os.path.isabs(path) else os.path.join(os.getcwd(), path), address)
+        path, address = _with_slashes(path), _with_slashes(address)
+        return Location(path if os.path.isabs(path) else _with_slashes(os.path.join(os.getcwd(), path)), address)
 
 
 def _on_filesystem(path: str, address: str, filesystem: Any) -> Location:
@@ -190,7 +230,7 @@ def _on_filesystem(path: str, address: str, filesystem: Any) -> Location:
         if not hasattr(filesystem, "_strip_protocol"):
             raise InputError(f"filesystem takes a pyarrow or fsspec filesystem, not {type(filesystem).__name__}.")
         if "local" in filesystem.protocol:
-            return locate(address)
+            return _local(os.path.expanduser(path), address)
         path, filesystem = filesystem._strip_protocol(path), fs.PyFileSystem(fs.FSSpecHandler(filesystem))
     while isinstance(filesystem, fs.SubTreeFileSystem):
         path, filesystem = filesystem.base_path + path.lstrip("/"), filesystem.base_fs
@@ -211,22 +251,32 @@ def matches(pattern: Location) -> list[Entry]:
     return list(_matches_below(start, parts)) if start else []
 
 
-def _matches_below(entry: Entry, parts: list[str]) -> Iterator[Entry]:
+def _matches_below(entry: Entry, parts: list[str], is_listed: bool = False) -> Iterator[Entry]:
+    """A listing shows an object and a folder of one name apart, and a look-up shows only the object."""
     if not parts:
         yield entry
         return
-    if not entry.is_folder:
+    folder = entry.location
+    if not (entry.is_folder or (not is_listed and folder.prefix())):
         return
     part, *rest = parts
-    names = entry.location.names() if _WILDCARD.search(part) else [part]
+    is_glob = bool(_WILDCARD.search(part))
+    # A store's listing describes its objects, which spares a request for each.
+    listed: dict[str, list[Entry]] = {}
+    for each in folder.remote_entries(recursive=False) if is_glob and folder.is_remote else ():
+        listed.setdefault(each.location.base, []).append(each)
+    names = [part] if not is_glob else list(listed) if folder.is_remote else folder.names()
     if part == "**":
         yield from _matches_below(entry, rest or ["*"])
         rest = parts if rest else []
         names = names if rest else []
     for name in [part] if part in names else names:
-        if name == part or (fnmatchcase(name, part) and (part.startswith(HIDDEN) or not name.startswith(HIDDEN))):
-            child = entry.location.child(name)
-            if found := child.entry():
+        if name == part or (fnmatchcase(name, part) and (is_hidden(part) or not is_hidden(name))):
+            child = folder.child(name)
+            if name in listed:
+                for each in listed[name]:
+                    yield from _matches_below(each, rest, is_listed=True)
+            elif found := child.entry():
                 yield from _matches_below(found, rest)
             elif name != part:
                 raise InputError(f"Cannot read {child.name}: it is a link to nothing, or was just removed.")
@@ -254,7 +304,11 @@ def check_writable(path: PathLike, filesystem: Any = None) -> None:
     entry = location.entry()
     if (entry and entry.is_folder) or os.fsdecode(path).endswith("/"):
         raise InputError(f"Cannot write {location.name}: it is a folder. Name a file.")
-    if location.is_remote or _is_device(location):
+    if location.is_remote:
+        if entry is None and _is_object(location):
+            _check_bucket(location)
+        return
+    if _is_device(location):
         return
     target = location.resolved()
     folder = os.path.dirname(target)
@@ -264,6 +318,18 @@ def check_writable(path: PathLike, filesystem: Any = None) -> None:
         raise InputError(f"Cannot write {location.name}: {folder} is not a folder.")
     if not os.access(folder, os.W_OK | os.X_OK) or (entry and not os.access(target, os.W_OK)):
         raise InputError(f"Cannot write {location.name}: Permission denied.")
+
+
+def _is_object(location: Location) -> bool:
+    return location.resolved().partition(":")[0] in _OBJECT_STORES.values()
+
+
+def _check_bucket(location: Location) -> None:
+    bucket = location.path.partition("/")[0]
+    # The right to write an object does not bring the right to look at its bucket.
+    with suppress(OSError):
+        if location.filesystem.get_file_info(bucket).type.name == "NotFound":
+            raise InputError(f"Cannot write {location.name}: there is no bucket {bucket!r}. Create it first.")
 
 
 @contextmanager
@@ -322,7 +388,7 @@ def _replacing(target: str) -> Iterator[BinaryIO]:
 
 def _upload(location: Location, content: bytes) -> None:
     store = location.filesystem
-    if location.resolved().partition(":")[0] in _OBJECT_STORES.values():
+    if _is_object(location):
         with store.open_output_stream(location.path, compression=None) as stream:
             stream.write(content)
         return

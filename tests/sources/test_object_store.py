@@ -130,3 +130,36 @@ def test_the_command_uses_the_usual_settings(s3, tmp_path):
     run = subprocess.run(command, env=os.environ | settings, capture_output=True, check=True)
     assert json.loads(run.stdout)["metrics"]["roc_auc"] == 0.75
     assert batches(s3.uri(f"{s3.bucket}/table.csv"), "metric")[0].rows > 10
+
+
+def test_an_empty_object_marks_the_folder_of_its_name(s3):
+    put(s3, "out/k=a/1.parquet", {"n": [1]})
+    for marker in ("out", "out/k=a", "out/k=a_$folder$"):
+        put(s3, marker, b"")
+    for below in ("", "/out", "/out/", "/out/k=a", "/out/*", "/out/k=*/*", "/*/k=a/*.parquet", "/**"):
+        assert read(s3.uri(s3.bucket + below), "n", "k") == [[1], ["a"]]
+
+
+def test_an_object_and_a_folder_of_one_name(s3):
+    path = put(s3, "out.parquet", {"n": [0]})
+    put(s3, "out.parquet/1.parquet", {"n": [1]})
+    assert read(s3.uri(f"{path}/"), "n") == read(s3.uri(f"{path}/*"), "n") == [1]
+    assert sorted(read(s3.uri(f"{s3.bucket}/*"), "n")) == read(s3.uri(s3.bucket), "n") == [0, 1]
+    assert read(s3.uri(path), "n") == [0]
+    assert [code for code, _ in open_source(s3.uri(path), request("n")).notes] == ["prefix_left_out"]
+
+
+def test_named_objects_are_looked_up_at_once(s3):
+    paths = [s3.uri(put(s3, f"{number}.parquet")) for number in range(3)]
+    together = threading.Barrier(3, timeout=20)
+    s3.fault = lambda request: together.wait() and None if request["PATH_INFO"].endswith(".parquet") else None
+    assert len(open_source(paths, request("label")).files) == 3
+    assert not together.broken
+
+
+def test_a_missing_bucket_is_found_before_writing(s3):
+    storage.check_writable(s3.uri(f"{s3.bucket}/new/out.fcm"))
+    with pytest.raises(InputError, match="no bucket 'absent'"):
+        storage.check_writable(s3.uri("absent/out.fcm"))
+    s3.fault = lambda request: request["PATH_INFO"].strip("/") == s3.bucket and not request["QUERY_STRING"] and "deny"
+    storage.check_writable(s3.uri(f"{s3.bucket}/new/out.fcm"))

@@ -94,3 +94,11 @@ def test_filesystems(tmp_path, kind):
     assert read(root, "k", filesystem=filesystem) == read(f"{root}/*/*.csv", "k", filesystem=filesystem) == ["a", "b"]
     [path] = storage.expand(f"{root}/*/1.*", filesystem)
     assert storage.read_bytes(path, filesystem) == b"n,m\n1,2\n"
+
+
+@pytest.mark.parametrize("server", ["hdfs://namenode", "viewfs://cluster", "sftp://me@box", "store://box:8020"])
+def test_a_server_is_no_part_of_the_path_on_a_filesystem(tmp_path, server):
+    path, memory = saved(tmp_path / "k=a/1.csv", "n,m\n1,2\n"), fsspec.filesystem("memory")
+    memory.pipe(str(path), path.read_bytes())
+    for filesystem in (fs.LocalFileSystem(), fsspec.filesystem("file"), memory):
+        assert read(f"{server}{tmp_path}", "k", filesystem=filesystem) == ["a"]

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from fastcm.errors import InputError
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.folders.input_file import InputFile, partition_values
-from fastcm.storage import HIDDEN, Location, concurrently
+from fastcm.storage import Location, concurrently, is_hidden
 
 
 class TableFormat(NamedTuple):
@@ -44,6 +44,8 @@ _WARNINGS = {
     "Pass the folder, and such files are left out.",
     "files_left_out": "Left out, because its writer has replaced it or has not committed it: {}. "
     "To read such a file, name it.",
+    "prefix_left_out": "Read as one object, though a folder has the same name: {}. "
+    "To read the folder, end the address with /.",
     "unfinished_job": "There is _temporary and no _SUCCESS in {}. "
     "Rows may be missing: run again when the job that writes it has finished.",
 }
@@ -69,7 +71,7 @@ class DeadFiles:
         """Take a folder's listing, which spares asking for its markers."""
         self._listings[folder.path], self._markers[folder.path] = names, set(_MARKERS).intersection(names)
         if "_temporary" in names and "_SUCCESS" not in names:
-            self._warn("unfinished_job", folder)
+            self.warn("unfinished_job", folder)
 
     def look_above(self, files: Iterable[InputFile]) -> None:
         """Ask for the markers of every folder above these files, at once, since each request to a store is slow."""
@@ -96,14 +98,14 @@ class DeadFiles:
         if is_live and (transaction := _TRANSACTION.search(name)):
             is_live = self._commits(folder)(name, transaction[1])
         if not is_live:
-            self._warn("uncommitted_files" if file.named else "files_left_out", folder.child(name))
+            self.warn("uncommitted_files" if file.named else "files_left_out", folder.child(name))
         return is_live or file.named
 
     def notes(self) -> tuple[tuple[str, str], ...]:
         others = ((code, _WARNINGS[code].format(_some(list(names)))) for code, names in self._suspects.items() if names)
         return *(("table_files", message) for message in self._tables), *others
 
-    def _warn(self, code: str, place: Location) -> None:
+    def warn(self, code: str, place: Location) -> None:
         if not any(condition.rules_out(partition_values(place.child(""))) for condition in self._conditions):
             self._suspects[code][place.name] = None
 
@@ -122,7 +124,7 @@ class DeadFiles:
             if not table.holds or any(re.fullmatch(table.holds, name) for name in _names(folder.child(table.marker))):
                 return table, folder.name
         # A table ignores hidden folders that are not its own.
-        is_foreign = folder.base.startswith(HIDDEN) and "=" not in folder.base and folder.base != "_change_data"
+        is_foreign = is_hidden(folder.base) and folder.base != "_change_data"
         return self._table(parent) if (parent := _parent(folder)) and not is_foreign else None
 
     def _find_stream(self, folder: Location) -> frozenset[str] | None:
@@ -134,7 +136,7 @@ class DeadFiles:
     def _check_finished(self, folder: Location) -> None:
         """A job keeps `_temporary` above its partitions."""
         if "_temporary" in self._markers[folder.path] and not folder.child("_SUCCESS").entry():
-            self._warn("unfinished_job", folder)
+            self.warn("unfinished_job", folder)
         if "=" in folder.base and (parent := _parent(folder)):
             self._check_job(parent)
 

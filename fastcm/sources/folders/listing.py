@@ -9,20 +9,22 @@ from typing import Any
 from fastcm.errors import InputError, suggestion
 from fastcm.sources.folders.dead_files import COPYING, DeadFiles
 from fastcm.sources.folders.input_file import STANDARD_INPUT, InputFile
-from fastcm.storage import HIDDEN, Entry, Location, PathLike, locate, matches
+from fastcm.storage import FOLDER_MARKER, Entry, Location, PathLike, concurrently, is_hidden, locate, matches
 
 
 def list_files(paths: Sequence[PathLike], dead: DeadFiles, filesystem: Any = None) -> list[InputFile]:
     """List each live file once, however many times it is named."""
-    found = [
-        (path, [_standard_input()] if path == "-" else list(_found(locate(path, filesystem), dead))) for path in paths
-    ]
-    dead.look_above(file for _, files in found for file in files)
+    stores: dict[str, Any] = {}
+    # The shell's glob passes Hadoop's markers too.
+    paths = [path for path in paths if not str(path).endswith(FOLDER_MARKER)] or paths
+    places = [(STANDARD_INPUT if path == "-" else locate(path, filesystem, stores), path) for path in paths]
+    found = concurrently(lambda pair: list(_found(*pair, dead)), places, any(place.is_remote for place, _ in places))
+    dead.look_above(file for files in found for file in files)
     listed: dict[str, InputFile] = {}
-    for path, files in found:
+    for (place, _), files in zip(places, found, strict=True):
         if not (live := list(filter(dead.keeps, files))):
             raise InputError(
-                f"{locate(path, filesystem).name} holds no data files. Names that start with _ or . are skipped, "
+                f"{place.name} holds no data files. Names that start with _ or . are skipped, "
                 "as are files that their writer has not committed."
             )
         for file in live:
@@ -40,9 +42,17 @@ def _standard_input() -> InputFile:
     return InputFile.of(entry or Entry(STANDARD_INPUT, False, None, 0), "-")
 
 
-def _found(pattern: Location, dead: DeadFiles) -> Iterator[InputFile]:
+def _found(pattern: Location, written: PathLike, dead: DeadFiles) -> Iterator[InputFile]:
+    if pattern is STANDARD_INPUT:
+        yield _standard_input()
+        return
     if not (entries := matches(pattern)):
         raise _not_found(pattern)
+    if entries[0].location == pattern and not entries[0].is_folder and (prefix := pattern.prefix()):
+        if str(written).partition("?")[0].endswith("/"):
+            entries = [prefix]
+        else:
+            dead.warn("prefix_left_out", pattern)
     for entry in entries:
         if not entry.is_folder:
             yield InputFile.of(entry, entry.location.resolved(), named=entry.location == pattern)
@@ -61,11 +71,6 @@ def _not_found(pattern: Location) -> InputError:
     return InputError(f"There is no file or folder {pattern.name}.{near}")
 
 
-def _is_skipped(name: str) -> bool:
-    # Hadoop marks each folder of a bucket with an empty object.
-    return name.startswith(HIDDEN) or name.endswith("_$folder$")
-
-
 def _walk_local(folder: Location, resolved: str, seen: set[str], dead: DeadFiles) -> Iterator[InputFile]:
     if resolved in seen:
         return
@@ -73,7 +78,7 @@ def _walk_local(folder: Location, resolved: str, seen: set[str], dead: DeadFiles
     names = folder.names()
     dead.listed(Location(resolved, resolved), names)
     for name in names:
-        if _is_skipped(name):
+        if is_hidden(name):
             continue
         child = folder.child(name)
         entry = child.entry()
@@ -81,7 +86,7 @@ def _walk_local(folder: Location, resolved: str, seen: set[str], dead: DeadFiles
             continue
         if entry is None:
             raise InputError(f"Cannot read {child.name}: it is a link to nothing, or was just removed.")
-        real = child.resolved() if os.path.islink(child.path) else os.path.join(resolved, name)
+        real = child.resolved() if os.path.islink(child.path) else f"{resolved.removesuffix('/')}/{name}"
         if entry.is_folder:
             yield from _walk_local(child, real, seen, dead)
         elif entry.size is not None:
@@ -95,7 +100,7 @@ def _walk_remote(folder: Location, dead: DeadFiles) -> Iterator[InputFile]:
         steps = entry.location.path[len(folder.path) :].strip("/").split("/")
         for depth, name in enumerate(steps):
             names.setdefault(tuple(steps[:depth]), {})[name] = None
-            if _is_skipped(name):
+            if is_hidden(name):
                 break
         else:
             if not entry.is_folder:

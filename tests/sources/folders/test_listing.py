@@ -63,3 +63,18 @@ def test_partition_folders_are_text_columns(tmp_path):
         [datetime(2026, 12, 24)] * 4,
     ]
     assert read(root / "k=007", "k:number") == [7]
+
+
+def test_a_partition_key_may_start_with_an_underscore(tmp_path):
+    folder_of(tmp_path, "_fold=1/a.parquet", "_fold=2/a.parquet", "_logs/a.parquet", ".k=1/a.parquet")
+    (tmp_path / "_fold=1_$folder$").touch()
+    for source in (tmp_path, f"{tmp_path}/*", f"{tmp_path}/_fold=*", f"{tmp_path}/**", sorted(tmp_path.glob("_f*"))):
+        assert read(source, "_fold") == ["1", "2"]
+
+
+def test_partition_folders_in_a_windows_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(folder_of(tmp_path, "out/k=a/j=b/1.parquet"))
+    for source in (r"out\k=a\j=b\1.parquet", "out\\k=a\\", r"out\k=*\*\*.parquet"):
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "sep", "\\")
+            assert read(source, "k", "j") == [["a"], ["b"]]
