@@ -46,18 +46,21 @@ class Summarizer:
         self._height = first + len(rules) * POINT_FIELDS
         self.may_join = not any(rule.kind in _BLIND_TO_LABELS for rule in rules)
 
-    def of_stretches(self, units: np.ndarray, run: CumulativeBins, mass: np.ndarray) -> Summaries:
-        """The stretches of `run` ascend."""
+    def of_stretches(self, units: np.ndarray, stretches: np.ndarray, above: np.ndarray, below: np.ndarray) -> Summaries:
+        """The stretches ascend. `above` and `below` are the mass of each one's unit that lies beyond it."""
         out = np.empty((self._height, len(units)))
-        out[:2] = mass[:2]
-        for name, values in ranking.shares(run, self._max_fpr).items():
+        out[:2] = stretches[NEGATIVES : POSITIVES + 1].sum(axis=-1)
+        offsets, outside = np.arange(len(units) + 1) * STRETCH, np.vstack([above[:2], below[:2]]).T
+        shares = ranking.shares(stretches.reshape(len(stretches), -1), offsets, self._max_fpr, outside)
+        for name, values in shares.items():
             out[self._metrics[name]] = values[0]
         for rule, rows in self._points.items():
-            out[rows] = point = points.best_point(rule, run, self._score_types)
+            bins = CumulativeBins(stretches, above[..., None], below[..., None])
+            out[rows] = point = points.best_point(rule, bins, self._score_types)
             if rule.kind not in (*_BLIND_TO_LABELS, "recall"):
                 # A point that adds only negatives to those above could beat theirs by the rounding of weights alone.
-                gains = ((run.low >= point[points.THRESHOLD, :, None]) & (run.positives > 0)).any(axis=-1)
-                out[rows, ~gains & run.above[:2, :, 0].any(axis=0)] = np.nan
+                gains = ((bins.low >= point[points.THRESHOLD, :, None]) & (bins.positives > 0)).any(axis=-1)
+                out[rows, ~gains & above[:2].any(axis=0)] = np.nan
         return Summaries(units[::-1].copy(), out[:, ::-1])
 
     def folded(self, parts: Collection[Summaries]) -> Summaries:
@@ -168,8 +171,6 @@ class StretchBuffer:
             units, values = self._summarizer.folded(self._waiting)
             self._done.append(Summaries(units[:-1], values[:, :-1]))
             self._waiting = [Summaries(units[-1:], values[:, -1:])]
-        self._waiting.append(
-            self._summarizer.of_stretches(owners, CumulativeBins(bins, over[..., None], under[..., None]), mass)
-        )
+        self._waiting.append(self._summarizer.of_stretches(owners, bins, over, under))
         self._summarized += len(owners)
         self._above = MassBeyond(owners[0], over[:, 0] + mass[:, 0])

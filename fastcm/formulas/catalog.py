@@ -50,8 +50,9 @@ def family(name: Family) -> list[Metric]:
 
 def find(name: str) -> Metric:
     """Look up a metric by any of its names, such as `sensitivity`, `tpr_macro` or `top_5_accuracy`."""
+    if (folded := name.strip().lower()) in CATALOG:
+        return CATALOG[folded]
     known = {alias: metric for metric in CATALOG.values() for alias in (metric.name, *metric.aliases)}
-    folded = name.strip().lower()
     if folded in known:
         return known[folded]
     if re.fullmatch(r"top_(k|[1-9]\d*)_accuracy", folded):

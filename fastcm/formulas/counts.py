@@ -39,7 +39,7 @@ def compute(name: str, counts: Counts, beta: float | None = None) -> Any:
     assert metric.function is not None
     with np.errstate(all="ignore"):
         value = metric.function(counts, beta) if metric.needs else metric.function(counts)
-    return value if np.iscomplexobj(value) else np.clip(value, *metric.range)
+    return value if np.iscomplexobj(value) else np.minimum(np.maximum(value, metric.range[0]), metric.range[1])
 
 
 def of_cells(name: str, beta: float | None, *cells: Any) -> Any:

@@ -11,7 +11,6 @@ import numpy as np
 
 from fastcm.formulas.catalog import declare
 from fastcm.formulas.counts import ONE_CLASS
-from fastcm.formulas.cumulative import CumulativeBins
 
 # Inexact bounds are widened by more than their own rounding error.
 _ROUNDING = 1e-13
@@ -89,10 +88,9 @@ declare(
 
 def partial_area(negatives: np.ndarray, positives: np.ndarray, max_fpr: float) -> Any:
     """The ROC area up to `max_fpr`, of true ties that ascend along the last axis."""
-    zeros = np.zeros(negatives.shape)
-    bins = CumulativeBins(np.stack([zeros, zeros, negatives, positives]).reshape(4, -1, negatives.shape[-1]))
-    with np.errstate(all="ignore"):
-        return _partial_area(bins, 0.0, max_fpr)[0].reshape(negatives.shape[:-1])
+    zeros, offsets = np.zeros(negatives.size), np.arange(0, negatives.size + 1, negatives.shape[-1])
+    bins = np.column_stack([zeros, zeros, negatives.ravel(), positives.ravel()]).T
+    return shares(bins, offsets, max_fpr)["partial_auc_raw"][0].reshape(negatives.shape[:-1])
 
 
 def mcclish(area: Any, max_fpr: float) -> Any:
@@ -100,15 +98,20 @@ def mcclish(area: Any, max_fpr: float) -> Any:
     return (1 + (area - by_chance) / (max_fpr - by_chance)) / 2
 
 
-def shares(bins: CumulativeBins, max_fpr: float | None) -> Bounded:
-    """NaN where a histogram holds only one class."""
-    mixed = bins.low != bins.high
-    with np.errstate(all="ignore"):
-        found = {"roc_auc": _roc_area(bins, mixed), **_precision_areas(bins, mixed), "ks": _separation(bins, mixed)}
-        if max_fpr is not None:
-            found["partial_auc_raw"] = _partial_area(bins, mixed, max_fpr)
-    both = (bins.all_positives[:, 0] > 0) & (bins.all_negatives[:, 0] > 0)
-    return {name: np.where(both, values, np.nan) for name, values in found.items()}
+def shares(bins: np.ndarray, offsets: np.ndarray, max_fpr: float | None, outside: np.ndarray | None = None) -> Bounded:
+    """Take histograms end to end, as `Histograms` has them. NaN where one holds only one class.
+
+    For stretches of histograms, `outside` has a row for each: the negatives and positives above it, then those below.
+    """
+    # Only here, since the catalog must load without Numba.
+    from fastcm.kernels.jit import frozen
+    from fastcm.kernels.readout import FIELDS, METRICS, read_ranking
+
+    count = len(offsets) - 1
+    outside, found = np.zeros((count, 4)) if outside is None else outside, np.zeros((count, FIELDS))
+    read_ranking(frozen(bins.T), frozen(offsets), frozen(outside), float(max_fpr or 0), found)
+    by_metric = zip(METRICS, found.T.reshape(-1, 3, count), strict=False)
+    return {name: values for name, values in by_metric if max_fpr is not None or name != "partial_auc_raw"}
 
 
 def fold(one: Bounded, other: Bounded) -> Bounded:
@@ -121,87 +124,10 @@ def finish(found: Bounded, max_fpr: float | None) -> Bounded:
     """Add the metrics that follow from others, and keep each estimate within its bounds and its range."""
     done = {}
     for name, (estimate, lower, upper) in found.items():
-        slack = np.where(lower != upper, _ROUNDING, 0)
+        slack = (lower != upper) * _ROUNDING
         highest = max_fpr if name == "partial_auc_raw" else 1
         done[name] = np.clip([np.clip(estimate, lower, upper), lower - slack, upper + slack], 0, highest)
     done["gini"] = 2 * done["roc_auc"] - 1
     if max_fpr is not None:
         done["partial_auc"] = np.clip(mcclish(done["partial_auc_raw"], max_fpr), 0, 1)
     return done
-
-
-def _scaled(bins: CumulativeBins) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each bin's negatives, in a unit that is a power of two and keeps products in range; that unit; and P·N in it."""
-    unit = np.ldexp(1.0, -np.frexp(bins.all_negatives)[1])
-    return bins.negatives * unit, unit, (bins.all_negatives * unit * bins.all_positives)[:, 0]
-
-
-def _roc_area(bins: CumulativeBins, mixed: np.ndarray) -> np.ndarray:
-    negatives, _, pairs = _scaled(bins)
-    within = negatives * bins.positives
-    area = (negatives * bins.tp_above).sum(axis=-1) + within.sum(axis=-1) / 2
-    doubt = (within * mixed).sum(axis=-1) / 2
-    return np.array([area, area - doubt, area + doubt]) / pairs
-
-
-def _partial_area(bins: CumulativeBins, mixed: Any, max_fpr: float) -> np.ndarray:
-    negatives, unit, pairs = _scaled(bins)
-    width = np.clip((max_fpr * bins.all_negatives - bins.fp_above) * unit, 0, negatives)
-    rising = np.where(width > 0, bins.positives * (width / negatives) / 2, 0)
-    heights = (rising, np.where(mixed, 0, rising), np.where(mixed, bins.positives, rising))
-    return np.array([(width * (bins.tp_above + height)).sum(axis=-1) for height in heights]) / pairs
-
-
-def _separation(bins: CumulativeBins, mixed: np.ndarray) -> np.ndarray:
-    recall, fpr = bins.tp / bins.all_positives, bins.fp / bins.all_negatives
-    reached = np.abs(recall - fpr).max(axis=-1)
-    if not mixed.any():
-        return np.array([reached] * 3)
-    within = np.maximum(recall - bins.fp_above / bins.all_negatives, fpr - bins.tp_above / bins.all_positives)
-    return np.array([reached, reached, np.maximum(reached, (within * mixed).max(axis=-1))])
-
-
-def _precision_areas(bins: CumulativeBins, mixed: np.ndarray) -> Bounded:
-    """Only bins with positives add to these areas. a and b are the positives and the negatives above such a bin."""
-    count, width = mixed.shape
-    at = np.flatnonzero(bins.positives > 0)
-    p, n, unsure = bins.positives.take(at), bins.negatives.take(at), mixed.take(at)
-    a, b = bins.tp_above.take(at), bins.fp_above.take(at)
-    before, mass = a + b, p + n
-    at_start, at_end = np.where(before > 0, a / before, 1), (a + p) / (before + mass)
-    trapezoid = (at_start + at_end) / 2
-    heights = {"average_precision": [at_end] * 3, "pr_auc": [trapezoid] * 3}
-
-    if unsure.any():
-        greatest = (a + p) / (before + p)
-        least = np.where(before + n > 0, a / (before + n), 1)
-        negatives_first = np.where(b + n > 0, 1 - (b + n) / p * _log_ratio(p, before + n), 1)
-        evenly = p / mass + np.where(before > 0, (a - before * (p / mass)) / mass * _log_ratio(mass, before), 0)
-        # A bin much heavier than both of its neighbours is mostly one tied score.
-        masses = np.zeros((count, width + 2))
-        np.add(bins.negatives, bins.positives, out=masses[:, 1:-1])
-        heavier = np.maximum(masses[:, :-2], masses[:, 2:]).take(at)
-        tied = np.maximum(1 - heavier / mass, 0) ** 2
-        for name, as_tie, lowest in (("average_precision", at_end, negatives_first), ("pr_auc", trapezoid, least)):
-            guesses = (tied * as_tie + (1 - tied) * evenly, lowest, greatest)
-            heights[name] = [np.where(unsure, guess, as_tie) for guess in guesses]
-
-    edges = np.searchsorted(at, np.arange(count + 1) * width)
-    filled = edges[1:] > edges[:-1]
-
-    def area(height: np.ndarray) -> np.ndarray:
-        # Pairwise and bin by bin, so that a histogram's sum is the same in any company.
-        sums = np.zeros(count)
-        if len(at):
-            sums[filled] = np.add.reduceat(p * height, edges[:-1][filled])
-        return sums / bins.all_positives[:, 0]
-
-    return {name: np.array([area(height) for height in of_name]) for name, of_name in heights.items()}
-
-
-def _log_ratio(added: np.ndarray, base: np.ndarray) -> np.ndarray:
-    """log((base + added) / base), also where the ratio would overflow."""
-    logs = np.log1p(added / base)
-    if (huge := np.isinf(logs) & (base > 0)).any():
-        logs[huge] = np.log(added[huge]) - np.log(base[huge])
-    return logs

@@ -1,7 +1,7 @@
 """The tables of binary problems: a binary task's subsets, or each class against the rest."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fastcm.formulas.counts import CELLS, Counts, compute
 from fastcm.formulas.cumulative import CumulativeBins
 from fastcm.formulas.histograms import HIGH, LOW, Histograms
 from fastcm.formulas.probability import probability_metrics
+from fastcm.kernels.threads import in_parallel, usable_cores
 from fastcm.options.points import PointRule
 from fastcm.options.table import Options
 from fastcm.ragged import rectangles
@@ -21,6 +22,11 @@ from fastcm.statistics import exact
 
 NO_ROWS = "there are no rows"
 NOT_PROBABILITIES = "scores lie outside [0, 1]; pass --logits if they are logits"
+# Fewer bins are not worth starting a thread for.
+_BINS_A_THREAD = 2**16
+
+# By name, arrays whose last axis is the units.
+OfUnits = dict[str, np.ndarray]
 
 
 def count_table(c: Counts, squares: Counts, weighted: bool, options: Options) -> MetricTable:
@@ -39,7 +45,7 @@ def binary_table(state: State, cells: Cells, options: Options) -> tuple[MetricTa
     c, errors = cells.counts, {}
     table = count_table(c, cells.squares, state.settings.weighted, options)
     if state.histograms is not None:
-        shares = over_units(state.histograms, lambda _, bins: ranking.shares(bins, options.max_fpr))
+        shares = _on_threads(state.histograms, options, lambda _, some: ranking.shares(*some[:2], options.max_fpr))
         for name, stored in exact.ranking_names(options.max_fpr).items():
             shares[name] = exact.overlaid(state.exact, stored, shares[name])
         bounded = ranking.finish(shares, options.max_fpr)
@@ -60,8 +66,9 @@ def binary_table(state: State, cells: Cells, options: Options) -> tuple[MetricTa
 def point_table(state: State, rule: PointRule, options: Options) -> tuple[MetricTable, np.ndarray]:
     """Return each unit's metrics at the threshold that it picks, and those thresholds."""
     assert state.histograms is not None
-    point = over_units(state.histograms, lambda _, bins: {"": points.best_point(rule, bins, state.score_types)})[""]
-    point = exact.overlaid(state.exact, exact.point_name(rule), point)
+    name, types = exact.point_name(rule), state.score_types
+    found = over_units(state.histograms, options, lambda _, bins: {name: points.best_point(rule, bins, types)})
+    point = exact.overlaid(state.exact, name, found[name])
     if rule.kind == "cost":
         cheapest = points.better_point(rule, points.flagging_nothing(rule, point), point)
         point = np.where(_can_flag_nothing(state.histograms), cheapest, point)
@@ -91,16 +98,31 @@ def blocks(histograms: Histograms) -> Iterator[tuple[np.ndarray, CumulativeBins]
 
 
 def over_units(
-    histograms: Histograms, formula: Callable[[np.ndarray, CumulativeBins], dict[str, np.ndarray]]
-) -> dict[str, np.ndarray]:
-    """Gather what a formula gives for each block of units. The units are the last axis."""
-    order, pieces = [], defaultdict(list)
-    for units, bins in blocks(histograms):
-        order.append(units)
-        for name, values in formula(units, bins).items():
-            pieces[name].append(values)
-    places = np.argsort(np.concatenate(order))
-    return {name: np.concatenate(found, axis=-1)[..., places] for name, found in pieces.items()}
+    histograms: Histograms, options: Options, formula: Callable[[np.ndarray, CumulativeBins], OfUnits]
+) -> OfUnits:
+    """Gather what a formula gives for each block of units."""
+
+    def of_blocks(first: int, some: Histograms) -> OfUnits:
+        order, found = zip(*((units, formula(first + units, bins)) for units, bins in blocks(some)), strict=True)
+        places = np.argsort(np.concatenate(order))
+        return {name: values[..., places] for name, values in _joined(found).items()}
+
+    return _on_threads(histograms, options, of_blocks)
+
+
+def _on_threads(histograms: Histograms, options: Options, read: Callable[[int, Histograms], OfUnits]) -> OfUnits:
+    """Give each thread consecutive units with about as many bins, and the number of the first."""
+    bins, offsets, shifts = histograms
+    if offsets[-1] < 2 * _BINS_A_THREAD:
+        return read(0, histograms)
+    threads = min(options.threads or usable_cores(), offsets[-1] // _BINS_A_THREAD)
+    cuts = sorted({*offsets.searchsorted(np.arange(threads) * offsets[-1] // threads).tolist(), len(shifts)})
+    shares = [(first, Histograms(bins, offsets[first : end + 1], shifts[first:end])) for first, end in pairwise(cuts)]
+    return _joined(in_parallel(lambda share: read(*share), shares))
+
+
+def _joined(pieces: Sequence[OfUnits]) -> OfUnits:
+    return {name: np.concatenate([piece[name] for piece in pieces], axis=-1) for name in pieces[0]}
 
 
 def outside_unit_interval(state: State) -> np.ndarray:
@@ -120,7 +142,7 @@ def _add_score_intervals(table: MetricTable, state: State, options: Options) -> 
         values = {name: found[units] for name, found in scored.items()}
         return influence.standard_errors(bins, values, options.max_fpr, state.settings.raw_logits)
 
-    errors, z = over_units(state.histograms, of_block), intervals.critical(options.confidence)
+    errors, z = over_units(state.histograms, options, of_block), intervals.critical(options.confidence)
     for name in (name for name in scored if name in errors):
         metric = CATALOG[name]
         form = intervals.symmetric if metric.interval == "DeLong" else intervals.transformed
