@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from fastcm.version import VERSION as _VERSION
 
 __version__ = _VERSION
-__all__ = ["Comparison", "Evaluator", "InputError", "Result", "compare", "evaluate", "load", "merge"]
+__all__ = ["Comparison", "Evaluator", "InputError", "Leaderboard", "Result", "compare", "evaluate", "load", "merge"]
 
 # Each loads when first used, so that `--help` waits for nothing.
 _HOMES = {
     "Comparison": "results.comparison",
     "Evaluator": "api.evaluator",
     "InputError": "errors",
+    "Leaderboard": "results.leaderboard",
     "Result": "results.result",
     "compare": "api.comparing",
     "evaluate": "api.evaluating",
@@ -27,6 +28,7 @@ if _TYPE_CHECKING:
     from fastcm.api.merging import load, merge
     from fastcm.errors import InputError
     from fastcm.results.comparison import Comparison
+    from fastcm.results.leaderboard import Leaderboard
     from fastcm.results.result import Result
 else:
 

@@ -38,6 +38,17 @@ def named_arrays(roles: Mapping[str, Any], by: Any) -> tuple[dict[str, Any], dic
     return arrays, keywords
 
 
+def candidate_arrays(baseline: Any, candidate: Any) -> dict[str, Any]:
+    """Tell a list of models, each as long as the baseline, from one model's list of rows."""
+    if isinstance(candidate, list | tuple) and candidate and hasattr(candidate[0], "__len__") and baseline is not None:
+        rows = len(_array(baseline, "baseline"))
+        if len(candidate) != rows and not isinstance(candidate[0], str):
+            numbered = {f"candidate {number}": each for number, each in enumerate(candidate, 1)}
+            if len(_array(candidate[0], "candidate")) == rows:
+                return numbered if len(numbered) > 1 else {"candidate": candidate[0]}
+    return {"candidate": candidate}
+
+
 def _array(array: Any, name: str) -> Any:
     if isinstance(array, str):
         raise InputError(
@@ -50,13 +61,17 @@ def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mappi
     """How many of the labels' axes count rows: all of them, or all but the last if that holds several labels."""
     label, task = arrays[names["label"]], options.get("task")
     axes = getattr(label, "ndim", 1)
-    score = arrays.get(names.get("score", names.get("baseline", "")))
+    model = "pred" if options.get("predictions") else "score"
+    score, pred = (
+        arrays.get(names.get("baseline" if role == model and "baseline" in names else role, ""))
+        for role in ("score", "pred")
+    )
     if axes < 2 or getattr(score, "ndim", 0) > axes or task == "binary":
         return axes
     if score is not None or task == "multilabel":
         return axes - 1
     if task == "multiclass":
-        return axes - 1 if _is_one_hot(label, arrays[names["pred"]], options) else axes
+        return axes - 1 if _is_one_hot(label, pred, options) else axes
     if options.get("positive") is not None:
         return axes - 1
     ignored = set(map(canonical, several(options.get("ignore_label"))))

@@ -1,58 +1,87 @@
 """`compare`: several models on the same rows."""
 
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any, Unpack, overload
 
-from fastcm.api.columns import as_source
+from fastcm.api.columns import as_source, candidate_arrays
 from fastcm.api.evaluating import engine_for, final_states, record
 from fastcm.api.reporting import Reporter
 from fastcm.engines.jobs import open_job
 from fastcm.engines.passes import Progress
 from fastcm.errors import InputError
-from fastcm.options.table import Keywords, Options, check_keywords, parse_options
+from fastcm.options.table import Keywords, Options, check_keywords, flag, parse_options
 from fastcm.results.comparison import Comparison
-from fastcm.results.paired import bin_influences
+from fastcm.results.leaderboard import Leaderboard
+from fastcm.results.pairing import Pairing
 from fastcm.scan.passes import ScanPass, SecondPass
+from fastcm.scan.reader import Model
 from fastcm.state.state import Note
 from fastcm.statistics.contract import OtherRows
-from fastcm.statistics.paired import PairedDifferences
-from fastcm.tasks import BINARY, MULTICLASS, MULTILABEL
 
-_BINARY_ONLY = dict.fromkeys(
-    (MULTICLASS, MULTILABEL),
-    "A comparison takes binary models. To compare one class against the rest, pass --task binary and --positive.",
-)
+_OF_SCORES = ("at", "max_fpr", "top_k", "logits", "pin")
 
 
+@overload
+def compare(
+    source: Any = None,
+    *,
+    baseline: Any,
+    candidate: list[Any] | tuple[Any, ...],
+    label: Any = None,
+    **options: Unpack[Keywords],
+) -> Any: ...
+@overload
 def compare(
     source: Any = None, *, baseline: Any, candidate: Any, label: Any = None, **options: Unpack[Keywords]
-) -> Comparison:
-    """Judge two columns of scores on the same rows, with paired intervals and tests. With no source, they are arrays.
+) -> Comparison: ...
+def compare(
+    source: Any = None, *, baseline: Any, candidate: Any, label: Any = None, **options: Unpack[Keywords]
+) -> Comparison | Leaderboard:
+    """Judge models on the same rows, with paired intervals and tests. With no source, the columns are arrays.
 
-    It reads the data twice. The other keywords are those of `evaluate`, but for `against`.
+    One candidate gives a `Comparison`, and a list of them beside one baseline column a `Leaderboard`. It reads the data
+    twice. The other keywords are `predictions` and those of `evaluate`, but for `against`.
     """
     check_keywords("compare", options, "compare")
-    source, keywords = as_source(source, {"label": label, "baseline": baseline, "candidate": candidate}, options)
+    candidates = {"candidate": candidate} if source is not None else candidate_arrays(baseline, candidate)
+    source, keywords = as_source(source, {"label": label, "baseline": baseline, **candidates}, options)
+    if len(candidates) > 1:
+        keywords["candidate"] = [keywords.pop(role) for role in candidates]
     return run_comparison(source, parse_options(keywords))
 
 
 def run_comparison(
     source: Any, options: Options, progress: Progress | None = None, notes: Sequence[Note] = ()
-) -> Comparison:
+) -> Comparison | Leaderboard:
+    models = _models(options)
+    options = options.replace(**models[0]._asdict())
+    reporter = Reporter(options, notes)
+    reporter.check_scan(options, paired=True)
+    scan = ScanPass(options, reporter.refusals, models)
+    with open_job(source, scan.request, engine_for(options), progress, passes=2) as job:
+        evaluations = [
+            reporter.evaluation(state, (record(job, options.replace(**model._asdict())),))
+            for state, model in zip(final_states(job, scan, reporter), models, strict=True)
+        ]
+        state = evaluations[0].state
+        # Hard predictions show their task only once all labels are seen.
+        if refusal := reporter.refusals.get(state.task):
+            raise InputError(refusal)
+        pairing = Pairing(evaluations)
+        part, rows = job.run(SecondPass(scan, state, pairing.statistic))
+    if (rows != state.rows[:, 0]).any():
+        raise OtherRows.of(job.name)
+    return reporter.comparison(pairing.pairs(part))
+
+
+def _models(options: Options) -> list[Model]:
+    """The baseline, then the candidates. Beside a baseline of several columns, the candidate's are one model too."""
     if not options.baseline or not options.candidate:
         raise InputError("A comparison needs the scores of both models: baseline and candidate.")
-    reporter, models = Reporter(options, notes), [options.baseline, options.candidate]
-    reporter.check_scan(options, paired=True)
-    if refusal := reporter.refusals.get(BINARY):
-        raise InputError(refusal)
-    scan = ScanPass(options, _BINARY_ONLY, models)
-    with open_job(source, scan.request, engine_for(options), progress, passes=2) as job:
-        old, new = (
-            reporter.evaluation(state, (record(job, options.replace(score=score)),))
-            for state, score in zip(final_states(job, scan, reporter), models, strict=True)
-        )
-        differences = PairedDifferences([bin_influences(old), bin_influences(new)])
-        part, rows = job.run(SecondPass(scan, new.state, differences))
-    if (rows != new.state.rows[:, 0]).any():
-        raise OtherRows.of(job.name)
-    return reporter.comparison(old, new, part["sums"])
+    candidates = [options.candidate] if len(options.baseline) > 1 else [(name,) for name in options.candidate]
+    columns = [options.baseline, *dict.fromkeys(candidates)]
+    if not options.predictions:
+        return [Model(score=own) for own in columns]
+    if unsuited := next((name for name in _OF_SCORES if vars(options)[name]), None):
+        raise InputError(f"{flag(unsuited)} needs scores, but --predictions says that the columns are predictions.")
+    return [Model(pred=own) for own in columns]

@@ -4,22 +4,22 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from fastcm import storage
 from fastcm.errors import InputError
 from fastcm.options.points import PointRule
 from fastcm.options.settings import Settings
 from fastcm.options.table import REPORT, Options
-from fastcm.results.comparison import Comparison
+from fastcm.results.comparison import Changes, Comparison
 from fastcm.results.deltas import Against
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.findings import Findings
 from fastcm.results.gates import judge
-from fastcm.results.paired import Paired
+from fastcm.results.leaderboard import Leaderboard
+from fastcm.results.paired import Paired, correct_together
 from fastcm.results.result import Result
 from fastcm.results.rules import gates_of
 from fastcm.results.selection import Selection
+from fastcm.results.views import columns_of
 from fastcm.state import file
 from fastcm.state.coverage import Run
 from fastcm.state.merging import distinct_slices
@@ -77,13 +77,26 @@ class Reporter:
         findings = Findings(checks, [*notes, *warnings], against.deltas() if against else None)
         return Result(Selection.of(evaluation, [0]), findings)
 
-    def comparison(self, old: Evaluation, new: Evaluation, sums: np.ndarray) -> Comparison:
-        paired = Paired(old, new, sums)
-        checks, _ = judge(self._gates, new, paired.deltas_for)
-        baseline, candidate = (
-            Result(Selection.of(side, [0]), Findings([], list(self._notes), None)) for side in (old, new)
-        )
-        return Comparison(baseline, candidate, Findings(checks, [], paired.deltas), paired.only_right)
+    def comparison(self, pairs: Sequence[Paired]) -> Comparison | Leaderboard:
+        """Take each candidate against the same baseline."""
+
+        def result(evaluation: Evaluation) -> Result:
+            return Result(Selection.of(evaluation, [0]), Findings([], list(self._notes), None))
+
+        baseline, several, found = result(pairs[0].old), len(pairs) > 1, []
+        if several:
+            correct_together(pairs)
+        for paired in pairs:
+            checks, _ = judge(self._gates, paired.new, paired.deltas_for)
+            if several:
+                name = columns_of(paired.new)
+                checks = [{"candidate": name} | each | {"message": f"{name}: {each['message']}"} for each in checks]
+            changes = Changes(Findings(checks, [], paired.deltas), paired.only_right)
+            of_classes = Changes(Findings([], [], paired.item_deltas), paired.item_only_right)
+            found.append(
+                Comparison(baseline, result(paired.new), changes, of_classes if paired.new.task.has_classes else None)
+            )
+        return Leaderboard(found) if several else found[0]
 
     def _inexact_notes(self, state: State, points: Sequence[PointRule], run: str) -> list[Note]:
         return inexact_notes(state.exact, points, self.options.max_fpr, run)

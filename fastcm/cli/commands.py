@@ -13,13 +13,6 @@ _STATUSES = (
     "Exit status: 0 done, 1 a rule failed, 2 bad call or input, or a result that cannot be written, "
     "3 a rule is undecided, 70 a fault in fastcm, 128 + the signal that stopped it."
 )
-_BINARY_HELP = {
-    "label": "The truth [default: label].",
-    "classes": "The two classes, in order, where a model's column holds a score for each.",
-    "task": "Only binary: it judges the class of --positive against all the others.",
-    "bins": "The most bins for the whole [default: 65536].",
-    "table": "Write one row a slice and metric (.csv or .parquet).",
-}
 _sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 
 
@@ -64,12 +57,10 @@ def merge(states: tuple[str, ...], **keywords: Any) -> int:
     return outputs.deliver(merging.run_merge(states, keywords, repeated_options()))
 
 
-@fastcm.command(
-    cls=Command, helps=_BINARY_HELP, epilog=_STATUSES, short_help="Judge two binary models on the same rows."
-)
+@fastcm.command(cls=Command, epilog=_STATUSES, short_help="Judge two or more models on the same rows.")
 @_sources
 def compare(sources: tuple[str, ...], **keywords: Any) -> int:
-    """Judge two binary models on the same rows, with paired intervals and tests. Plain rules judge the candidate.
+    """Judge models on the same rows, with paired intervals and tests. Rules judge every candidate.
 
     Example: fastcm compare preds/ --baseline old --candidate new --require 'delta.roc_auc>=0'
     """

@@ -1,6 +1,5 @@
 """Give the commands their options, from the table. Values pass through as text; the library checks them."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -14,11 +13,10 @@ _REQUIRED = ("baseline", "candidate")
 class Command(click.Command):
     """Takes the options that the table gives it, and lists them by section."""
 
-    def __init__(self, name: str, helps: Mapping[str, str] | None = None, **settings: Any) -> None:
-        """`helps` replaces the help of the options that mean less in this command."""
+    def __init__(self, name: str, **settings: Any) -> None:
         super().__init__(name, **settings)
         for keyword, option in OPTIONS.items():
-            commands, help = option.commands.split(), (helps or {}).get(keyword, option.help)
+            commands, help = option.commands.split(), option.help
             # These are taken so as to be refused with a reason.
             hidden = name == "merge" and "eval" in commands and option.effect in (SCAN, MATCH)
             if option.section and (name in commands or hidden):

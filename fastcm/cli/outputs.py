@@ -31,13 +31,15 @@ class Outputs:
                 raise InputError(f"--{other} and --{kind} name the same file, {storage.redacted(path)}.")
         if "curve" in self._paths and keywords.get("pred") and not keywords.get("score"):
             raise InputError("--curve needs scores. Name their column with --score.")
+        if "curve" in self._paths and keywords.get("predictions"):
+            raise InputError("--curve needs scores, but --predictions says that the columns are predictions.")
         self._refuse_to_overwrite(map(os.path.realpath, inputs), may_replace_input)
         if keywords.get("against"):
             self._refuse_to_overwrite([os.path.realpath(keywords["against"])], "save")
 
     def deliver(self, result: Any, seconds: float | None = None) -> int:
-        """Take a result or a comparison. Its files appear together, once all of them are written."""
-        evaluation = getattr(result, "candidate", result)._evaluation
+        """Take a result, a comparison or a leaderboard. Its files appear together, once all of them are written."""
+        evaluation = getattr(result, "baseline", result)._evaluation
         self._refuse_to_overwrite(stamp[0] for run in evaluation.runs for stamp in run.files)
         with ExitStack() as files:
             for kind, path in self._paths.items():
@@ -52,7 +54,7 @@ class Outputs:
 
     def _print(self, result: Any, seconds: float | None) -> None:
         if self._as_json:
-            indent = 2 if len(result.slices) <= _INDENTED_SLICES else None
+            indent = 2 if len(getattr(result, "baseline", result).slices) <= _INDENTED_SLICES else None
             sys.stdout.write(json.dumps(result.to_dict(), indent=indent, allow_nan=False) + "\n")
         else:
             from fastcm.render.terminal import show

@@ -66,7 +66,7 @@ class _Parameters(TypedDict):
     baseline: Annotated[Any, Option(SCAN, values.texts, "Columns", "COL",
         "The scores of the model in use.", commands="compare")]
     candidate: Annotated[Any, Option(SCAN, values.texts, "Columns", "COL",
-        "The scores of its challenger.", commands="compare")]
+        "The scores of a challenger. Repeat it for a leaderboard.", (), "compare")]
     pred: Annotated[Any, Option(SCAN, values.texts, "Columns", "COL",
         "Hard predictions. They decide the confusion matrix.", (), "eval Evaluator", "predicted")]
     allow_overlap: Annotated[bool, Option(RUN, values.switch, "Running", "",
@@ -112,6 +112,8 @@ class Keywords(ReportKeywords, total=False):
 
     weight: Annotated[Any, Option(SCAN, values.one_text, "Columns", "COL",
         "Row weights.", setting="weighted")]
+    predictions: Annotated[bool, Option(SCAN, values.switch, "Columns", "",
+        "The models' columns are hard predictions, not scores.", False, "compare")]
     positive: Annotated[Any, Option(MATCH, values.label, "Task", "VALUE",
         "The positive label, unless the labels are 0/1, -1/1 or true/false.")]
     classes: Annotated[Any, Option(MATCH, values.classes, "Task", "A,B,C",
@@ -135,7 +137,7 @@ class Keywords(ReportKeywords, total=False):
     names: Annotated[Any, Option(SCAN, values.names, "Rows", "A,B,C",
         "The columns of text files with no header.", commands=f"{_COUNTING} inspect")]
     top_k: Annotated[Any, Option(MATCH, values.ranks, "Metrics", "K",
-        "Add top_K_accuracy.", (), "eval Evaluator")]
+        "Add top_K_accuracy.", ())]
     calibration_bins: Annotated[int | None, Option(MATCH, values.whole_between(1, limits.CALIBRATION_BINS), "Metrics",
         "N", "The equal-width bins of ece.", 10)]
     exact: Annotated[bool, Option(SCAN, values.switch, "Precision", "",

@@ -1,21 +1,40 @@
-"""`Comparison`: two models on the same rows, for the whole or for a slice."""
+"""`Comparison`: two models on the same rows, for the whole, a slice or a class."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fastcm.render.view import View
 from fastcm.results import old_pickles
+from fastcm.results.confusions import changed_confusions
 from fastcm.results.displayable import Displayable
 from fastcm.results.findings import Findings
+from fastcm.results.paired import baseline_items
 from fastcm.results.result import Result
 from fastcm.results.selection import Selection
-from fastcm.results.summary import SCHEMA, Columns, records, strict, summaries
-from fastcm.results.views import comparison_view
+from fastcm.results.summary import SCHEMA, records, strict, summaries
+from fastcm.results.views import columns_of, comparison_view
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+_SIDES = ("baseline", "candidate")
+
+
+class Changes(NamedTuple):
+    """What the second pass found, for each subset or for each of the candidate's classes."""
+
+    findings: Findings
+    only_right: np.ndarray
+
+    def pickled(self) -> dict[str, Any]:
+        return {"findings": self.findings.pickled(), "only_right": self.only_right}
+
+    @classmethod
+    def unpickled(cls, pickled: dict[str, Any]) -> "Changes":
+        return cls(Findings.unpickled(*pickled["findings"]), pickled["only_right"])
 
 
 class Comparison(Displayable):
@@ -23,24 +42,36 @@ class Comparison(Displayable):
 
     __module__ = "fastcm"
 
-    def __init__(self, baseline: Result, candidate: Result, findings: Findings, only_right: np.ndarray) -> None:
+    def __init__(self, baseline: Result, candidate: Result, changes: Changes, of_classes: Changes | None) -> None:
         """Comparisons come from `compare`."""
-        self.baseline, self.candidate, self.checks = baseline, candidate, findings.checks
-        self._findings, self._only_right, self._subset = findings, only_right, candidate._item
-        self._deltas: Any = findings.deltas
+        self.baseline, self.candidate = baseline, candidate
+        self.checks = changes.findings.checks if candidate._selection.is_whole else []
+        self._changes, self._of_classes = changes, of_classes
+        self._deltas: Any = changes.findings.deltas
 
     def __getstate__(self) -> dict[str, Any]:
-        sides = self.baseline, self.candidate
-        return {"sides": sides, "findings": self._findings.pickled(), "only_right": self._only_right}
+        of_classes = self._of_classes and self._of_classes.pickled()
+        return {"sides": (self.baseline, self.candidate), "classes": of_classes} | self._changes.pickled()
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         pickled = pickled if "sides" in pickled else old_pickles.comparison(pickled)
-        baseline, candidate = pickled["sides"]
-        Comparison.__init__(self, baseline, candidate, Findings.unpickled(*pickled["findings"]), pickled["only_right"])
+        (baseline, candidate), of_classes = pickled["sides"], pickled.get("classes")
+        Comparison.__init__(
+            self, baseline, candidate, Changes.unpickled(pickled), of_classes and Changes.unpickled(of_classes)
+        )
+
+    @property
+    def name(self) -> str:
+        """The candidate's column."""
+        return columns_of(self.candidate._evaluation)
 
     @property
     def by(self) -> dict[str, Any]:
         return self.candidate.by
+
+    @property
+    def class_(self) -> Any:
+        return self.candidate.class_
 
     @property
     def confidence(self) -> float:
@@ -48,27 +79,35 @@ class Comparison(Displayable):
 
     @property
     def delta(self) -> dict[str, dict[str, Any]]:
-        return self._deltas.of(self._subset)
+        return self._deltas.of(self.candidate._item)
 
     @property
     def only_right(self) -> dict[str, float]:
-        """The rows (with weights, their weight) that one model alone gets right at the threshold."""
-        return self._only_right_of([self._subset])[0]
+        """The rows (with weights, their weight) that one model alone gets right."""
+        return _only_right(self.candidate._selection, self._changes)[0]
+
+    @property
+    def changed_confusions(self) -> list[dict[str, Any]]:
+        """The errors of a multiclass task whose counts differ most."""
+        return changed_confusions(*self._selections)
+
+    @cached_property
+    def classes(self) -> list["Comparison"]:
+        """Those that both models have, which are all that have true rows."""
+        if self._of_classes is None:
+            return []
+        old, new = self._shared_classes(*self._selections)
+        sides = zip(self.baseline._within(old.each()), self.candidate._within(new.each()), strict=True)
+        return [Comparison(*pair, self._of_classes, None) for pair in sides]
 
     @cached_property
     def slices(self) -> list["Comparison"]:
-        sides, findings = zip(self.baseline.slices, self.candidate.slices, strict=True), self._findings
-        return [Comparison(*pair, findings._replace(checks=[]), self._only_right) for pair in sides]
+        sides = zip(self.baseline.slices, self.candidate.slices, strict=True)
+        return [Comparison(*pair, self._changes, self._of_classes) for pair in sides]
 
     @cached_property
     def warnings(self) -> list[dict[str, str]]:
-        shared = [warning for warning in self.candidate.warnings if warning in self.baseline.warnings]
-        return shared + [
-            warning | {"message": f"For the {side}: {warning['message']}"}
-            for side, result in self._sides.items()
-            for warning in result.warnings
-            if warning not in shared
-        ]
+        return joint_warnings({f"the {side}": result for side, result in self._sides.items()})
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -78,54 +117,102 @@ class Comparison(Displayable):
         """Return the rows of `Result.table`, each metric named `baseline.X`, `candidate.X` and `delta.X`."""
         from fastcm.results.tables import metric_table
 
-        return metric_table({f"{side}.": result._selection for side, result in self._sides.items()}, self._deltas)
+        sides = {f"{side}.": result._selection for side, result in self._sides.items()}
+        return metric_table(sides, self._deltas, self._of_classes and self._of_classes.findings.deltas)
 
     def curve(self) -> "pa.Table":
-        """Return both models' curves, as `Result.curve` does, with the model's side in the column `class`."""
+        """Return both models' curves, as `Result.curve` does.
+
+        The model's side is in the column `class` or, where the task has classes, in a column `model`.
+        """
         import pyarrow as pa
 
         curves = {side: result.curve() for side, result in self._sides.items()}
+        if self.candidate._evaluation.task.has_classes:
+            return by_model(curves)
         return pa.concat_tables(
-            curve.set_column(2, "class", pa.repeat(side, len(curve))) for side, curve in curves.items()
+            curve.set_column(curve.column_names.index("class"), "class", pa.repeat(side, len(curve)))
+            for side, curve in curves.items()
         )
 
     @property
     def _sides(self) -> dict[str, Result]:
         return {"baseline": self.baseline, "candidate": self.candidate}
 
-    def _only_right_of(self, subsets: list[int]) -> list[dict[str, float]]:
-        mass = self._only_right[:, subsets]
-        counts = mass if self.candidate._evaluation.state.settings.weighted else mass.astype(int)
-        return records(dict(zip(self._sides, counts.tolist(), strict=True)))
+    @property
+    def _selections(self) -> tuple[Selection, Selection]:
+        return self.baseline._selection, self.candidate._selection
+
+    @cached_property
+    def _baseline_items(self) -> np.ndarray:
+        return baseline_items(self.baseline._evaluation, self.candidate._evaluation)
+
+    def _shared_classes(self, old: Selection, new: Selection) -> tuple[Selection, Selection]:
+        classes = new.classes()
+        classes = classes.cut(self._baseline_items[classes.items] >= 0)
+        return classes._replace(evaluation=old.evaluation, items=self._baseline_items[classes.items]), classes
 
     @cached_property
     def _view(self) -> View:
-        sides = {side: result._selection for side, result in self._sides.items()}
-        of_whole = {"slices": [], "checks": [], "warnings": [], "confidence": self.confidence}
-        return comparison_view(sides, of_whole | self._summary(brief=True))
+        summary = {"slices": [], "checks": [], "warnings": [], "confidence": self.confidence} | self._summary(True)
+        summary["candidate"] = {"task": self.candidate.task} | summary["candidate"]
+        return comparison_view(dict(zip(_SIDES, self._selections, strict=True)), summary)
 
     def _summary(self, brief: bool) -> dict[str, Any]:
-        if self._subset:
-            return records(self._slice_summaries([self._subset], brief))[0]
+        """Where it is brief, the slices have no classes and no matrices."""
+        old, new = self._selections
+        [found] = self._summaries(old, new, self._changes, brief=False)
+        if not new.is_whole:
+            return found
         return {
             "schema": SCHEMA,
+            **found,
             **{side: result._summary(with_slices=False) for side, result in self._sides.items()},
-            "delta": strict(self.delta),
-            "only_right": self.only_right,
             "confidence": self.confidence,
-            "slices": records(self._slice_summaries(self.candidate._evaluation.slices.order, brief)),
+            "slices": self._summaries(old.slices(), new.slices(), self._changes, brief),
             "checks": strict(self.checks),
             "warnings": strict(self.warnings),
         }
 
-    def _slice_summaries(self, subsets: list[int], brief: bool) -> Columns:
-        sides = {
-            side: summaries(Selection.of(result._evaluation, subsets), brief=brief)
-            for side, result in self._sides.items()
-        }
-        return {
-            "by": [self.candidate._evaluation.slices.by(subset) for subset in subsets],
-            **{side: records(columns) for side, columns in sides.items()},
-            "delta": [strict(self._deltas.of(subset)) for subset in subsets],
-            "only_right": self._only_right_of(subsets),
-        }
+    def _summaries(self, old: Selection, new: Selection, changes: Changes, brief: bool) -> list[dict[str, Any]]:
+        deltas: Any = changes.findings.deltas
+        sides = [summaries(side, brief=brief) for side in (old, new)]
+        found = {key: sides[1][key] for key in ("by", "class") if key in sides[1]}
+        found |= dict(zip(_SIDES, map(records, sides), strict=True))
+        found["delta"] = [strict(deltas.of(item)) for item in new.items.tolist()]
+        found["only_right"] = _only_right(new, changes)
+        if self._of_classes and new.task.has_classes and not brief:
+            pairs = list(zip(old.each(), new.each(), strict=True))
+            found["classes"] = [
+                self._summaries(*self._shared_classes(*pair), self._of_classes, False) for pair in pairs
+            ]
+            if new.task.exclusive_classes:
+                found["changed_confusions"] = [changed_confusions(*pair) for pair in pairs]
+        return records(found)
+
+
+setattr(Comparison, "class", Comparison.class_)
+
+
+def _only_right(selection: Selection, changes: Changes) -> list[dict[str, float]]:
+    mass = changes.only_right[:, selection.items]
+    counts = mass if selection.evaluation.state.settings.weighted else mass.astype(int)
+    return records(dict(zip(_SIDES, counts.tolist(), strict=True)))
+
+
+def joint_warnings(models: Mapping[str, Result]) -> list[dict[str, str]]:
+    """Those that all models have, and then each one's own, with its name."""
+    *_, last = results = models.values()
+    shared = [warning for warning in last.warnings if all(warning in result.warnings for result in results)]
+    return shared + [
+        warning | {"message": f"For {name}: {warning['message']}"}
+        for name, result in models.items()
+        for warning in result.warnings
+        if warning not in shared
+    ]
+
+
+def by_model(tables: Mapping[str, "pa.Table"]) -> "pa.Table":
+    import pyarrow as pa
+
+    return pa.concat_tables(table.add_column(0, "model", pa.repeat(name, len(table))) for name, table in tables.items())

@@ -1,6 +1,6 @@
 """Differences between two evaluations: the new one less its baseline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import erfc, inf, sqrt
 from typing import Any
 
@@ -18,6 +18,9 @@ _erfc = np.vectorize(erfc, otypes=[float])
 
 @dataclass
 class Deltas(MetricTable):
+    # In a leaderboard: the p-values, corrected over the candidates.
+    p_holm: dict[str, np.ndarray] = field(default_factory=dict)
+
     def limits(self, name: str) -> tuple[float, float]:
         return -inf, inf
 
@@ -29,16 +32,28 @@ class Deltas(MetricTable):
 
     def of(self, item: int) -> dict[str, dict[str, Any]]:
         found: dict[str, dict[str, Any]] = {name: {"value": value} for name, value in self.metrics_of(item).items()}
-        p_values = {name: p for name, values in self.p_values.items() if (p := values[item].item()) == p}
-        for key, extras in (("bounds", self.bounds_of(item)), ("ci", self.ci_of(item)), ("p_value", p_values)):
-            for name, extra in extras.items():
-                found[name][key] = extra
+        for key, ends in (("bounds", self.bounds_of(item)), ("ci", self.ci_of(item))):
+            for name, pair in ends.items():
+                found[name][key] = pair
+        for key, tests in (("p_value", self.p_values), ("p_holm", self.p_holm)):
+            for name, values in tests.items():
+                if (p := values[item].item()) == p:
+                    found[name][key] = p
         return found
 
 
 def p_value(statistic: np.ndarray) -> np.ndarray:
     """Two-sided, of a standard normal statistic."""
     return _erfc(np.abs(statistic) / sqrt(2))
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's step-down correction along the first axis. NaN is no test."""
+    order, found = np.argsort(p_values, axis=0), np.empty_like(p_values)
+    left = np.count_nonzero(~np.isnan(p_values), axis=0) - np.arange(len(p_values))[:, None]
+    ascending = np.maximum.accumulate(np.take_along_axis(p_values, order, 0) * left)
+    np.put_along_axis(found, order, np.minimum(ascending, 1), 0)
+    return found
 
 
 def subtract(new: MetricTable, old: MetricTable, places: np.ndarray) -> Deltas:

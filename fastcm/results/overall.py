@@ -48,9 +48,7 @@ def overall_table(
 def _add_count_metrics(
     table: MetricTable, state: State, cells: Cells, averaged: np.ndarray, beta: float | None, z: float | None
 ) -> None:
-    # A power of two, so that scaling is exact and products of the cells stay in range.
-    unit = np.ldexp(1.0, -np.frexp(cells.total(cells.counts.tp + cells.counts.fn))[1])
-    scaled = Counts(*(cell * unit[cells.subsets] for cell in cells.counts))
+    unit, scaled = _scaled(cells)
     for name, formula in over_classes(state.task, beta, averaged).items():
         sums = [cells.total(term) for term in formula.terms(scaled)]
         limits = find(name).range
@@ -63,6 +61,22 @@ def _add_count_metrics(
         elif z is not None:
             error = unit * _error(state, cells, _influence(formula, scaled, sums, cells.subsets))
             table.ci[name] = intervals.transformed(value, error, z, limits)
+
+
+def _scaled(cells: Cells) -> tuple[np.ndarray, Counts]:
+    """By a power of two for each subset, so that scaling is exact and products of the cells stay in range."""
+    unit = np.ldexp(1.0, -np.frexp(cells.total(cells.counts.tp + cells.counts.fn))[1])
+    return unit, Counts(*(cell * unit[cells.subsets] for cell in cells.counts))
+
+
+def count_slopes(state: State, cells: Cells, averaged: np.ndarray, beta: float | None) -> dict[str, np.ndarray]:
+    """For each metric over all classes' counts, its derivative by each cell of each item."""
+    (unit, scaled), found = _scaled(cells), {}
+    with np.errstate(all="ignore"):
+        for name, formula in over_classes(state.task, beta, averaged).items():
+            sums = [cells.total(term) for term in formula.terms(scaled)]
+            found[name] = np.array(_influence(formula, scaled, sums, cells.subsets)) * unit[cells.subsets]
+    return found
 
 
 def _influence(formula: OverClasses, c: Counts, sums: list[np.ndarray], subsets: np.ndarray) -> Counts:
@@ -87,17 +101,24 @@ def _error(state: State, cells: Cells, g: Counts) -> np.ndarray:
     return np.sqrt(np.bincount(subset, (cells.total(g.tn)[subset] + own) ** 2 * state.confusion.mass[1], state.subsets))
 
 
+def average_weights(name: str, cells: Cells, classes: MetricTable) -> dict[str, np.ndarray]:
+    """For each average of a ranking metric, the weight of each item."""
+    support = cells.counts.tp + cells.counts.fn
+    return {
+        f"{name}_{average}": ~np.isnan(classes.values[name]) * (1.0 if average == "macro" else support)
+        for average in find(name).averages
+    }
+
+
 def _add_ranking_averages(
     table: MetricTable, cells: Cells, classes: MetricTable, errors: dict[str, np.ndarray], z: float | None
 ) -> None:
     for metric in family("ranking"):
-        for average in metric.averages:
-            name, defined = f"{metric.name}_{average}", ~np.isnan(classes.values[metric.name])
-            weights = defined * (1.0 if average == "macro" else cells.counts.tp + cells.counts.fn)
+        for name, weights in average_weights(metric.name, cells, classes).items():
             # The classes' standard errors are averaged too, which is the worst case of their dependence.
             of_classes = (classes.values[metric.name], *classes.bounds[metric.name], errors.get(metric.name, 0))
             value, lower, upper, error = (
-                np.minimum(ratio(cells.total(np.where(defined, values, 0) * weights), cells.total(weights)), 1)
+                np.minimum(ratio(cells.total(np.where(weights > 0, values, 0) * weights), cells.total(weights)), 1)
                 for values in of_classes
             )
             table.values[name], table.bounds[name] = value, np.array([lower, upper])

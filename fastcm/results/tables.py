@@ -11,6 +11,7 @@ from fastcm.formulas.counts import Counts, compute
 from fastcm.formulas.cumulative import CumulativeBins
 from fastcm.ragged import offsets_of, positions, rectangles
 from fastcm.results.metric_table import MetricTable
+from fastcm.results.paired import baseline_items
 from fastcm.results.selection import Selection
 
 
@@ -46,14 +47,20 @@ def _slice_text(values: list[Any]) -> str | None:
     return None if values in ([], [None]) else ",".join(map(_text, values))
 
 
-def metric_table(results: dict[str, Selection], deltas: MetricTable | None) -> pa.Table:
+def metric_table(
+    results: dict[str, Selection], deltas: MetricTable | None, class_deltas: MetricTable | None = None
+) -> pa.Table:
     """`results` has each model's result under the prefix of its metrics. Each slice's rows stay together."""
     selections = {prefix: _with_slices(result) for prefix, result in results.items()}
     first, *others = selections.values()
     keys = KeyColumns(first)
     pieces = [piece for prefix, selection in selections.items() for piece in _pieces(keys, selection, prefix)]
     if deltas is not None:
-        pieces.insert(len(pieces) if others else 1, _rows(keys, first, deltas, "delta."))
+        pieces.insert(len(pieces) if others else 1, _rows(keys, [first, *others][-1], deltas, "delta."))
+    if class_deltas is not None:
+        classes = others[-1].classes()
+        shared = baseline_items(first.evaluation, classes.evaluation)[classes.items] >= 0
+        pieces.append(_rows(keys, classes.cut(shared), class_deltas, "delta."))
     return pa.concat_tables(pieces).sort_by("rank").drop_columns("rank")
 
 

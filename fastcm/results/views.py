@@ -1,5 +1,6 @@
 """What the renderers are given besides the JSON: the bins, the heaviest errors, and what was read and how."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastcm.results.evaluation import Evaluation
 from fastcm.results.selection import Selection
 
 _MOST_CONFUSED = 20
+_OF_MODEL = ("score", "pred")
 
 
 def result_view(result: Selection, summary: dict[str, Any]) -> View:
@@ -26,16 +28,32 @@ def result_view(result: Selection, summary: dict[str, Any]) -> View:
 
 
 def comparison_view(sides: dict[str, Selection], summary: dict[str, Any]) -> View:
-    new = sides["candidate"].evaluation
-    columns = {side: _about(result.evaluation)["score"] for side, result in sides.items()}
+    columns = {side: columns_of(result.evaluation) for side, result in sides.items()}
+    return replace(_models_view(sides, summary, columns), matrix_notes=tuple(map(_matrix_note, sides.values())))
+
+
+def leaderboard_view(models: dict[str, Selection], summary: dict[str, Any]) -> View:
+    """The baseline comes first."""
+    names = ", ".join(entry["name"] for entry in summary["candidates"])
+    return _models_view(models, summary, {"baseline": next(iter(models)), "candidates": names})
+
+
+def _models_view(models: dict[str, Selection], summary: dict[str, Any], columns: dict[str, str]) -> View:
+    *_, last = models.values()
+    evaluation = last.evaluation
+    binary = {} if last.task.has_classes else models
     return View(
         summary,
-        {side: bins for side, result in sides.items() for bins in _histograms(result).values()},
-        new.state.settings.logits,
-        sources=_sources(new),
-        about=columns | {caption: text for caption, text in _about(new).items() if caption != "score"},
-        matrix_notes=tuple(map(_matrix_note, sides.values())),
+        {name: bins for name, result in binary.items() for bins in _histograms(result).values()},
+        evaluation.state.settings.raw_logits,
+        sources=_sources(evaluation),
+        about=columns | {caption: text for caption, text in _about(evaluation).items() if caption not in _OF_MODEL},
     )
+
+
+def columns_of(evaluation: Evaluation) -> str:
+    """Name a model of a comparison."""
+    return ", ".join(column for option in _OF_MODEL for column in evaluation.runs[0].options.get(option, ()))
 
 
 def _histograms(result: Selection) -> dict[str, np.ndarray]:

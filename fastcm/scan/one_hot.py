@@ -49,15 +49,15 @@ def joined(names: Sequence[str]) -> ColumnRequest:
     return ColumnRequest(", ".join(names), "value")
 
 
-def decoded(batch: Batch, options: Options) -> tuple[Batch, dict[str, OneHot]]:
-    """Return the batch with one class a row, and what was one-hot, by its role."""
+def decoded(batch: Batch, roles: Sequence[Sequence[str]], options: Options) -> tuple[Batch, dict[str, OneHot]]:
+    """Return the batch with one class a row for each role's columns, and what was one-hot, by its joined name."""
     found = {}
-    for role, names in (("label", options.label), ("pred", options.pred)):
+    for names in roles:
         columns = [batch.columns[ColumnRequest(name, "value")] for name in names]
         if (width := width_of(columns)) > 1:
             column, faulty = _classes_of(columns, multiclass_classes(options, width), options.ignore_label)
             batch = replace(batch, columns=batch.columns | {joined(names): column})
-            found[role] = OneHot(joined(names).name, columns, faulty)
+            found[joined(names).name] = OneHot(joined(names).name, columns, faulty)
     return batch, found
 
 

@@ -11,7 +11,7 @@ from fastcm.options.layout import Layout, Widths, settle
 from fastcm.options.settings import Settings
 from fastcm.options.table import MATCH, SCAN, Options
 from fastcm.scan.accumulator import StateAccumulator
-from fastcm.scan.reader import RowReader, request_for
+from fastcm.scan.reader import Model, RowReader, request_for
 from fastcm.sources.batch import Batch
 from fastcm.state.merging import merge_states
 from fastcm.state.state import State
@@ -32,14 +32,14 @@ class ScanPass:
         self,
         options: Options,
         refusals: Mapping[Task, str],
-        models: Sequence[tuple[str, ...]] = (),
+        models: Sequence[Model] = (),
         earlier: Settings | None = None,
     ) -> None:
-        """`models` has each model's score columns, if there are several.
+        """`models` has each model's columns, if there are several.
 
         The scan ends at its first batch if `refusals` has a message for its task, or if it cannot join `earlier`.
         """
-        self.options, self.models = options.only(SCAN, MATCH), tuple(models or [options.score])
+        self.options, self.models = options.only(SCAN, MATCH), tuple(models or [Model(options.score, options.pred)])
         # They travel with the pass, which makes a worker import, and so register, each of them.
         self.statistics = tuple(STATISTICS.values())
         self.extra = {name: column for each in self.statistics for name, column in each.columns(options).items()}
@@ -66,7 +66,9 @@ class ScanPass:
 
     def _layout_for(self, model: int, widths: Widths, origin: str) -> Layout:
         if model not in self._first:
-            layout = settle(self.options.replace(score=self.models[model]), widths)
+            layout = settle(self.options.replace(**self.models[model]._asdict()), widths)
+            if model:
+                self._check_alike(model, layout.settings)
             if refusal := self._refusals.get(layout.settings.task):
                 raise InputError(refusal)
             if self._earlier and (difference := self._earlier.difference(layout.settings)):
@@ -80,6 +82,16 @@ class ScanPass:
                     f"{'earlier rows' if origin == first_origin else first_origin}."
                 )
         return layout
+
+    def _check_alike(self, model: int, settings: Settings) -> None:
+        """Models share their labels, so they need one task. Binary ones may lay out their scores differently."""
+        first = self._first[0][0].settings
+        if (first.task.has_classes or settings.task.has_classes) and (difference := first.difference(settings)):
+            names = (", ".join(own.score or own.pred) for own in (self.models[0], self.models[model]))
+            raise InputError(
+                f"The models {' and '.join(map(repr, names))} do not fit each other: {difference}. "
+                "Each needs a score for each of the same classes, which --classes can name."
+            )
 
 
 class SecondPass:

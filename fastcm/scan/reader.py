@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,24 +24,26 @@ from fastcm.statistics.rows import UNKNOWN, Rows, subset_counts
 
 # Gives a model's layout for the widths that a batch has, or refuses them. The last argument names the batch's origin.
 Settle = Callable[[int, Widths, str], Layout]
-# Each model's score columns.
-Models = Sequence[tuple[str, ...]]
 _PLAIN_TYPES = {np.dtype(name): ((name,),) for name in ("float32", "float64")}
 
 
-def request_for(options: Options, models: Models, extra: Mapping[str, str]) -> Request:
+class Model(NamedTuple):
+    """The columns of a model, by the names of their options."""
+
+    score: tuple[str, ...] = ()
+    pred: tuple[str, ...] = ()
+
+
+def request_for(options: Options, models: Sequence[Model], extra: Mapping[str, str]) -> Request:
+    scores, preds = ([*chain(*role)] for role in zip(*models, strict=True))
     columns = [
-        *(ColumnRequest(name, "value") for name in (*options.label, *options.pred)),
-        *(
-            ColumnRequest(name, "number")
-            for name in (*chain(*models), options.weight, *extra.values())
-            if name is not None
-        ),
+        *(ColumnRequest(name, "value") for name in (*options.label, *preds)),
+        *(ColumnRequest(name, "number") for name in (*scores, options.weight, *extra.values()) if name is not None),
         *(column_for(key) for keys in options.by for key in keys),
     ]
     # A column that is also read as numbers or times is a `ColumnRequest` of its own there.
     plain = {key.column for keys in options.by for key in keys if key.is_plain}
-    only_keys = frozenset(plain - {*options.label, *options.pred})
+    only_keys = frozenset(plain - {*options.label, *preds})
     return Request(tuple(dict.fromkeys(columns)), options.where, options.encoding, options.names, keys=only_keys)
 
 
@@ -58,7 +60,7 @@ class RowReader:
     def __init__(
         self,
         options: Options,
-        models: Models,
+        models: Sequence[Model],
         extra: Mapping[str, str],
         settle: Settle,
         labels_seen: Sequence[Label],
@@ -71,16 +73,16 @@ class RowReader:
         self._is_plain = False
         self._settle, self._labels_seen, self._state = settle, labels_seen, state
         self._label = [ColumnRequest(name, "value") for name in options.label]
-        self._pred = [ColumnRequest(name, "value") for name in options.pred]
+        self._preds = [[ColumnRequest(name, "value") for name in model.pred] for model in models]
         self._may_be_one_hot = bool(options.task and options.task.exclusive_classes)
         if self._may_be_one_hot:
-            self._label, self._pred = [joined(options.label)], [joined(options.pred)] if options.pred else []
-        self._scores = [[ColumnRequest(name, "number") for name in names] for names in models]
+            self._label = [joined(options.label)]
+            self._preds = [[joined(model.pred)] if model.pred else [] for model in models]
+        self._scores = [[ColumnRequest(name, "number") for name in model.score] for model in models]
         self._weight = None if options.weight is None else ColumnRequest(options.weight, "number")
         self._extra = {name: ColumnRequest(column, "number") for name, column in extra.items()}
         self._besides_labels = [
-            *chain(*self._scores),
-            *self._pred,
+            *chain(*self._scores, *self._preds),
             *filter(None, [self._weight]),
             *self._extra.values(),
         ]
@@ -115,7 +117,7 @@ class RowReader:
             return Checked(rows)
         one_hot: dict[str, OneHot] = {}
         if self._may_be_one_hot:
-            batch, one_hot = decoded(batch, self.options)
+            batch, one_hot = decoded(batch, [self.options.label, *(own.pred for own in self.models)], self.options)
         checked, kept, complete, unknown = Checked(), batch.keep, None, None
         if self.options.ignore_label or any(absent(batch.columns[name]) is not None for name in self._required):
             kept, complete, unknown = self._sort_out(batch)
@@ -176,13 +178,12 @@ class RowReader:
 
     def _check_widths(self, batch: Batch, one_hot: Mapping[str, OneHot], counted: np.ndarray | None) -> None:
         def width(role: list[ColumnRequest]) -> int:
-            return width_of([batch.columns[name] for name in role])
+            read = one_hot.get(role[0].name) if role else None
+            return width_of(read.columns if read else [batch.columns[name] for name in role])
 
-        shared = {"label": width(self._label), "pred": width(self._pred)}
-        for role, read in one_hot.items():
+        for read in one_hot.values():
             read.check(batch, counted)
-            shared[role] = width_of(read.columns)
-        widths = [Widths(score=width(model), **shared) for model in self._scores]
+        widths = [Widths(width(self._label), *map(width, own)) for own in zip(self._scores, self._preds, strict=True)]
         if widths != [layout.widths for layout in self.layouts]:
             self.layouts = [self._settle(model, own, batch.origin) for model, own in enumerate(widths)]
             settings = self.layouts[0].settings
@@ -196,8 +197,7 @@ class RowReader:
             return (values if counted is None else values[counted]).astype(np.float64, copy=False)
 
         rows = Rows(self.layouts[0].settings, self._encoded(batch, self._label, counted, unknown))
-        if self._pred:
-            rows.pred = self._encoded(batch, self._pred, counted, None)
+        rows.preds = tuple(self._encoded(batch, pred, counted, None) for pred in self._preds if pred)
         if rows.settings.scored:
             found = [
                 score_columns([batch.columns[name] for name in model], counted, layout, batch)

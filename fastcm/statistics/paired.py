@@ -1,8 +1,9 @@
-"""The sums of a comparison's second pass, which sets each row's part in one model against its part in the other."""
+"""The sums of a comparison's second pass, which sets each row's part in a model against its part in the baseline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,14 +12,75 @@ from fastcm.kernels import histogram as kernels
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.tally import sum_differences
 from fastcm.options.settings import Settings
-from fastcm.statistics.contract import OtherRows, Summed
+from fastcm.ragged import offsets_of
+from fastcm.statistics.contract import Axes, OtherRows, Part, Placed, Statistic
 from fastcm.statistics.histogram.joining import Windows
-from fastcm.statistics.rows import Rows
+from fastcm.statistics.rows import UNKNOWN, Rows
 
 _SUMS, _MOST_ENTRIES = 17, 2**22
+# The values (rows × classes) that are compared at once, so that memory stays flat.
+_MOST_VALUES = 2**19
+
+Shapes = Mapping[str, tuple[int, ...]]
+# One candidate's arrays, by name.
+Sums = dict[str, np.ndarray]
+
+
+class Differences(Protocol):
+    """Some of the sums that set a candidate against the baseline."""
+
+    def shapes(self, settings: Settings) -> Shapes: ...
+
+    def add(self, models: Sequence[Rows], sums: Sequence[Sums]) -> None:
+        """Take the same rows for each model, the baseline first, and add to each candidate's sums."""
+
+
+class PairedDifferences(Statistic):
+    """It needs the states of a first pass, so no scan enables it. The candidates are its arrays' first axis."""
+
+    name = "paired"
+
+    def __init__(self, differences: Sequence[Differences], candidates: int) -> None:
+        self.differences, self.candidates = differences, candidates
+
+    def zeros(self, settings: Settings) -> Sums:
+        shapes = {name: shape for each in self.differences for name, shape in each.shapes(settings).items()}
+        return {name: np.zeros((self.candidates, *shape)) for name, shape in shapes.items()}
+
+    def start(self, settings: Settings) -> "_PairedAccumulator":
+        return _PairedAccumulator(self, settings)
+
+    def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
+        # All parts of a second pass number their subsets and labels as the first pass's state does.
+        return {name: sum((part[name] for part, *_ in parts), zero) for name, zero in self.zeros(axes.settings).items()}
+
+    def by_candidate(self, part: Part) -> list[Sums]:
+        return [{name: sums[at] for name, sums in part.items()} for at in range(self.candidates)]
+
+
+class _PairedAccumulator:
+    def __init__(self, statistic: PairedDifferences, settings: Settings) -> None:
+        self._statistic, self._totals = statistic, statistic.zeros(settings)
+
+    def add(self, rows: Rows) -> None:
+        # Fresh sums for each batch keep the rounding of long sums small.
+        fresh = {name: np.zeros(total.shape) for name, total in self._totals.items()}
+        statistic, run = self._statistic, max(_MOST_VALUES // rows.settings.width, 256)
+        for start in range(0, len(rows), run):
+            some = rows.cut(start, start + run)
+            models = [some.of_model(model) for model in range(statistic.candidates + 1)]
+            for differences in statistic.differences:
+                differences.add(models, statistic.by_candidate(fresh))
+        for name, total in self._totals.items():
+            total += fresh[name]
+
+    def freeze(self, subsets: int) -> Part:
+        return self._totals
 
 
 class PairedSums(NamedTuple):
+    """The sums of `ScoreDifferences`, for each unit."""
+
     # Of the candidate's loss less the baseline's, x: the sums of w·x, w²·x and w²·x².
     log_loss: np.ndarray
     brier: np.ndarray
@@ -41,7 +103,7 @@ class Influences:
 
     def __init__(self, histograms: Histograms, values: np.ndarray, settings: Settings) -> None:
         """`values` has the shape (bins, label, metric)."""
-        self._histograms, self.values = histograms, values
+        self._histograms, self.values, self.units = histograms, values, len(histograms.offsets) - 1
         # A pin parts two bins that share a key.
         self._most_entries = 0 if settings.pins else _MOST_ENTRIES
 
@@ -61,24 +123,43 @@ class Influences:
         return windows.table, bin_of
 
 
-class PairedDifferences(Summed):
-    """It needs the histograms of a first pass, so no scan enables it and no state keeps it."""
-
-    name = "paired"
+class ScoreDifferences:
+    """The scores of each binary problem. Where there are classes, the discordant rows are those of the decisions."""
 
     def __init__(self, models: Sequence[Influences]) -> None:
         self._models = models
 
-    def shapes(self, settings: Settings) -> dict[str, tuple[int, ...]]:
-        return {"sums": (_SUMS,)}
+    def shapes(self, settings: Settings) -> Shapes:
+        return {"scores": (self._models[0].units, _SUMS)}
 
-    def sums(self, rows: Rows) -> Mapping[str, np.ndarray]:
-        sums, logits = np.zeros((rows.subsets, _SUMS)), rows.settings.logits or None
-        thresholds = tuple(rounded(rows.settings.threshold, stored) for [stored] in rows.score_types)
-        influences = tuple(frozen(model.values) for model in self._models)
-        for ordered, offsets in rows.by_subset():
-            scores = tuple(map(frozen, ordered.scores))
-            bins = tuple(model.bins_of(own, offsets) for model, own in zip(self._models, scores, strict=True))
-            weights = None if ordered.weights is None else frozen(ordered.weights)
-            sum_differences(frozen(ordered.label), scores, weights, logits, offsets, thresholds, bins, influences, sums)
-        return {"sums": sums}
+    def add(self, models: Sequence[Rows], sums: Sequence[Sums]) -> None:
+        settings = models[0].settings
+        thresholds = [rounded(settings.threshold or 0.0, own.score_types[0][0]) for own in models]
+        influences, logits = [frozen(model.values) for model in self._models], settings.raw_logits or None
+        for rows, offsets in _by_unit(models):
+            labels, scores = frozen(rows.label), list(map(frozen, rows.scores))
+            weights = None if rows.weights is None else frozen(rows.weights)
+            old = scores[0], thresholds[0], self._models[0].bins_of(scores[0], offsets), influences[0]
+            for model, own in enumerate(sums, 1):
+                bins = self._models[model].bins_of(scores[model], offsets)
+                pair, *rest = zip(old, (scores[model], thresholds[model], bins, influences[model]), strict=True)
+                sum_differences(labels, pair, weights, logits, offsets, *rest, own["scores"])
+
+
+def _by_unit(models: Sequence[Rows]) -> Iterator[tuple[Rows, np.ndarray]]:
+    """Like `Rows.by_subset`, with a binary row for each class of each row, and the scores of all models."""
+    rows, task, width = models[0], models[0].settings.task, models[0].settings.width
+    if not task.has_classes:
+        yield from replace(rows, scores=tuple(own.scores[0] for own in models)).by_subset()
+        return
+    classes = np.arange(width, dtype=np.int32)[:, None]
+    labels = (rows.label == classes).view(np.uint8) if task.exclusive_classes else rows.label
+    known = labels != UNKNOWN
+    scores = [own.class_scores().probabilities if task.exclusive_classes else own.scores[0] for own in models]
+    slices = tuple(subsets * np.int32(width) + classes for subsets in rows.slices)
+    weights = None if rows.weights is None else np.broadcast_to(rows.weights, labels.shape)
+    wide = Rows(rows.settings, labels, tuple(scores), weights=weights, slices=slices, subsets=rows.subsets * width)
+    ordered = wide.map(np.ravel if known.all() else lambda array: array[known]).by_subset()
+    # The whole's rows are in order of class as they are.
+    yield next(ordered)[0], offsets_of(known.sum(axis=1))
+    yield from ordered

@@ -17,7 +17,7 @@ _EPSILON = 2.0**-52
 _SUM_TOLERANCE = 1e-4
 
 
-def _row_measures(settings: Settings) -> tuple[str, ...]:
+def measure_names(settings: Settings) -> tuple[str, ...]:
     if settings.task.label_per_class:
         return ("one", "subset_accuracy", "f1_samples")
     if settings.task.exclusive_classes and settings.scored:
@@ -30,18 +30,16 @@ class RowMeans(Summed):
     name = "row_means"
 
     def enabled(self, settings: Settings) -> bool:
-        return bool(_row_measures(settings))
+        return bool(measure_names(settings))
 
     def shapes(self, settings: Settings) -> dict[str, tuple[int, ...]]:
         # The sums of w·x, w²·x and w²·x²; and the rows that lack each label.
-        shapes = {"moments": (len(_row_measures(settings)), 3)}
+        shapes = {"moments": (len(measure_names(settings)), 3)}
         return shapes | ({"unlabelled": (settings.width,)} if settings.task.label_per_class else {})
 
     def sums(self, rows: Rows) -> Mapping[str, np.ndarray]:
-        has_labels = rows.settings.task.label_per_class
-        measures = _of_labels(rows) if has_labels else _of_classes(rows)
-        sums = {"moments": np.array([_moments(rows, values) for values in measures]).transpose(2, 0, 1)}
-        if has_labels and rows.label.max() == UNKNOWN:
+        sums = {"moments": np.array([moment_sums(rows, values) for values in measures_of(rows)]).transpose(2, 0, 1)}
+        if rows.settings.task.label_per_class and rows.label.max() == UNKNOWN:
             sums["unlabelled"] = np.array([rows.total(labels == UNKNOWN) for labels in rows.label]).T
         return sums
 
@@ -64,16 +62,21 @@ class RowMeans(Summed):
 
 def moments_of(parts: Mapping[str, Part], settings: Settings) -> dict[str, np.ndarray]:
     """For each measure, its three sums in each subset."""
-    names = _row_measures(settings)
+    names = measure_names(settings)
     return dict(zip(names, np.moveaxis(parts[RowMeans.name]["moments"], 1, 0), strict=True)) if names else {}
 
 
-def _moments(rows: Rows, values: np.ndarray) -> list[np.ndarray]:
+def moment_sums(rows: Rows, values: np.ndarray) -> list[np.ndarray]:
     if rows.weights is None:
         total = rows.total(values)
         return [total, total, total if values.dtype == bool else rows.total(values * values)]
     weighted = rows.weights * values
     return [rows.total(weighted), rows.total(rows.weights * weighted), rows.total(weighted * weighted)]
+
+
+def measures_of(rows: Rows) -> list[np.ndarray]:
+    """Each row's value of each of `measure_names`."""
+    return _of_labels(rows) if rows.settings.task.label_per_class else _of_classes(rows)
 
 
 def _of_classes(rows: Rows) -> list[np.ndarray]:
@@ -85,12 +88,16 @@ def _of_classes(rows: Rows) -> list[np.ndarray]:
     return [np.ones(len(rows), bool), np.abs(scores.total - 1) > tolerance, loss, brier, *hits]
 
 
+def flags_of(rows: Rows) -> np.ndarray:
+    """Mark the labels that are predicted for each row of a multilabel task."""
+    if rows.pred is not None:
+        return np.asarray(rows.pred == 1)
+    [scores], [stored] = rows.scores, rows.score_types
+    return scores >= thresholds_for(rows.settings.threshold, stored, scores.dtype)[:, None]
+
+
 def _of_labels(rows: Rows) -> list[np.ndarray]:
-    if rows.pred is None:
-        [scores], [stored] = rows.scores, rows.score_types
-        flagged = scores >= thresholds_for(rows.settings.threshold, stored, scores.dtype)[:, None]
-    else:
-        flagged = rows.pred == 1
+    flagged = flags_of(rows)
     hits = (flagged & (rows.label == 1)).sum(axis=0, dtype=np.int32)
     wrong = ((flagged != rows.label) & (rows.label != UNKNOWN)).sum(axis=0, dtype=np.int32)
     return [np.ones(len(rows), bool), wrong == 0, 2 * hits / np.maximum(2 * hits + wrong, 1)]

@@ -52,7 +52,8 @@ class Rows:
     # By model: float32 or float64 scores, and the float type that each class's were stored in.
     scores: tuple[np.ndarray, ...] = ()
     score_types: tuple[tuple[str, ...], ...] = ()
-    pred: Any = None
+    # By model: hard predictions, in the form of the labels.
+    preds: tuple[np.ndarray, ...] = ()
     # float64, above 0.
     weights: Any = None
     # For each `--by`, the subset of each row. Subset 0 is the whole, and there are `subsets` so far.
@@ -66,18 +67,21 @@ class Rows:
     def __len__(self) -> int:
         return self.label.shape[-1]
 
+    @property
+    def pred(self) -> Any:
+        return self.preds[0] if self.preds else None
+
     def arrays(self) -> list[np.ndarray]:
-        every = self.label, *self.scores, self.pred, self.weights, *self.slices, *self.extra.values()
+        every = self.label, *self.scores, *self.preds, self.weights, *self.slices, *self.extra.values()
         return [array for array in every if array is not None]
 
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Rows":
-        pred, weights = (None if array is None else change(array) for array in (self.pred, self.weights))
         return replace(
             self,
             label=change(self.label),
             scores=tuple(map(change, self.scores)),
-            pred=pred,
-            weights=weights,
+            preds=tuple(map(change, self.preds)),
+            weights=None if self.weights is None else change(self.weights),
             slices=tuple(map(change, self.slices)),
             extra={name: change(array) for name, array in self.extra.items()},
         )
@@ -86,9 +90,10 @@ class Rows:
         return self if stop - start >= len(self) else self.map(lambda array: array[..., start:stop])
 
     def of_model(self, model: int) -> "Rows":
-        if len(self.scores) < 2:
+        if len(self.scores or self.preds) < 2:
             return self
-        return replace(self, scores=(self.scores[model],), score_types=(self.score_types[model],))
+        own = slice(model, model + 1)
+        return replace(self, scores=self.scores[own], score_types=self.score_types[own], preds=self.preds[own])
 
     def counts(self) -> np.ndarray:
         """The rows of each subset."""

@@ -6,7 +6,7 @@ from scipy import stats
 
 import fastcm
 import oracles
-from support import assert_same, awkward_scores, binary, multiclass, seeds, sigmoid
+from support import assert_same, awkward_scores, binary, seeds, sigmoid
 
 pytestmark = pytest.mark.kernels
 
@@ -107,9 +107,3 @@ def test_the_table_has_both_sides_and_their_difference():
     assert rows["candidate.f1"]["value"] - rows["baseline.f1"]["value"] == rows["delta.f1"]["value"]
     assert rows["delta.roc_auc"]["ci_lower"] == c.delta["roc_auc"]["ci"][0]
     assert set(c.curve()["class"].to_pylist()) == {"baseline", "candidate"}
-
-
-def test_only_binary_models_are_compared():
-    y, p = multiclass()
-    with pytest.raises(fastcm.InputError, match="binary"):
-        fastcm.compare(label=y, baseline=p, candidate=p)

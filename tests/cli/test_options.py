@@ -63,8 +63,3 @@ def test_the_warning_shows_no_password():
 def test_equal_values_flags_and_repeatable_options_get_no_warning():
     call = "eval p.csv --weight a --weight a --json --json --at max-f1 --at max-mcc"
     assert not repeats(json.loads(run(call).stdout))
-
-
-def test_the_help_of_compare_offers_only_binary_tasks():
-    assert "multi" not in run("compare --help").stdout
-    assert "multilabel" in run("eval --help").stdout

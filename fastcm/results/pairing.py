@@ -1,0 +1,74 @@
+"""Between a comparison's two passes: what the second needs of the first, and each candidate's share of its sums."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastcm.formulas import influence
+from fastcm.ragged import positions
+from fastcm.results.binary import blocks
+from fastcm.results.evaluation import Evaluation
+from fastcm.results.overall import count_slopes
+from fastcm.results.paired import Paired, item_keys
+from fastcm.statistics.contract import Part
+from fastcm.statistics.paired import Differences, Influences, PairedDifferences, ScoreDifferences
+from fastcm.statistics.paired_classes import ClassDecisions, Items, LabelDecisions, MeanDifferences
+from fastcm.statistics.row_means import measure_names
+
+
+def bin_influences(evaluation: Evaluation) -> Influences:
+    """The influence of a row on ROC AUC and on average precision, for each bin and label."""
+    histograms, values = evaluation.state.histograms, evaluation.items.values
+    assert histograms is not None
+    found, sizes = np.empty((histograms.offsets[-1], 2, 2)), np.diff(histograms.offsets)
+    for units, bins in blocks(histograms):
+        with np.errstate(all="ignore"):
+            on_roc = np.array(influence.placements(bins)) - values["roc_auc"][units, None]
+            on_precision = influence.precision_influence(bins, values["average_precision"][units, None])
+        held = np.arange(bins.low.shape[-1]) >= bins.low.shape[-1] - sizes[units, None]
+        by_bin = np.stack([on_roc, on_precision], -1)[:, held].swapaxes(0, 1)
+        found[positions(histograms.offsets[units], sizes[units])] = np.nan_to_num(by_bin)
+    return Influences(histograms, found, evaluation.state.settings)
+
+
+class Pairing:
+    def __init__(self, models: Sequence[Evaluation]) -> None:
+        """The baseline comes first."""
+        self._models, state = models, models[0].state
+        # With hard predictions, a class that has no true rows has counts only in the models that name it.
+        keys = np.unique(np.concatenate([item_keys(model) for model in models]))
+        self._places, self._averaged = [np.searchsorted(keys, item_keys(model)) for model in models], list[str]()
+        differences: list[Differences] = []
+        if state.settings.scored:
+            differences.append(ScoreDifferences([bin_influences(model) for model in models]))
+        if state.task.exclusive_classes:
+            subsets, classes = np.divmod(keys, side := len(models[0].classes))
+            items = Items(np.searchsorted(subsets, np.arange(state.subsets + 1)), classes, side)
+            differences.append(ClassDecisions(items, self._slopes(len(keys))))
+        elif state.task.label_per_class:
+            differences.append(LabelDecisions(self._slopes(len(keys))))
+        elif not state.settings.scored:
+            positive = state.labels.index(wanted) if (wanted := state.settings.positive) in state.labels else -1
+            differences.append(LabelDecisions([np.empty((len(keys), 4, 0))] * len(models), positive))
+        if measure_names(state.settings):
+            differences.append(MeanDifferences(state.subsets))
+        self.statistic = PairedDifferences(differences, len(models) - 1)
+
+    def _slopes(self, items: int) -> list[np.ndarray]:
+        found = []
+        for model, places in zip(self._models, self._places, strict=True):
+            slopes = count_slopes(model.state, model.cells, model.averaged, model.options.beta)
+            self._averaged = list(slopes)
+            found.append(np.zeros((items, 4, len(slopes))))
+            found[-1][places] = np.transpose(list(slopes.values()))
+        return found
+
+    def pairs(self, part: Part) -> list[Paired]:
+        """Take what `statistic` collected, and set each candidate against the baseline."""
+        (old, *candidates), found = self._models, []
+        for new, places, sums in zip(candidates, self._places[1:], self.statistic.by_candidate(part), strict=True):
+            if "discordant" in sums:
+                sums["discordant"] = sums["discordant"][places]
+            variances = dict(zip(self._averaged, sums["squares"].T, strict=True)) if self._averaged else {}
+            found.append(Paired(old, new, sums, variances))
+        return found
