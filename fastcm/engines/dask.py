@@ -50,14 +50,19 @@ def no_size_warning() -> Iterator[None]:
 
 
 def run_on_dask(client: Any, work: Pass[Part], splits: Iterable[Split], progress: Progress | None) -> Part:
+    if client.asynchronous or client.status != "running":
+        raise InputError("The Dask client is closed or asynchronous. Pass one that is running and synchronous.")
+    with explaining_failures(), closing(_DaskBackend(client, work, as_tree=workers_can_read(splits))) as backend:
+        return run_tasks(backend, splits, progress)
+
+
+@contextmanager
+def explaining_failures() -> Iterator[None]:
     from distributed import KilledWorker
     from distributed.comm import CommClosedError
 
-    if client.asynchronous or client.status != "running":
-        raise InputError("The Dask client is closed or asynchronous. Pass one that is running and synchronous.")
     try:
-        with closing(_DaskBackend(client, work, as_tree=workers_can_read(splits))) as backend:
-            return run_tasks(backend, splits, progress)
+        yield
     except KilledWorker as error:
         raise InputError("Several Dask workers died on the same task. They may have run out of memory.") from error
     except (CancelledError, CommClosedError) as error:

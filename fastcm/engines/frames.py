@@ -6,11 +6,13 @@ import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from fastcm.engines.dask import no_size_warning
-from fastcm.engines.passes import Part, Pass, batches_of
+from fastcm.engines.passes import Part, Pass, Shuffle, batches_of
 from fastcm.engines.serialization import FAN_IN, Outcome, PartMerger, merge_parts, pickled, scan_batches, serialized
+from fastcm.engines.shuffle import shuffle_on_dask
 from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Request
 from fastcm.sources.columns.decoder import BatchDecoder, needed_columns
@@ -18,7 +20,7 @@ from fastcm.sources.memory.tables import array_splits
 
 DASK_FRAME, SPARK_FRAME = "the Dask frame", "the Spark frame"
 _REFUSAL_PREFIX = "fastcm refuses: "
-_PARTS = "partition_id int, part binary"
+_PARTS, _PARCELS = "partition_id int, part binary", "bucket int, parcel binary"
 _MOST_MERGERS = 16
 
 
@@ -78,11 +80,19 @@ def run_on_frame(frame: Any, work: Pass[Part], **dask_options: Any) -> Part:
         return PartMerger(work, [part.compute(**dask_options) for part in parts]).merged()
 
 
+def shuffle_frame(frame: Any, work: Shuffle[Part], **dask_options: Any) -> Part:
+    return shuffle_on_dask(work, _dask_batches, list(enumerate(frame.to_delayed())), **dask_options)
+
+
 def _scan_dask_partition(sent: bytes, partition: Any, number: int) -> Outcome:
     work = pickle.loads(sent)
+    return scan_batches(work, _dask_batches(work.request, number, partition))
+
+
+def _dask_batches(request: Request, number: int, partition: Any) -> Iterator[Batch]:
     columns = {str(key): partition[key] for key in partition.columns}
-    splits, _ = array_splits(columns, BatchDecoder(list(columns), work.request, f"partition {number} of {DASK_FRAME}"))
-    return scan_batches(work, batches_of(splits))
+    splits, _ = array_splits(columns, BatchDecoder(list(columns), request, f"partition {number} of {DASK_FRAME}"))
+    return batches_of(splits)
 
 
 class SparkFrame:
@@ -96,18 +106,10 @@ class SparkFrame:
 
     def run(self, work: Pass[Part]) -> Part:
         # Spark broadcasts a stage's function, so each executor gets the pass once.
-        sent, session = pickled(work), self._frame.sparkSession
-        # Spark Connect has no context.
-        context = getattr(session, "_sc", None)
-        mergers = min(context.defaultParallelism, _MOST_MERGERS) if context else _MOST_MERGERS
+        sent = pickled(work)
         scan = serialized(_scan_spark_partition, sent, self._names)
-        scan_or_raise, merge_or_raise = _raising(scan), _raising(serialized(merge_parts, sent))
+        scan_or_raise = _raising(scan)
         scanned = _map_partitions(self._frame, lambda number, batches: scan_or_raise(number, number, batches))
-        # By hash, so that a part that is computed again goes to the same merger.
-        merged = _map_partitions(
-            scanned.repartition(mergers, "partition_id"),
-            lambda _, batches: merge_or_raise(0, (part.as_py() for batch in batches for part in batch["part"])),
-        )
 
         def refusals_before(end: int) -> list[str | None]:
             def refusal(number: int, batches: Iterator[Any]) -> bytes:
@@ -115,9 +117,32 @@ class SparkFrame:
 
             return [pickle.loads(row.part) for row in sorted(_map_partitions(self._frame, refusal).collect())]
 
-        with _cancelled_by_ctrl_c(session, context), _restoring_refusals(refusals_before):
-            rows = merged.collect()
-        return PartMerger(work, (row.part for row in rows)).merged()
+        with _restoring_refusals(refusals_before):
+            return _merged(scanned, work, sent)
+
+    def shuffle(self, work: Shuffle[Part]) -> Part:
+        sent = pickled(work)
+        parcels = self._frame.mapInArrow(partial(_scatter_spark_partition, sent, self._names), _PARCELS)
+        gather = _raising(serialized(_gather_spark_partition, sent))
+        gathered = _map_partitions(parcels.repartition(work.tasks, "bucket"), lambda _, batches: gather(0, batches))
+        with _restoring_refusals(lambda _: ()):
+            return _merged(gathered, work, sent)
+
+
+def _merged(parts: Any, work: Pass[Part] | Shuffle[Part], sent: bytes) -> Part:
+    session = parts.sparkSession
+    # Spark Connect has no context.
+    context = getattr(session, "_sc", None)
+    mergers = min(context.defaultParallelism, _MOST_MERGERS) if context else _MOST_MERGERS
+    merge_or_raise = _raising(serialized(merge_parts, sent))
+    # By hash, so that a part that is computed again goes to the same merger.
+    merged = _map_partitions(
+        parts.repartition(mergers, "partition_id"),
+        lambda _, batches: merge_or_raise(0, (part.as_py() for batch in batches for part in batch["part"])),
+    )
+    with _cancelled_by_ctrl_c(session, context):
+        rows = merged.collect()
+    return PartMerger(work, (row.part for row in rows)).merged()
 
 
 @contextmanager
@@ -152,12 +177,29 @@ def _map_partitions(frame: Any, task: Callable[[int, Iterator[Any]], bytes]) -> 
 
 def _scan_spark_partition(sent: bytes, names: list[str], number: int, batches: Iterable[Any]) -> Outcome:
     work = pickle.loads(sent)
-    plan = BatchDecoder(names, work.request, f"partition {number} of {SPARK_FRAME}")
-    return scan_batches(work, _spark_batches(plan, names, batches))
+    return scan_batches(work, _spark_batches(work.request, names, number, batches))
 
 
-def _spark_batches(plan: BatchDecoder, names: list[str], batches: Iterable[Any]) -> Iterator[Batch]:
-    offset = 0
+def _scatter_spark_partition(sent: bytes, names: list[str], batches: Iterable[Any]) -> Iterator[Any]:
+    """The first pass has checked the workers' version."""
+    import pyarrow as pa
+    from pyspark import TaskContext
+
+    work = pickle.loads(sent)
+    try:
+        for parcels in work.scatter(_spark_batches(work.request, names, TaskContext.get().partitionId(), batches)):
+            yield pa.record_batch({"bucket": pa.array(parcels, pa.int32()), "parcel": list(parcels.values())})
+    except InputError as error:
+        raise RuntimeError(f"{_REFUSAL_PREFIX}0 {json.dumps(str(error))}") from None
+
+
+def _gather_spark_partition(sent: bytes, batches: Iterable[Any]) -> Outcome:
+    parcels = (parcel.as_buffer() for batch in batches for parcel in batch["parcel"])
+    return 0, None, pickled(pickle.loads(sent).gather(parcels))
+
+
+def _spark_batches(request: Request, names: list[str], number: int, batches: Iterable[Any]) -> Iterator[Batch]:
+    decoder, offset = BatchDecoder(names, request, f"partition {number} of {SPARK_FRAME}"), 0
     for batch in batches:
-        yield from plan.batches(dict(zip(names, batch.columns, strict=True)), batch.num_rows, offset)
+        yield from decoder.batches(dict(zip(names, batch.columns, strict=True)), batch.num_rows, offset)
         offset += batch.num_rows

@@ -1,18 +1,18 @@
 """A source, opened, and the engine that will run passes over it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from fastcm.engines.passes import Part, Pass, Progress
+from fastcm.engines.passes import Part, Pass, Progress, Shuffle
 from fastcm.engines.replay import replayable
 from fastcm.engines.threads import run_inline, run_on_threads
 from fastcm.errors import InputError
 from fastcm.kernels.threads import usable_cores
 from fastcm.sources import open_source
-from fastcm.sources.batch import FileStamp, Request, Source
+from fastcm.sources.batch import FileStamp, Request, Source, Split
 from fastcm.sources.kinds import is_a, source_kind
 
 # Below this, starting threads costs more than it gains.
@@ -39,6 +39,10 @@ class Job:
     remote: str | None = None
     # What opening the source found that deserves a warning: a code and a message each.
     notes: tuple[tuple[str, str], ...] = ()
+    # Runs a shuffle on the cluster, if its workers can read the source and reach each other.
+    shuffle: Callable[[Shuffle[Any]], Any] | None = None
+    # Runs a pass on this machine's threads, whatever the engine. A cluster's frame has none.
+    run_here: Any = None
 
 
 @contextmanager
@@ -56,16 +60,26 @@ def open_job(
             return
         request = replace(request, threads=threads)
         opened = source if isinstance(source, Source) else open_source(source, request, engine.filesystem)
-        remote, run_splits = _runner(_executor(engine, stack), threads, opened.rows)
+        executor = _executor(engine, stack)
+        remote, run_splits = _runner(executor, threads, opened.rows)
         is_stream = not isinstance(opened.splits, list)
         splits = stack.enter_context(replayable(opened.splits)) if passes > 1 and is_stream else opened.splits
 
-        def run(work: Pass[Part]) -> Part:
+        def run(run_splits: Callable[..., Part], work: Pass[Part]) -> Part:
             if progress:
                 progress(0, 0.0)
             return run_splits(work, splits, progress=progress)
 
-        yield Job(opened.name, opened.files, run, remote, opened.notes)
+        shuffle = _dask_shuffle(executor, splits) if remote == "Dask" else None
+        run_here = partial(run, _runner(None, threads, opened.rows)[1])
+        yield Job(opened.name, opened.files, partial(run, run_splits), remote, opened.notes, shuffle, run_here)
+
+
+def _dask_shuffle(client: Any, splits: Iterable[Split]) -> Callable[[Shuffle[Any]], Any] | None:
+    from fastcm.engines.scheduling import workers_can_read
+    from fastcm.engines.shuffle import shuffle_splits
+
+    return partial(shuffle_splits, client, list(splits)) if workers_can_read(splits) else None
 
 
 def _executor(engine: Engine, stack: ExitStack) -> Any:
@@ -93,12 +107,15 @@ def _runner(executor: Any, threads: int | None, rows: int | None) -> tuple[str |
 
 
 def _dask_frame_job(frame: Any, request: Request, client: Any, threads: int | None) -> Job:
-    from fastcm.engines.frames import DASK_FRAME, columns_in_use, run_on_frame
+    from fastcm.engines.frames import DASK_FRAME, columns_in_use, run_on_frame, shuffle_frame
 
     if client is not None and not is_a(client, "distributed.Client"):
         raise InputError("A Dask frame runs on Dask. Leave executor out, or pass a Dask client.")
     dask_options = {"scheduler": client} if client is not None else {"num_workers": threads} if threads else {}
-    return Job(DASK_FRAME, (), partial(run_on_frame, columns_in_use(frame, request), **dask_options), "Dask")
+    run, shuffle = (
+        partial(runner, columns_in_use(frame, request), **dask_options) for runner in (run_on_frame, shuffle_frame)
+    )
+    return Job(DASK_FRAME, (), run, "Dask", shuffle=shuffle)
 
 
 def _spark_job(frame: Any, request: Request, engine: Engine) -> Job:
@@ -106,4 +123,5 @@ def _spark_job(frame: Any, request: Request, engine: Engine) -> Job:
 
     if engine.executor is not None or engine.scheduler is not None:
         raise InputError("A Spark frame runs on its own session. Leave executor and scheduler out.")
-    return Job(SPARK_FRAME, (), SparkFrame(frame, request).run, "Spark")
+    opened = SparkFrame(frame, request)
+    return Job(SPARK_FRAME, (), opened.run, "Spark", shuffle=opened.shuffle)

@@ -1,6 +1,6 @@
 """What an engine runs."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from fastcm.sources.batch import Batch, Request, Split
@@ -26,6 +26,22 @@ class Pass(Protocol[Part]):
     request: Request
 
     def start(self) -> Worker[Part]: ...
+
+    def merge(self, parts: Sequence[Part]) -> Part: ...
+
+
+class Shuffle(Protocol[Part]):
+    """A reading whose rows must meet others first. It is picklable, and so are its parts."""
+
+    request: Request
+    # How many tasks should gather.
+    tasks: int
+
+    def scatter(self, batches: Iterable[Batch]) -> Iterator[Mapping[int, bytes]]:
+        """Yield parcels by their bucket, some at a time."""
+
+    def gather(self, parcels: Iterable[bytes]) -> Part:
+        """Take all of the parcels of some buckets."""
 
     def merge(self, parts: Sequence[Part]) -> Part: ...
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from fastcm.engines.passes import Pass, batches_of
+from fastcm.engines.passes import Pass, Shuffle, batches_of
 from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Split
 from fastcm.storage import reason
@@ -68,7 +68,7 @@ def part_of(outcome: Outcome) -> bytes:
 class PartMerger:
     """Merges parts as they come."""
 
-    def __init__(self, work: Pass[Any], parts: Iterable[bytes] = ()) -> None:
+    def __init__(self, work: Pass[Any] | Shuffle[Any], parts: Iterable[bytes] = ()) -> None:
         self._work = work
         self._parts: list[Any] = []
         for part in parts:

@@ -4,11 +4,14 @@ import itertools
 import math
 import queue
 import threading
-from collections.abc import Iterable, Iterator
-from typing import Generic
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from typing import Generic, TypeVar
 
 from fastcm.engines.passes import Part, Pass, Progress, batches_of
 from fastcm.sources.batch import Split
+
+Item = TypeVar("Item")
 
 _POLL_SECONDS = 0.1
 _BEFORE_ALL, _AFTER_ALL = (-math.inf, 0), (math.inf, 0)
@@ -23,6 +26,32 @@ def run_inline(work: Pass[Part], splits: Iterable[Split]) -> Part:
 
 def run_on_threads(work: Pass[Part], splits: Iterable[Split], threads: int, progress: Progress | None = None) -> Part:
     return work.merge(_ThreadedPass(work, splits, threads, progress).parts())
+
+
+def map_on_threads(
+    function: Callable[[Item, Callable[[], None]], Part], items: Iterable[Item], threads: int, name: str
+) -> list[Part]:
+    """The function is also given one to call now and then, which raises after a fault or Ctrl-C."""
+    stopped = threading.Event()
+
+    def check_stop() -> None:
+        if stopped.is_set():
+            raise CancelledError
+
+    pool = ThreadPoolExecutor(threads, name)
+    try:
+        futures = [pool.submit(function, item, check_stop) for item in items]
+        waiting = set(futures)
+        while waiting:
+            # The calling thread wakes, to hear a Ctrl-C that the system gave to another thread.
+            done, waiting = wait(waiting, _POLL_SECONDS, FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+        return [future.result() for future in futures]
+    finally:
+        # A thread may be deep in a sort or a compile. It closes its own files when it next looks up.
+        stopped.set()
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 class _Cursor:

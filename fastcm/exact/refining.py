@@ -1,15 +1,14 @@
 """Add the exact values to a finished state. Only this module knows of states, settings and readers."""
 
 import queue
-import threading
-from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastcm.engines.jobs import Job
+from fastcm.engines.threads import map_on_threads
 from fastcm.exact.external_sort import Budget, ExternalSort, SpilledRanges, share_out
 from fastcm.exact.first_pass import FirstPass, HeavyTies
 from fastcm.exact.stretches import StretchBuffer, Summaries, Summarizer
@@ -22,8 +21,6 @@ from fastcm.statistics.contract import OtherRows
 from fastcm.statistics.exact import SORTED, TIES, ExactValues
 from fastcm.statistics.rows import Rows
 
-# The calling thread wakes this often, to hear a Ctrl-C that the system gave to another thread.
-_TICK = 0.1
 # The values (rows × classes) that are prepared at once, so that they stay in the cache.
 _STEP = 2**17
 
@@ -61,13 +58,7 @@ def _first_pass(state: State) -> FirstPass:
 def _sort_all(
     first: FirstPass, ranges: SpilledRanges, budget: Budget, summarizer: Summarizer, ties: HeavyTies, source: str
 ) -> Summaries:
-    stopped = threading.Event()
-
-    def check_stop() -> None:
-        if stopped.is_set():
-            raise CancelledError
-
-    def sort_one(number: int) -> Summaries:
+    def sort_one(number: int, check_stop: Callable[[], None]) -> Summaries:
         out, below = StretchBuffer(summarizer, budget.stretches, first.above(number), check_stop), first.below(number)
         ExternalSort(budget, out, ties, check_stop).sort(ranges, number, below)
         found = out.finish(below)
@@ -75,19 +66,8 @@ def _sort_all(
             raise OtherRows.of(source)
         return found
 
-    pool = ThreadPoolExecutor(budget.threads, "fastcm-exact")
-    try:
-        futures = [pool.submit(sort_one, number) for number in reversed(range(len(first.cut_units)))]
-        waiting = set(futures)
-        while waiting:
-            done, waiting = wait(waiting, _TICK, FIRST_EXCEPTION)
-            for future in done:
-                future.result()
-        return summarizer.folded([future.result() for future in futures])
-    finally:
-        # A thread may be deep in a sort or a compile. It closes its own files when it next looks up.
-        stopped.set()
-        pool.shutdown(wait=False, cancel_futures=True)
+    numbers = reversed(range(len(first.cut_units)))
+    return summarizer.folded(map_on_threads(sort_one, numbers, budget.threads, "fastcm-exact"))
 
 
 class _PartitionPass:

@@ -9,8 +9,10 @@ import numpy as np
 from fastcm.errors import listing, suggestion
 
 # "number": scores, weights and keys cut into ranges. "time": keys grouped by the hour, day, week or month.
-# "value": labels, predictions and plain keys, of any type.
-Role = Literal["number", "time", "value"]
+# "value": labels, predictions and plain keys, of any type. "id": the columns of `--group`.
+Role = Literal["number", "time", "value", "id"]
+# The hash of a text. Text that spells an integer has that for its word, and the check 0, or 1 past int64.
+TEXT_ID = np.dtype([("word", "u8"), ("check", "u8")])
 # The key=value folders above a file. None is Hive's null.
 Partitions = Mapping[str, str | None]
 
@@ -80,6 +82,7 @@ class Column:
     - "number": the stored bool, integer or float type (float16 too); float64 for decimals and text.
     - "time": datetime64, on the clock of the column's own time zone.
     - "value": as for either of those, or integer codes into `levels` for text and dictionaries.
+    - "id": as for either of the first two, or `TEXT_ID`.
 
     `missing` marks nulls, in the shape of `values`, and is None when there are none. A NaN is not marked. What
     `values` holds at a null is arbitrary. Every other code is in range; levels may be unused or repeated, never null.
@@ -112,7 +115,7 @@ def any_marked(mask: np.ndarray | None) -> np.ndarray | None:
 
 
 def null_column(rows: int, role: Role) -> Column:
-    kind = {"number": "float64", "time": "datetime64[us]", "value": "int8"}[role]
+    kind = {"number": "float64", "time": "datetime64[us]", "value": "int8", "id": "int8"}[role]
     return Column(np.zeros(rows, kind), np.ones(rows, bool) if rows else None)
 
 

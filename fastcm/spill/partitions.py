@@ -40,7 +40,7 @@ class Spill:
 
     def __init__(self, types: Types, partitions: int, chunk_rows: int, memory: float, option: str) -> None:
         self.types, self.chunk_rows, self.sizes = types, chunk_rows, np.zeros(partitions, np.int64)
-        self._free_memory, self._option = memory, option
+        self._free_memory, self.option = memory, option
         self._in_memory: list[tuple[np.ndarray, Columns]] = []
         self._file: Any = None
         self._file_size, self._closed, self._lock = 0, False, threading.Lock()
@@ -68,28 +68,28 @@ class Spill:
                 self._file_size += self._chunk_bytes
             self.sizes += np.diff(offsets)
 
-    def chunks(self, number: int) -> Iterator[Columns]:
-        """Yield the rows of a partition, at most `chunk_rows` at a time. They are not to be changed."""
+    def chunks(self, number: int, count: int = 1) -> Iterator[Columns]:
+        """Yield the rows of `count` partitions, at most `chunk_rows` at a time. They are not to be changed."""
         with self._locked():
             in_memory = self._in_memory
         for offsets, columns in in_memory:
-            if (start := offsets[number]) < (stop := offsets[number + 1]):
+            if (start := offsets[number]) < (stop := offsets[number + count]):
                 yield select(columns, slice(start, stop))
-        ends = np.empty(2, np.int64)
+        ends = np.empty(count + 1, np.int64)
         for base in range(0, self._file_size, self._chunk_bytes):
             with self._locked():
                 self._transfer(self._file.readinto, base + 8 * number, ends)
-                start, stop = ends.tolist()
+                start, stop = ends.item(0), ends.item(count)
                 columns = self.allocate(stop - start)
                 for name, out in columns.items() if start < stop else ():
                     self._transfer(self._file.readinto, base + self._column_starts[name] + start * out.itemsize, out)
             if start < stop:
                 yield columns
 
-    def read(self, number: int) -> Columns:
-        """Return a copy of a whole partition."""
-        whole, filled = self.allocate(self.sizes[number]), 0
-        for chunk in self.chunks(number):
+    def read(self, number: int, count: int = 1) -> Columns:
+        """Return a copy of whole partitions."""
+        whole, filled = self.allocate(self.sizes[number : number + count].sum()), 0
+        for chunk in self.chunks(number, count):
             for name, values in chunk.items():
                 whole[name][filled : filled + len(values)] = values
             filled += len(values)
@@ -110,8 +110,8 @@ class Spill:
                 yield
         except OSError as error:
             raise InputError(
-                f"{self._option} could not keep its rows in {tempfile.tempdir or 'a temporary folder'}: "
-                f"{error.strerror}. Set TMPDIR to a folder with room, raise --memory, or leave {self._option} out."
+                f"{self.option} could not keep its rows in {tempfile.tempdir or 'a temporary folder'}: "
+                f"{error.strerror}. Set TMPDIR to a folder with room, raise --memory, or leave {self.option} out."
             ) from None
 
     def _transfer(self, read_or_write: Any, position: int, values: np.ndarray) -> None:
@@ -127,7 +127,7 @@ class SpillWriter:
     """Gathers batches of any size into a spill's chunks. One thread uses it at a time."""
 
     def __init__(self, spill: Spill) -> None:
-        self._spill, self._filled = spill, 0
+        self._spill, self._filled, self.partitions = spill, 0, len(spill.sizes)
         self._numbers, self._columns = np.empty(spill.chunk_rows, np.int32), spill.allocate(spill.chunk_rows)
 
     def add(self, numbers: np.ndarray, columns: Columns) -> None:

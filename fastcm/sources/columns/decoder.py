@@ -180,7 +180,11 @@ class BatchDecoder:
                 column.levels = [clean(level) if isinstance(level, str) else level for level in column.levels]
         else:
             column = self._converter(wanted).column(array, reference.fields, role)
-        if role == "value":
+        if role == "id" and column.levels is not None:
+            from fastcm.sources.columns.ids import level_ids
+
+            return level_ids(column.levels, column.untyped).taken(column.values, column.missing)
+        if role in ("value", "id"):
             return column
         if column.levels is not None:
             return parsed(column, role, mark)
@@ -197,7 +201,7 @@ class BatchDecoder:
             from fastcm.sources.columns.from_arrow import ArrowColumns
 
             clean = self._clean and partial(self._clean, self.references[wanted].column)
-            self._converters[wanted] = ArrowColumns(clean if wanted.role == "value" else None, self._untyped)
+            self._converters[wanted] = ArrowColumns(clean if wanted.role in ("value", "id") else None, self._untyped)
         return self._converters[wanted]
 
 

@@ -119,6 +119,10 @@ class ArrowColumns:
             return null_column(len(array), role)
         if types.is_boolean(kind):
             return Column(_bits(array.buffers()[1], array.offset, len(array)), _nulls(array))
+        if role == "id" and is_text(kind):
+            return self._ids(array.cast(pa.large_binary()))
+        if role == "id" and types.is_dictionary(kind):
+            return self.column(_takeable(array.dictionary).take(_checked(array).indices), (), role)
         if types.is_dictionary(kind):
             return self._coded(array, role)
         if is_text(kind) or types.is_time(kind) or isinstance(array, pa.ExtensionArray):
@@ -133,8 +137,15 @@ class ArrowColumns:
             raise BadValue(f"it is a struct. Name one of its fields, as in COL.{kind.field(0).name}.")
         raise BadValue(f"values of the type {kind} cannot be evaluated.")
 
+    def _ids(self, array: pa.LargeBinaryArray) -> Column:
+        from fastcm.sources.columns.ids import text_ids
+
+        _, offsets, text = array.buffers()
+        offsets = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+        return text_ids(np.frombuffer(text or b"", np.uint8), offsets, _nulls(array), self._clean, self._untyped)
+
     def _text(self, array: pa.Array, role: Role) -> Column:
-        if role != "value" and array.type.id in _STRINGS:
+        if role in ("number", "time") and array.type.id in _STRINGS:
             # Clean text is parsed here at once; the rest word by word, later.
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 return self.column(array.cast(pa.float64()) if role == "number" else _clock_times(array), (), role)
@@ -253,11 +264,11 @@ def _decimals(array: pa.Array, role: Role) -> Column:
         word = min(kind.byte_width, 8)
         words = np.frombuffer(array.buffers()[1], f"<i{word}", (array.offset + len(array)) * kind.byte_width // word)
         units = words[:: kind.byte_width // word][array.offset :].astype(np.int64)
-        if kind.scale == 0 and role == "value":
+        if kind.scale == 0 and role in ("value", "id"):
             return Column(units, missing)
         if 0 <= kind.scale <= 22 and np.abs(units).max() <= 2**53:
             return Column(units / float(10**kind.scale), missing)
-    if kind.scale == 0 and role == "value":
+    if kind.scale == 0 and role in ("value", "id"):
         with suppress(pa.ArrowInvalid):
             return Column(_data(array.cast(pa.int64())), missing)
         return ArrowColumns().column(array.cast(pa.string()), (), role)

@@ -103,7 +103,8 @@ class _Reader:
         self._values = {
             reference.column
             for wanted, reference in decoder.references.items()
-            if wanted.role == "value" and wanted.name not in only_keys and reference.column in decoder.needed
+            if (wanted.role == "id" or (wanted.role == "value" and wanted.name not in only_keys))
+            and reference.column in decoder.needed
         }
         self._holds_numbers = dict.fromkeys(decoder.needed, False)
         self._offset = 0

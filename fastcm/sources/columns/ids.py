@@ -1,0 +1,38 @@
+"""Text as ids. A column may have millions of different ones, so they are hashed and never become Python strings."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastcm.kernels.group_keys import find_unclean, hash_texts
+from fastcm.kernels.jit import frozen
+from fastcm.ragged import offsets_of
+from fastcm.sources.batch import TEXT_ID, Column, any_marked
+
+Clean = Callable[[str], str | None]
+
+
+def text_ids(text: np.ndarray, offsets: np.ndarray, missing: Any, clean: Clean | None, untyped: bool) -> Column:
+    """Take the bytes of all values, end to end. `clean` rewrites a value, and may make it null."""
+    text, offsets, ids = frozen(text), frozen(offsets), np.empty(len(offsets) - 1, TEXT_ID)
+    hash_texts(text, offsets, untyped, ids.view(np.uint64).reshape(-1, 2))
+    if clean:
+        find_unclean(text, offsets, unclean := np.empty(len(ids), bool))
+        ends = zip(offsets[:-1][unclean].tolist(), offsets[1:][unclean].tolist(), strict=True)
+        cleaned = [clean(text[start:stop].tobytes().decode()) for start, stop in ends]
+        ids[unclean] = level_ids([word or "" for word in cleaned], untyped).values
+        unclean[unclean] = [word is None for word in cleaned]
+        missing = any_marked(unclean if missing is None else unclean | missing)
+    return Column(ids, missing)
+
+
+def level_ids(levels: list[Any], untyped: bool) -> Column:
+    texts = list(map(_spelling, levels))
+    offsets = offsets_of(np.fromiter(map(len, texts), np.int64, len(texts)))
+    return text_ids(np.frombuffer(b"".join(texts), np.uint8), offsets, None, None, untyped)
+
+
+def _spelling(level: Any) -> bytes:
+    is_whole = isinstance(level, int) or (isinstance(level, float) and level.is_integer())
+    return str(int(level) if is_whole else level).encode(errors="surrogatepass")
