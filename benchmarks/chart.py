@@ -1,36 +1,47 @@
 """The README's chart, from a run's figures."""
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
-BENCHMARK = "throughput[10000000]"
-WORK = {
-    "polars": "65,536 equal bins; no bounds",
-    "DuckDB": "65,536 equal bins; no bounds",
-    "rapidstats": "3 metrics, exact",
-    "scikit-learn": "5 metrics, exact",
+from layouts import LAYOUTS
+
+PANELS = {"layouts[whole]": "The whole", "layouts[by country]": "By country"}
+WRITERS = {"spark": "Spark", "duckdb": "DuckDB"}
+TOOLS = {
+    "fastcm: all metrics, with bounds": "#1f6fb2",
+    "DuckDB: counts in equal bins": "#6b7680",
+    "pyarrow: decoding alone": "#c3cad0",
 }
 
 
-def draw(figures, path):
-    """Draw nothing if the run left the benchmark out."""
-    found = {what: figure["value"] for (name, what), figure in figures.items() if name == BENCHMARK}
-    if not found:
-        return
-    ours = found["rows a second"]
-    rates = {"fastcm\nall metrics, with bounds": ours, "fastcm, one thread": found["rows a second on one thread"]}
-    peers = {f"{peer}\n{work}": ours / found[f"speed-up over {peer}"] for peer, work in WORK.items()}
-    rates |= dict(sorted(peers.items(), key=lambda item: -item[1]))
+def rates(figures, benchmark):
+    """Million rows a second: a row for each tool, a column for each layout."""
+    ours, over_duckdb, over_decode = (
+        np.array([figures[benchmark, f"{layout}: {what}"]["value"] for layout in LAYOUTS])
+        for what in ("rows a second", "speed-up over DuckDB", "time over pyarrow's decode")
+    )
+    return np.array([ours, ours / over_duckdb, ours * over_decode]) / 1e6
 
-    figure = Figure(figsize=(7.5, 3.1), layout="constrained")
-    axes = figure.subplots()
-    bars = axes.barh(list(rates), [rate / 1e6 for rate in rates.values()], color=["#1f6fb2"] * 2 + ["#9aa4ad"] * 4)
-    axes.bar_label(bars, [f"{rate / 1e6:.3g}" for rate in rates.values()], padding=4)
-    axes.set_title("Million rows a second, on 10M rows in memory", loc="left")
+
+def draw(figures, path):
+    """Draw nothing if the run left the benchmarks out."""
+    if not all((benchmark, "least speed-up over DuckDB") in figures for benchmark in PANELS):
+        return
+    figure = Figure(figsize=(7.5, 3.6), layout="constrained")
+    figure.suptitle("Million rows a second, on 20M rows of Parquet from four writers", x=0.01, ha="left")
+    places = np.arange(len(LAYOUTS))
+    for axes, (benchmark, title) in zip(figure.subplots(1, 2, sharex=True, sharey=True), PANELS.items(), strict=True):
+        for number, ((tool, color), found) in enumerate(zip(TOOLS.items(), rates(figures, benchmark), strict=True)):
+            bars = axes.barh(places + 0.27 * (number - 1), found, height=0.27, color=color, label=tool)
+            axes.bar_label(bars, fmt="%.0f", padding=3, fontsize=8)
+        axes.set_title(title, loc="left", fontsize=10)
+        axes.set_yticks(places, [WRITERS.get(layout, layout) for layout in LAYOUTS])
+        axes.margins(x=0.1)
+        axes.tick_params(left=False)
+        axes.xaxis.set_visible(False)
+        axes.spines[:].set_visible(False)
     axes.invert_yaxis()
-    axes.margins(x=0.08)
-    axes.tick_params(left=False, labelsize=9)
-    axes.xaxis.set_visible(False)
-    axes.spines[:].set_visible(False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     with matplotlib.rc_context({"svg.hashsalt": "fastcm", "svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None)

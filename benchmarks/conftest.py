@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from harness import MILLION, Contest, sized, write_dump
+from layouts import COLUMNS, write_layout
 
 
 @pytest.fixture
@@ -28,6 +29,30 @@ def dump(tmp_path_factory):
 
     yield written
     shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def layout(tmp_path_factory):
+    """layout(name, columns, millions) gives the path and the rows of a shared folder with at least those columns."""
+    root, folders = tmp_path_factory.mktemp("layouts"), {}
+
+    def written(name, columns=COLUMNS, millions=20):
+        rows = sized(int(millions * MILLION))
+        for folder, (known_name, known_rows, known_columns) in folders.items():
+            if (known_name, known_rows) == (name, rows) and set(columns) <= set(known_columns):
+                return folder, rows
+        folder = root / f"{name}-{len(folders)}"
+        write_layout(name, folder, rows, columns)
+        folders[folder] = name, rows, columns
+        return folder, rows
+
+    yield written
+    shutil.rmtree(root)
+
+
+def pytest_collection_modifyitems(items):
+    """The headline comes first."""
+    items.sort(key=lambda item: item.path.name != "test_layouts.py")
 
 
 def pytest_terminal_summary(terminalreporter, config):

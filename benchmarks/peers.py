@@ -1,11 +1,16 @@
-"""The other tools, each doing the same work in its own usual way. Every function returns ROC AUC."""
+"""The other tools, each doing the same work in its own usual way."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import rapidstats
 from sklearn import metrics
+
+from harness import CORES
 
 BINS = 65_536
 
@@ -50,3 +55,29 @@ def sorted_auc(label, score):
     negatives, positives = np.sort(score[label == 0]), np.sort(score[label == 1])
     twice_below = sum(int(np.searchsorted(negatives, positives, side).sum()) for side in ("left", "right"))
     return twice_below / (2 * len(negatives) * len(positives))
+
+
+def decode(folder, values, keys=()):
+    """pyarrow alone: a row group a task, keys as dictionaries, checksums verified, nothing kept. Return the rows."""
+
+    def rows_of(path, footer, row_group):
+        options = {"read_dictionary": list(keys), "page_checksum_verification": True, "pre_buffer": False}
+        with pq.ParquetFile(path, metadata=footer, **options) as file:
+            return sum(map(len, file.iter_batches(131_072, [row_group], [*values, *keys], use_threads=False)))
+
+    paths = sorted(folder.iterdir())
+    with ThreadPoolExecutor(CORES) as pool:
+        tasks = [
+            pool.submit(rows_of, path, footer, row_group)
+            for path, footer in zip(paths, map(pq.read_metadata, paths), strict=True)
+            for row_group in range(footer.num_row_groups)
+        ]
+    return sum(task.result() for task in tasks)
+
+
+def duckdb_group_by(folder, keys):
+    """Count the rows and the positives in equal bins, which are fewer for slices."""
+    bins = ", ".join([*keys, f"(score * {5000 if keys else BINS - 1})::int"])
+    query = f"select {bins}, sum(label::int) as positives, count(*) as rows from read_parquet(?) group by all"
+    with duckdb.connect(config={"threads": CORES}) as connection:
+        return connection.execute(query, [str(folder / "*.parquet")]).fetchnumpy()
