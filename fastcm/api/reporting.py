@@ -59,7 +59,8 @@ class Reporter:
         self._gates.check(self.options, Settings.of(options), paired or self.baseline is not None)
 
     def evaluation(self, state: State, runs: tuple[Run, ...]) -> Evaluation:
-        return Evaluation(distinct_slices(state), runs, self.options.only(REPORT))
+        options = self.options.only(REPORT).replace(threads=self.options.threads)
+        return Evaluation(distinct_slices(state), runs, options)
 
     def result(self, state: State, runs: tuple[Run, ...]) -> Result:
         self._gates.check(self.options, state.settings, self.baseline is not None)

@@ -14,9 +14,6 @@ from fastcm.cli import DONE, RULE_FAILED, UNDECIDED
 from fastcm.errors import InputError
 from fastcm.render.text import printable
 
-# Indenting JSON is slow, and nobody reads that many slices by eye.
-_INDENTED_SLICES = 1000
-
 
 class Outputs:
     def __init__(self, keywords: dict[str, Any], inputs: Sequence[str], may_replace_input: str = "") -> None:
@@ -46,16 +43,15 @@ class Outputs:
                 file = files.enter_context(storage.writing(path))
                 _write(result, kind, path, file)
                 file.flush()
-        self._print(result, seconds)
+        self._print(result, seconds, evaluation.options.threads)
         for warning in result.warnings:
             click.echo(f"Warning: {printable(warning['message'])}", err=True)
         verdicts = {check["verdict"] for check in result.checks}
         return RULE_FAILED if "fail" in verdicts else UNDECIDED if "undecided" in verdicts else DONE
 
-    def _print(self, result: Any, seconds: float | None) -> None:
+    def _print(self, result: Any, seconds: float | None, threads: int | None) -> None:
         if self._as_json:
-            indent = 2 if len(getattr(result, "baseline", result).slices) <= _INDENTED_SLICES else None
-            sys.stdout.write(json.dumps(result.to_dict(), indent=indent, allow_nan=False) + "\n")
+            _print_json(result._summary(), threads)
         else:
             from fastcm.render.terminal import show
 
@@ -65,6 +61,20 @@ class Outputs:
         for path in inputs:
             if self._kinds.get(path, except_for) != except_for:
                 raise InputError(f"--{self._kinds[path]} would overwrite {path}, which is an input. Name another file.")
+
+
+def _print_json(summary: dict[str, Any], threads: int | None) -> None:
+    from fastcm.render.json_columns import expanded, is_wide
+
+    if is_wide(summary):
+        from fastcm.kernels.threads import usable_cores
+        from fastcm.render.json_text import pieces
+
+        # It is not indented, since nobody reads that many slices by eye.
+        sys.stdout.writelines(pieces(summary, threads or usable_cores()))
+    else:
+        sys.stdout.write(json.dumps(expanded(summary), indent=2, allow_nan=False))
+    sys.stdout.write("\n")
 
 
 def _write(result: Any, kind: str, path: str, file: IO[bytes]) -> None:

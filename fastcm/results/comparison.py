@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastcm.render.json_columns import Columns, Ragged, expanded, records, strict
 from fastcm.render.view import View
 from fastcm.results import old_pickles
 from fastcm.results.confusions import changed_confusions
@@ -14,7 +15,7 @@ from fastcm.results.findings import Findings
 from fastcm.results.paired import baseline_items
 from fastcm.results.result import Result
 from fastcm.results.selection import Selection
-from fastcm.results.summary import SCHEMA, records, strict, summaries
+from fastcm.results.summary import SCHEMA, delta_columns, in_batches, summaries
 from fastcm.results.views import columns_of, comparison_view
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ class Comparison(Displayable):
     @property
     def only_right(self) -> dict[str, float]:
         """The rows (with weights, their weight) that one model alone gets right."""
-        return _only_right(self.candidate._selection, self._changes)[0]
+        return records(_only_right(self.candidate._selection, self._changes))[0]
 
     @property
     def changed_confusions(self) -> list[dict[str, Any]]:
@@ -111,7 +112,7 @@ class Comparison(Displayable):
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        return self._summary(brief=False)
+        return expanded(self._summary())
 
     def table(self) -> "pa.Table":
         """Return the rows of `Result.table`, each metric named `baseline.X`, `candidate.X` and `delta.X`."""
@@ -147,57 +148,65 @@ class Comparison(Displayable):
     def _baseline_items(self) -> np.ndarray:
         return baseline_items(self.baseline._evaluation, self.candidate._evaluation)
 
+    def _is_shared(self, classes: Selection) -> np.ndarray:
+        return self._baseline_items[classes.items] >= 0
+
     def _shared_classes(self, old: Selection, new: Selection) -> tuple[Selection, Selection]:
         classes = new.classes()
-        classes = classes.cut(self._baseline_items[classes.items] >= 0)
+        classes = classes.cut(self._is_shared(classes))
         return classes._replace(evaluation=old.evaluation, items=self._baseline_items[classes.items]), classes
 
     @cached_property
     def _view(self) -> View:
         summary = {"slices": [], "checks": [], "warnings": [], "confidence": self.confidence} | self._summary(True)
         summary["candidate"] = {"task": self.candidate.task} | summary["candidate"]
-        return comparison_view(dict(zip(_SIDES, self._selections, strict=True)), summary)
+        return comparison_view(dict(zip(_SIDES, self._selections, strict=True)), expanded(summary, lazily=True))
 
-    def _summary(self, brief: bool) -> dict[str, Any]:
+    def _summary(self, brief: bool = False) -> dict[str, Any]:
         """Where it is brief, the slices have no classes and no matrices."""
         old, new = self._selections
-        [found] = self._summaries(old, new, self._changes, brief=False)
+        [found] = records(self._summaries(old, new, self._changes, brief=False))
         if not new.is_whole:
             return found
+        slices = old.slices(), new.slices()
+
+        def of_span(span: slice) -> Columns:
+            return self._summaries(slices[0].cut(span), slices[1].cut(span), self._changes, brief)
+
         return {
             "schema": SCHEMA,
             **found,
             **{side: result._summary(with_slices=False) for side, result in self._sides.items()},
             "confidence": self.confidence,
-            "slices": self._summaries(old.slices(), new.slices(), self._changes, brief),
+            "slices": in_batches(slices[1], of_span),
             "checks": strict(self.checks),
             "warnings": strict(self.warnings),
         }
 
-    def _summaries(self, old: Selection, new: Selection, changes: Changes, brief: bool) -> list[dict[str, Any]]:
+    def _summaries(self, old: Selection, new: Selection, changes: Changes, brief: bool) -> Columns:
         deltas: Any = changes.findings.deltas
         sides = [summaries(side, brief=brief) for side in (old, new)]
         found = {key: sides[1][key] for key in ("by", "class") if key in sides[1]}
-        found |= dict(zip(_SIDES, map(records, sides), strict=True))
-        found["delta"] = [strict(deltas.of(item)) for item in new.items.tolist()]
+        found |= dict(zip(_SIDES, sides, strict=True))
+        found["delta"] = delta_columns(deltas, new.items)
         found["only_right"] = _only_right(new, changes)
         if self._of_classes and new.task.has_classes and not brief:
-            pairs = list(zip(old.each(), new.each(), strict=True))
-            found["classes"] = [
-                self._summaries(*self._shared_classes(*pair), self._of_classes, False) for pair in pairs
-            ]
+            classes = self._shared_classes(old, new)
+            owners = np.repeat(np.arange(len(new.items)), new.class_counts())[self._is_shared(new.classes())]
+            offsets = np.searchsorted(owners, np.arange(len(new.items) + 1))
+            found["classes"] = Ragged(self._summaries(*classes, self._of_classes, False), offsets)
             if new.task.exclusive_classes:
-                found["changed_confusions"] = [changed_confusions(*pair) for pair in pairs]
-        return records(found)
+                found["changed_confusions"] = list(map(changed_confusions, old.each(), new.each()))
+        return found
 
 
 setattr(Comparison, "class", Comparison.class_)
 
 
-def _only_right(selection: Selection, changes: Changes) -> list[dict[str, float]]:
+def _only_right(selection: Selection, changes: Changes) -> Columns:
     mass = changes.only_right[:, selection.items]
     counts = mass if selection.evaluation.state.settings.weighted else mass.astype(int)
-    return records(dict(zip(_SIDES, counts.tolist(), strict=True)))
+    return dict(zip(_SIDES, counts, strict=True))
 
 
 def joint_warnings(models: Mapping[str, Result]) -> list[dict[str, str]]:

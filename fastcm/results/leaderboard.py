@@ -3,11 +3,12 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from fastcm.render.json_columns import expanded, strict
 from fastcm.render.view import View
 from fastcm.results.comparison import Comparison, by_model, joint_warnings
 from fastcm.results.displayable import Displayable
 from fastcm.results.result import Result
-from fastcm.results.summary import SCHEMA, strict
+from fastcm.results.summary import SCHEMA
 from fastcm.results.views import columns_of, leaderboard_view
 
 if TYPE_CHECKING:
@@ -35,10 +36,7 @@ class Leaderboard(Displayable):
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        summaries = ((each.name, each.to_dict()) for each in self.candidates)
-        return self._summary(
-            [{"name": name} | {key: own[key] for key in _OF_CANDIDATE if key in own} for name, own in summaries]
-        )
+        return expanded(self._summary())
 
     def table(self) -> "pa.Table":
         """Return the rows of each candidate's `Comparison.table`, with its name in the column `model`."""
@@ -59,9 +57,15 @@ class Leaderboard(Displayable):
         models = {name: result._selection for name, result in self._models.items()}
         # The renderers show each candidate as they do a comparison of two.
         entries = [{"name": each.name} | each._summary(brief=True) for each in self.candidates]
-        return leaderboard_view(models, self._summary(entries))
+        return leaderboard_view(models, expanded(self._with(entries), lazily=True))
 
-    def _summary(self, candidates: list[dict[str, Any]]) -> dict[str, Any]:
+    def _summary(self) -> dict[str, Any]:
+        summaries = ((each.name, each._summary()) for each in self.candidates)
+        return self._with(
+            [{"name": name} | {key: own[key] for key in _OF_CANDIDATE if key in own} for name, own in summaries]
+        )
+
+    def _with(self, candidates: list[dict[str, Any]]) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
             "baseline": self.baseline._summary(with_slices=False),

@@ -64,23 +64,23 @@ class MetricTable:
         return _catalog_reason(name)
 
     def metrics_of(self, item: int) -> dict[str, float]:
-        metrics = dict(zip(self.values, self._values[item].tolist(), strict=True))
+        metrics = dict(zip(self.values, self.value_matrix[:, item].tolist(), strict=True))
         for name in self.integers:
             if not math.isnan(metrics[name]):
                 metrics[name] = int(metrics[name])
         return metrics
 
     def undefined_of(self, item: int) -> dict[str, str]:
-        values = self._values[item].tolist()
+        values = self.value_matrix[:, item].tolist()
         return {
             name: self.reason(name, item) for name, value in zip(self.values, values, strict=True) if value != value
         }
 
     def bounds_of(self, item: int) -> dict[str, list[float]]:
-        return _defined(self.bounds, self._bounds, item)
+        return _defined(self.bounds, self.bound_matrix, item)
 
     def ci_of(self, item: int) -> dict[str, list[float]]:
-        return _defined(self.ci, self._intervals, item)
+        return _defined(self.ci, self.interval_matrix, item)
 
     def no_ci_reason(self, name: str) -> str:
         return TOO_FEW if name in self.ci else _UNSUITED
@@ -97,15 +97,15 @@ class MetricTable:
         }
 
     @cached_property
-    def _values(self) -> np.ndarray:
-        return np.array(list(self.values.values())).T
+    def value_matrix(self) -> np.ndarray:
+        return np.array(list(self.values.values()))
 
     @cached_property
-    def _bounds(self) -> np.ndarray:
+    def bound_matrix(self) -> np.ndarray:
         return np.array(list(self.bounds.values()))
 
     @cached_property
-    def _intervals(self) -> np.ndarray:
+    def interval_matrix(self) -> np.ndarray:
         return np.array([self.interval(name) for name in self.ci])
 
 

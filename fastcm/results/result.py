@@ -9,6 +9,7 @@ from fastcm import storage
 from fastcm.errors import InputError, listing
 from fastcm.formulas.catalog import find
 from fastcm.options.points import parse_point
+from fastcm.render.json_columns import expanded, records, strict
 from fastcm.render.view import View
 from fastcm.results import old_pickles
 from fastcm.results.deltas import Deltas
@@ -16,7 +17,7 @@ from fastcm.results.displayable import Displayable
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.findings import Findings
 from fastcm.results.selection import Selection
-from fastcm.results.summary import records, strict, summaries
+from fastcm.results.summary import in_batches, matrices, summaries
 from fastcm.results.views import result_view
 from fastcm.results.warnings import warnings_of
 from fastcm.state import file
@@ -142,7 +143,9 @@ class Result(Displayable):
 
     @property
     def confusion_matrix(self) -> dict[str, Any] | None:
-        return self._selection.matrices()[0]
+        selection = self._selection
+        is_out_of_reach = selection.point and self.threshold is None
+        return None if selection.task.label_per_class or is_out_of_reach else records(matrices(selection))[0]
 
     @property
     def operating_points(self) -> list["Result"]:
@@ -166,7 +169,7 @@ class Result(Displayable):
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints: NaN is None, and an infinity is the text "inf" or "-inf"."""
-        return self._summary()
+        return expanded(self._summary())
 
     def table(self) -> "pa.Table":
         """Return one row for each slice, class, operating point and metric."""
@@ -197,14 +200,15 @@ class Result(Displayable):
 
     @cached_property
     def _view(self) -> View:
-        return result_view(self._selection, self._summary(brief_slices=True))
+        return result_view(self._selection, expanded(self._summary(brief_slices=True), lazily=True))
 
     def _summary(self, with_slices: bool = True, brief_slices: bool = False) -> dict[str, Any]:
         [found] = records(summaries(self._selection, self._deltas))
         if not self._selection.is_whole:
             return found
         if with_slices and self._evaluation.state.settings.by:
-            found["slices"] = records(summaries(self._selection.slices(), self._deltas, brief_slices))
+            slices = self._selection.slices()
+            found["slices"] = in_batches(slices, lambda span: summaries(slices.cut(span), self._deltas, brief_slices))
         if self.checks:
             found["checks"] = strict(self.checks)
         return found | {"warnings": strict(self.warnings)}

@@ -77,14 +77,3 @@ class Selection(NamedTuple):
             return self.evaluation.point(self.point)[1][self.items]
         threshold = self.evaluation.state.settings.threshold
         return None if threshold is None else np.full(len(self.items), threshold)
-
-    def matrices(self) -> list[dict[str, Any] | None]:
-        if self.task.has_classes:
-            has_matrix = self.task.exclusive_classes
-            return [self.evaluation.matrix(subset) if has_matrix else None for subset in self.subsets.tolist()]
-        return [self._binary_matrix(item) for item in self.items.tolist()]
-
-    def _binary_matrix(self, item: int) -> dict[str, Any] | None:
-        cells = self.table.metrics_of(item)
-        counts = [[cells["tp"], cells["fn"]], [cells["fp"], cells["tn"]]]
-        return {"classes": self.evaluation.sides(item), "counts": counts} if cells["tp"] == cells["tp"] else None

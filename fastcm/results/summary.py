@@ -1,65 +1,120 @@
 """The JSON of results, built by columns: each key holds its value for every result of a selection."""
 
-import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
+from fastcm.ragged import offsets_of
+from fastcm.render.json_columns import Batches, Coded, Column, Columns, Ragged, Sparse
 from fastcm.results.deltas import Deltas
+from fastcm.results.metric_table import MetricTable
 from fastcm.results.selection import Selection
 
 SCHEMA = 1
-Columns = dict[str, list[Any]]
-
-
-def strict(value: Any) -> Any:
-    """Copy data into what strict JSON can hold: NaN as null, and an infinity as text."""
-    kind = type(value)
-    if kind is float:
-        return value if math.isfinite(value) else None if value != value else str(value)
-    if kind is dict:
-        return {key: held if type(held) is float and held - held == 0 else strict(held) for key, held in value.items()}
-    return [held if type(held) is int else strict(held) for held in value] if kind in (list, tuple) else value
-
-
-def records(columns: Columns) -> list[dict[str, Any]]:
-    found = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
-    for record in found:
-        if not record.get("confusion_matrix", True):
-            del record["confusion_matrix"]
-    return found
+# A batch has at most so many slices, and so many of their classes.
+_BATCH_SLICES, _BATCH_CLASSES = 1000, 10_000
 
 
 def summaries(selection: Selection, deltas: Deltas | None = None, brief: bool = False) -> Columns:
     """The keys that the whole, slices, classes and operating points share. Brief ones have no classes and no matrix."""
-    table, options, items = selection.table, selection.evaluation.options, selection.items.tolist()
-    found = _identity(selection)
-    found["rows"] = records({name: counts.tolist() for name, counts in selection.rows().items()})
+    table, options, items = selection.table, selection.evaluation.options, selection.items
+    values = table.value_matrix[:, items]
+    found = _identity(selection) | {"rows": dict(selection.rows())}
     if (thresholds := selection.thresholds()) is not None:
-        found["threshold"] = strict(thresholds.tolist())
-    found["metrics"] = [strict(table.metrics_of(item)) for item in items]
-    found["undefined"] = [table.undefined_of(item) for item in items]
+        found["threshold"] = thresholds
+    found["metrics"] = _metrics(table, values)
+    undefined = np.vstack([np.isnan(values), *(marked[items] for _, marked, _ in table.reasons)])
+    found["undefined"] = _reasons(table.undefined_of, items, undefined)
     if table.bounds:
-        found["bounds"] = [table.bounds_of(item) for item in items]
+        found["bounds"] = _ranges(table.bounds, table.bound_matrix, items)
     if options.ci:
-        found["confidence"] = [options.confidence] * len(items)
-        found["ci"] = [table.ci_of(item) for item in items]
-        found["no_ci"] = [table.no_ci_of(item) for item in items]
+        found["confidence"] = _constant(options.confidence, items)
+        found["ci"] = _ranges(table.ci, table.interval_matrix, items)
+        lacking = np.vstack([np.isnan(values), np.isnan(table.interval_matrix[:, 0, items])])
+        found["no_ci"] = _reasons(table.no_ci_of, items, lacking)
     if deltas and deltas.values:
-        found["delta"] = [strict(deltas.of(item)) for item in items]
-    if points := [records(summaries(point, brief=brief)) for point in selection.operating_points()]:
-        found["operating_points"] = [list(of_one) for of_one in zip(*points, strict=True)]
-    if not brief:
-        found["confusion_matrix"] = selection.matrices()
+        found["delta"] = delta_columns(deltas, items)
+    if points := selection.operating_points():
+        found["operating_points"] = tuple(summaries(point, brief=brief) for point in points)
+    if not brief and not selection.task.label_per_class:
+        found["confusion_matrix"] = matrices(selection)
     if not brief and selection.task.has_classes:
-        found["classes"] = [records(summaries(subset.classes())) for subset in selection.each()]
+        found["classes"] = Ragged(summaries(selection.classes()), offsets_of(selection.class_counts()))
     return found
+
+
+def in_batches(slices: Selection, columns: Callable[[slice], Columns]) -> Batches:
+    classes = int(slices.class_counts().max(initial=1))
+    return Batches(columns, len(slices.items), max(1, min(_BATCH_SLICES, _BATCH_CLASSES // classes)))
+
+
+def delta_columns(deltas: Deltas, items: np.ndarray) -> Columns:
+    found: dict[str, Any] = {
+        name: {"value": values} for name, values in _metrics(deltas, deltas.value_matrix[:, items]).items()
+    }
+    extras = {
+        "bounds": _ranges(deltas.bounds, deltas.bound_matrix, items),
+        "ci": _ranges(deltas.ci, deltas.interval_matrix, items),
+    }
+    for key, tests in (("p_value", deltas.p_values), ("p_holm", deltas.p_holm)):
+        extras[key] = {name: _where_defined(values[items]) for name, values in tests.items()}
+    for key, columns in extras.items():
+        for name, column in columns.items():
+            found[name][key] = column
+    return found
+
+
+def matrices(selection: Selection) -> Column:
+    evaluation, table, items = selection.evaluation, selection.table, selection.items
+    if selection.task.has_classes:
+        return [evaluation.matrix(subset) for subset in selection.subsets.tolist()]
+    cells = np.array([table.values[cell][items] for cell in ("tp", "fn", "fp", "tn")]).T.reshape(-1, 2, 2)
+    reached = ~np.isnan(cells[:, 0, 0])
+    cells[~reached] = 0
+    sides = list(map(evaluation.sides, items)) if selection.of_classes else _constant(evaluation.sides(0), items)
+    matrix: Columns = {"classes": sides, "counts": cells.astype(np.int64) if table.integers else cells}
+    return matrix if reached.all() else Sparse(matrix, reached)
 
 
 def _identity(selection: Selection) -> Columns:
     evaluation = selection.evaluation
     if selection.point:
-        return {"rule": [selection.point.name] * len(selection.items)}
+        return {"rule": _constant(selection.point.name, selection.items)}
     if selection.of_classes:
-        return {"class": [evaluation.class_of(item) for item in selection.items.tolist()]}
+        return {"class": list(map(evaluation.class_of, selection.items))}
     if selection.is_whole:
         return {"schema": [SCHEMA], "task": [selection.task.name]}
-    return {"by": [evaluation.slices.by(subset) for subset in selection.subsets.tolist()]}
+    return {"by": list(map(evaluation.slices.by, selection.subsets.tolist()))}
+
+
+def _constant(value: Any, items: np.ndarray) -> Coded:
+    return Coded([value], np.zeros(len(items), np.int8))
+
+
+def _metrics(table: MetricTable, values: np.ndarray) -> Columns:
+    found: dict[str, Any] = dict(zip(table.values, values, strict=True))
+    for name in table.integers:
+        if np.isnan(counts := found[name]).any():
+            found[name] = [None if count != count else int(count) for count in counts.tolist()]
+        else:
+            found[name] = counts.astype(np.int64)
+    return found
+
+
+def _ranges(names: Iterable[str], ends: np.ndarray, items: np.ndarray) -> Columns:
+    return dict(zip(names, map(_where_defined, ends[..., items].swapaxes(1, 2)), strict=True)) if len(ends) else {}
+
+
+def _where_defined(values: np.ndarray) -> Column:
+    undefined = np.isnan(values if values.ndim == 1 else values[:, 0])
+    return Sparse(np.where(np.isnan(values), 0, values), ~undefined) if undefined.any() else values
+
+
+def _reasons(reasons_of: Callable[[int], dict[str, str]], items: np.ndarray, marks: np.ndarray) -> Coded:
+    """Items that agree in every row of `marks` have the same reasons."""
+    if len(items) == 1:
+        return _constant(reasons_of(items.item()), items)
+    packed = np.ascontiguousarray(np.packbits(marks, axis=0).T)
+    _, firsts, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    return Coded([reasons_of(item) for item in items[firsts].tolist()], codes)
