@@ -13,7 +13,7 @@ from fastcm.options.values import comma_separated, several
 from fastcm.sources.memory.arrays import as_array
 
 
-def named_arrays(roles: Mapping[str, Any], by: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+def named_arrays(roles: Mapping[str, Any], by: Any, group: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the arrays by column name, and the keywords that refer to them by those names."""
     if (
         roles["label"] is None
@@ -31,6 +31,13 @@ def named_arrays(roles: Mapping[str, Any], by: Any) -> tuple[dict[str, Any], dic
             for name, array in zip(names, values, strict=True) if isinstance(names, tuple) else [(names, values)]:
                 arrays[parse_key(str(name)).column] = _array(array, name)
         keywords["by"] = [names if isinstance(names, tuple) else (names,) for names in by]
+    if group is not None:
+        columns = group if isinstance(group, Mapping) else {"group argument" if "group" in arrays else "group": group}
+        for name, array in columns.items():
+            if name in arrays and array is not by.get(name):
+                raise InputError(f"by and group both have a {name!r}. Pass the same array, or give them other names.")
+            arrays[str(name)] = _array(array, "group")
+        keywords["group"] = list(map(str, columns))
     for role, array in roles.items():
         if array is not None:
             keywords[role] = name = f"{role} argument" if role in arrays else role
@@ -123,7 +130,7 @@ def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> di
     if axes < 2:
         return arrays
     shape = arrays[names["label"]].shape[:axes]
-    per_row = [name for role, name in names.items() if role not in ("weight", "by", "classes")]
+    per_row = [name for role, name in names.items() if role not in ("weight", "by", "group", "classes")]
     flat = {}
     for name, array in arrays.items():
         array = np.asanyarray(array)
@@ -139,7 +146,7 @@ def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) ->
     """Return a source, and the options with every column given by its name."""
     if source is not None:
         return source, {**options, **roles}
-    arrays, names = named_arrays(roles | {"weight": options.get("weight")}, options.get("by"))
+    arrays, names = named_arrays(roles | {"weight": options.get("weight")}, options.get("by"), options.get("group"))
     axes = row_axes(arrays, names, options)
     arrays, names = by_name(roles, arrays, names, options, axes).applied(arrays, names)
     return flattened(arrays, names, axes), {**options, **dict.fromkeys(roles), **names}

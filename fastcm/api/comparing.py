@@ -18,7 +18,7 @@ from fastcm.scan.reader import Model
 from fastcm.state.state import Note
 from fastcm.statistics.contract import OtherRows
 
-_OF_SCORES = ("at", "max_fpr", "top_k", "logits", "pin")
+_OF_SCORES = ("at", "max_fpr", "top_k", "group", "logits", "pin")
 
 
 @overload
@@ -59,9 +59,10 @@ def run_comparison(
     reporter.check_scan(options, paired=True)
     scan = ScanPass(options, reporter.refusals, models)
     with open_job(source, scan.request, engine_for(options), progress, passes=2) as job:
+        states, changes = final_states(job, scan, reporter)
         evaluations = [
             reporter.evaluation(state, (record(job, options.replace(**model._asdict())),))
-            for state, model in zip(final_states(job, scan, reporter), models, strict=True)
+            for state, model in zip(states, models, strict=True)
         ]
         state = evaluations[0].state
         # Hard predictions show their task only once all labels are seen.
@@ -71,7 +72,7 @@ def run_comparison(
         part, rows = job.run(SecondPass(scan, state, pairing.statistic))
     if (rows != state.rows[:, 0]).any():
         raise OtherRows.of(job.name)
-    return reporter.comparison(pairing.pairs(part))
+    return reporter.comparison(pairing.pairs(part, changes))
 
 
 def _models(options: Options) -> list[Model]:

@@ -1,7 +1,7 @@
 """`evaluate`, and the steps of a scan that `compare` shares."""
 
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from fastcm.api.columns import as_source
 from fastcm.api.reporting import Reporter
@@ -15,6 +15,7 @@ from fastcm.scan.passes import ScanPass
 from fastcm.state.coverage import Run
 from fastcm.state.merging import distinct_slices
 from fastcm.state.state import Note, State
+from fastcm.statistics.contract import Part
 
 _USUAL_MEMORY = 10**9
 
@@ -36,15 +37,15 @@ def run_evaluation(
 ) -> Result:
     reporter = Reporter(options, notes)
     reporter.check_scan(options)
-    scan, passes = ScanPass(options, reporter.refusals), 2 if options.exact and options.score else 1
+    scan, passes = ScanPass(options, reporter.refusals), 2 if options.score and (options.exact or options.group) else 1
     with open_job(source, scan.request, engine_for(options), progress, passes) as job:
-        [state] = final_states(job, scan, reporter)
+        [state] = final_states(job, scan, reporter).states
     return reporter.result(state, (record(job, options),))
 
 
 def engine_for(options: Options) -> Engine:
-    if options.memory is not None and not options.exact:
-        raise InputError("--memory caps what --exact holds, and any other run has flat memory. Add --exact.")
+    if options.memory is not None and not options.exact and not options.group:
+        raise InputError("--memory caps what --exact or --group holds, and any other run has flat memory. Add --exact.")
     # Before a scheduler is called. A frame's own engine shows once the job is open.
     if options.scheduler is not None:
         _check_exact(options, "Dask")
@@ -66,19 +67,34 @@ def record(job: Job | None, options: Options) -> Run:
     return Run(job.name, noted, tuple((*stamp,) for stamp in job.files))
 
 
-def final_states(job: Job, scan: ScanPass, reporter: Reporter) -> list[State]:
-    """Each model's state, with its exact values if they are asked for."""
+class Final(NamedTuple):
+    # One for each model.
+    states: list[State]
+    # With `--group`, for each model after the first: what it takes to test its lead over that one.
+    changes: Sequence[Part] = ()
+
+
+def final_states(job: Job, scan: ScanPass, reporter: Reporter) -> Final:
+    """Each model's state, with its exact values and its sums by group if they are asked for."""
     options = reporter.options
     _check_exact(options, job.remote)
     states = scanned(job, scan, options)
     states[0].check_counted(job.name)
     # The counts of hard predictions are exact as they are.
-    if not (options.exact and options.score):
-        return states
-    from fastcm.exact.refining import Refining
+    if options.exact and options.score:
+        from fastcm.exact.refining import Refining
 
-    refining = Refining(options.memory or _USUAL_MEMORY, scan.threads, reporter.points, options.max_fpr)
-    return [refining.refined(distinct_slices(state), job, scan, model) for model, state in enumerate(states)]
+        refining = Refining(memory_of(options), scan.threads, reporter.points, options.max_fpr)
+        states = [refining.refined(distinct_slices(state), job, scan, model) for model, state in enumerate(states)]
+    if options.group:
+        from fastcm.groups.grouping import Grouper
+
+        return Final(*Grouper(memory_of(options), reporter.points, options).read(states, job, scan))
+    return Final(states)
+
+
+def memory_of(options: Options) -> int:
+    return options.memory or _USUAL_MEMORY
 
 
 def _check_exact(options: Options, remote: str | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from fastcm.api.columns import by_name, flattened, named_arrays, row_axes
-from fastcm.api.evaluating import engine_for, record, scanned
+from fastcm.api.evaluating import engine_for, memory_of, record, scanned
 from fastcm.api.frames import Names
 from fastcm.api.reporting import NamedState, Reporter
 from fastcm.engines.jobs import open_job
@@ -27,6 +27,7 @@ from fastcm.state import file
 from fastcm.state.coverage import OverlapGuard, Run
 from fastcm.state.merging import merge_states
 from fastcm.state.state import State
+from fastcm.statistics.group_rows import KEY, GroupRows, HoldingGroupRows, held_types, record_bytes
 from fastcm.tasks import UNDECIDED
 
 # From this many rows, an update is worth a scan of its own, on every core.
@@ -34,14 +35,18 @@ _MANY_ROWS = 2**20
 
 
 class Evaluator:
-    """Takes rows a batch at a time, in flat memory. It has the keywords of `evaluate`, and can be pickled."""
+    """Takes rows a batch at a time, in flat memory. It has the keywords of `evaluate`, and can be pickled.
+
+    With `group` it holds the rows, up to `memory`.
+    """
 
     __module__ = "fastcm"
 
     def __init__(self, *, label: Any = None, score: Any = None, pred: Any = None, **options: Unpack[Keywords]) -> None:
-        if options.get("exact") or "memory" in options:
+        if options.get("exact") or ("memory" in options and options.get("group") is None):
             raise InputError(
-                "An Evaluator keeps no rows, so it cannot be exact. Use evaluate(..., exact=True), or more bins."
+                "An Evaluator keeps no rows, so it cannot be exact. Use evaluate(..., exact=True), or more bins. "
+                "It takes memory= only with group=."
             )
         check_keywords("Evaluator", options, "Evaluator")
         self._start({"label": label, "score": score, "pred": pred, **options})
@@ -70,16 +75,18 @@ class Evaluator:
         pred: Any = None,
         weight: Any = None,
         by: Any = None,
+        group: Any = None,
     ) -> None:
         """Add arrays, or a table or another source with the columns' names. It adds all of the rows or none."""
         roles = {"label": label, "score": score, "pred": pred, "weight": weight}
         with self._lock:
             if source is not None:
-                self._add_source(
-                    source, {role: name for role, name in (roles | {"by": by}).items() if name is not None}
-                )
+                columns = roles | {"by": by, "group": group}
+                self._add_source(source, {role: name for role, name in columns.items() if name is not None})
                 return
-            arrays, names = named_arrays(roles, by)
+            if group is not None and not isinstance(group, Mapping) and len(self._reporter.options.group or ()) == 1:
+                group = {self._reporter.options.group[0]: group}
+            arrays, names = named_arrays(roles, by, group)
             if (
                 type(label) is np.ndarray
                 and label.ndim == 1
@@ -109,6 +116,8 @@ class Evaluator:
                 raise InputError(
                     "The two Evaluators have their label columns in different orders. Give both the same classes=."
                 )
+            if held := theirs.parts.get(GroupRows.name):
+                self._check_room(theirs.settings, len(held[KEY]))
             merged = self._merged.union(run.id for run in runs)
             self._absorb(theirs, runs, None, _merged=merged, _label_names=self._label_names or label_names)
         return self
@@ -117,6 +126,11 @@ class Evaluator:
         """Evaluate the rows so far. More may be added afterwards."""
         state, runs = self._snapshot()
         state.check_counted("the Evaluator")
+        if GroupRows.name in state.parts:
+            from fastcm.groups.grouping import Grouper
+
+            options = self._reporter.options
+            state = Grouper(memory_of(options) // 4, self._reporter.points, options).held(state)
         return self._reporter.result(state, runs)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -155,14 +169,27 @@ class Evaluator:
     def _pass_for(self, names: Mapping[str, Any], are_arrays: bool) -> ScanPass:
         declared = self._keywords
         if are_arrays:
-            for role in ("weight", "by"):
+            for role in ("weight", "by", "group"):
                 if declared.get(role) and role not in names:
                     raise InputError(f"This Evaluator has {role}={declared[role]!r}, so each update needs {role}= too.")
             # Declared keys keep their crossings and ranges.
             names = {"score": None, "pred": None, **names, "by": declared.get("by") or names.get("by")}
         options = parse_options({**declared, **names})
         self._reporter.check_scan(options)
-        return ScanPass(options, self._reporter.refusals, earlier=self._settings())
+        scan = ScanPass(options, self._reporter.refusals, earlier=self._settings())
+        scan.holding = HoldingGroupRows() if options.group else None
+        return scan
+
+    def _check_room(self, settings: Settings, more: int) -> None:
+        """The rows of `group` may fill half of `memory`, since a result or a merge copies them."""
+        settled, memory = self._settled.parts.get(GroupRows.name), memory_of(self._reporter.options)
+        held = (len(settled[KEY]) if settled else 0) + (self._live.rows if self._live else 0)
+        if held + more > (most := memory // 2 // record_bytes(held_types(settings))):
+            raise InputError(
+                f"With group=, an Evaluator holds every row, and its memory of {memory / 1e6:,.0f}MB has room for "
+                f"{most:,}. It has {held:,}, and these were not added. Raise memory=, or write the rows to files and "
+                "call evaluate(), which spills to disk."
+            )
 
     def _add_source(self, source: Any, names: Mapping[str, Any]) -> None:
         # Arrays may go by the same names.
@@ -200,13 +227,15 @@ class Evaluator:
     def _add_arrays(self, arrays: dict[str, Any], names: Mapping[str, Any]) -> None:
         if len(arrays[names["label"]]) >= _MANY_ROWS:
             self._add_scan(arrays, self._pass_for(names, True))
-        elif names == self._names and self._live:
+        elif names == self._names and self._live and not self._scan.holding:
             self._live.add_all_or_none(array_batch(arrays, self._scan.request))
         else:
-            scan = self._pass_for(names, True)
+            scan = self._scan if names == self._names else self._pass_for(names, True)
             self._add_batch(array_batch(arrays, scan.request), scan, names)
 
     def _add_batch(self, batch: Any, scan: ScanPass, names: Mapping[str, Any]) -> None:
+        if scan.holding:
+            self._check_room(self._settings() or Settings.of(scan.options), batch.rows)
         if self._live is not None and scan is self._scan:
             self._live.add_all_or_none(batch)
             return
@@ -216,6 +245,14 @@ class Evaluator:
         self._commit([], scan, _settled=earlier, _live=live, _scan=scan, _names=names)
 
     def _add_scan(self, source: Any, scan: ScanPass) -> None:
+        if scan.holding:
+            sizes: list[int] = []
+
+            def check_room(rows: int) -> None:
+                sizes.append(rows)
+                self._check_room(Settings.of(scan.options), sum(sizes))
+
+            scan.holding = HoldingGroupRows(check_room)
         with open_job(source, scan.request, engine_for(self._reporter.options), None) as job:
             run = record(job, scan.options)
             notes = self._check_repeats(run)
@@ -259,6 +296,7 @@ class Evaluator:
             task=options.task or (None if theirs.task == UNDECIDED else theirs.task),
             classes=options.classes or theirs.classes,
             by=options.by or theirs.by,
+            group=options.group or theirs.group,
             weight="weight" if theirs.weighted else options.weight,
         )
         widths = Widths(labels, len(theirs.classes or (0,)) * theirs.scored, labels * theirs.predicted)

@@ -7,7 +7,9 @@ from typing import Any, Literal
 
 from fastcm.errors import InputError, suggestion
 
-Family = Literal["counts", "ranking", "probability", "multiclass", "multilabel", "operating point", "any task"]
+Family = Literal[
+    "counts", "ranking", "probability", "groups", "multiclass", "multilabel", "operating point", "any task"
+]
 AVERAGES = {
     "macro": "the plain mean over the classes",
     "micro": "computed once, from the counts of all classes added up",
@@ -57,6 +59,8 @@ def find(name: str) -> Metric:
         return known[folded]
     if re.fullmatch(r"top_(k|[1-9]\d*)_accuracy", folded):
         return replace(CATALOG["top_K_accuracy"], name=folded.replace("_k_", "_K_"))
+    if at_k := re.fullmatch(r"(precision|recall|ndcg)_at_(k|[1-9]\d*)", folded):
+        return replace(CATALOG[f"{at_k[1]}_at_K"], name=f"{at_k[1]}_at_{at_k[2].upper()}")
     stem, _, average = folded.rpartition("_")
     if stem in known and average in known[stem].averages:
         base = known[stem]

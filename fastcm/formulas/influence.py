@@ -66,7 +66,8 @@ def standard_errors(
         )
         errors["pr_auc"], errors[EXCESS] = errors["average_precision"], precision_excess(bins)
         if max_fpr is not None:
-            errors["partial_auc_raw"] = _partial_area_error(bins, value["partial_auc_raw"], max_fpr)
+            deviations = partial_area_influence(bins, value["partial_auc_raw"], max_fpr)
+            errors["partial_auc_raw"] = _stratified(bins, *deviations)
             errors["partial_auc"] = errors["partial_auc_raw"] / (2 * max_fpr - max_fpr**2)
         return errors | _probability_errors(bins, value, logits)
 
@@ -86,14 +87,15 @@ def _stratified(bins: CumulativeBins, of_negative: np.ndarray, of_positive: np.n
     return np.sqrt(variances[0] + variances[1])
 
 
-def _partial_area_error(bins: CumulativeBins, area: np.ndarray, max_fpr: float) -> np.ndarray:
+def partial_area_influence(bins: CumulativeBins, area: np.ndarray, max_fpr: float) -> tuple[np.ndarray, np.ndarray]:
+    """Of a negative in each bin, and of a positive: how far its part in the area lies from the mean."""
     start, width = bins.fp_above / bins.all_negatives, bins.negatives / bins.all_negatives
     inside = np.where(width > 0, np.clip((max_fpr - start) / width, 0, 1), start < max_fpr)
     gained = bins.positives / bins.all_positives * inside
     recall_at_limit = gained.sum(axis=-1, keepdims=True)
     of_positive = inside * (max_fpr - start - inside * width / 2)
     missed = inside * (recall_at_limit - bins.tp_above / bins.all_positives - gained / 2)
-    return _stratified(bins, max_fpr * recall_at_limit - area - missed, of_positive - area)
+    return max_fpr * recall_at_limit - area - missed, of_positive - area
 
 
 def _probability_errors(bins: CumulativeBins, value: dict[str, np.ndarray], logits: bool) -> dict[str, np.ndarray]:

@@ -40,11 +40,20 @@ def wilson(hits: Any, misses: Any, hits2: Any, misses2: Any, z: float) -> np.nda
         p, q = hits / total, misses / total
         variance = (q * q * hits2 + p * p * misses2) / total / total
         rows = np.where((hits > 0) & (misses > 0), p * q / variance, total / (hits2 + misses2) * total)
-        centre, half = p + z * z / (2 * rows), z * np.sqrt(p * q / rows + z * z / (4 * rows * rows))
-        ends = np.array([centre - half, centre + half]) / (1 + z * z / rows)
-    return np.array(
-        [np.clip(np.where(hits > 0, ends[0], 0 * p), 0, p), np.clip(np.where(misses > 0, ends[1], p), p, 1)]
-    )
+        return _score_interval(p, q, rows, z)
+
+
+def wilson_by_error(p: Any, error: Any, units: Any, z: float) -> np.ndarray:
+    """The same for any mean in [0, 1], from its standard error. At 0 or 1 it has none, and rests on its `units`."""
+    with np.errstate(all="ignore"):
+        rows = np.where((p > 0) & (p < 1), p * (1 - p) / usable(error, p) ** 2, units)
+        return _score_interval(p, 1 - p, rows, z) + 0 * rows
+
+
+def _score_interval(p: Any, q: Any, rows: Any, z: float) -> np.ndarray:
+    centre, half = p + z * z / (2 * rows), z * np.sqrt(p * q / rows + z * z / (4 * rows * rows))
+    ends = np.array([centre - half, centre + half]) / (1 + z * z / rows)
+    return np.array([np.clip(np.where(p > 0, ends[0], 0 * p), 0, p), np.clip(np.where(q > 0, ends[1], p), p, 1)])
 
 
 def usable(error: Any, value: Any) -> np.ndarray:

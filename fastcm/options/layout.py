@@ -100,8 +100,15 @@ def _check_widths(task: Task, widths: Widths) -> None:
 
 
 def _check_options(task: Task, options: Options, widths: Widths) -> None:
-    if options.top_k and not (task == MULTICLASS and widths.score):
-        raise InputError("--top-k needs a multiclass task with a score for each class.")
+    if options.group and not (task == BINARY and widths.score):
+        raise InputError(
+            "--group needs a binary task with scores. Name them with --score; to judge one class against the rest, "
+            "pass --task binary and --positive."
+        )
+    if options.group and max(options.top_k, default=0) > limits.PLACES:
+        raise InputError(f"With --group, --top-k is at most {limits.PLACES:,}.")
+    if options.top_k and not options.group and not (task == MULTICLASS and widths.score):
+        raise InputError("--top-k needs a multiclass task with a score for each class, or --group.")
     if task == MULTICLASS and options.positive is not None:
         raise InputError("A multiclass task has no positive label. Leave --positive out, or pass --task binary.")
     if not widths.score and (options.logits or options.pin):

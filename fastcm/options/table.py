@@ -112,6 +112,8 @@ class Keywords(ReportKeywords, total=False):
 
     weight: Annotated[Any, Option(SCAN, values.one_text, "Columns", "COL",
         "Row weights.", setting="weighted")]
+    group: Annotated[Any, Option(MATCH, values.column_set, "Columns", "COL[,COL]",
+        "Rows that belong together, such as a user's. Adds gauc, and takes intervals and tests by group.")]
     predictions: Annotated[bool, Option(SCAN, values.switch, "Columns", "",
         "The models' columns are hard predictions, not scores.", False, "compare")]
     positive: Annotated[Any, Option(MATCH, values.label, "Task", "VALUE",
@@ -137,13 +139,13 @@ class Keywords(ReportKeywords, total=False):
     names: Annotated[Any, Option(SCAN, values.names, "Rows", "A,B,C",
         "The columns of text files with no header.", commands=f"{_COUNTING} inspect")]
     top_k: Annotated[Any, Option(MATCH, values.ranks, "Metrics", "K",
-        "Add top_K_accuracy.", ())]
+        "Add top_K_accuracy or, with --group, precision_at_K, recall_at_K and ndcg_at_K.", ())]
     calibration_bins: Annotated[int | None, Option(MATCH, values.whole_between(1, limits.CALIBRATION_BINS), "Metrics",
         "N", "The equal-width bins of ece.", 10)]
     exact: Annotated[bool, Option(SCAN, values.switch, "Precision", "",
         "Make ranking metrics and operating points exact, using temporary files.", False)]
     memory: Annotated[Any, Option(SCAN, values.byte_size, "Precision", "SIZE",
-        "The most that --exact holds in memory [default: 1GB].", commands="eval compare")]
+        "The most that --exact or --group holds in memory [default: 1GB].")]
     pin: Annotated[Any, Option(MATCH, values.pins, "Precision", "SCORE",
         "Give a score that many rows share a bin of its own.", (), setting="pins")]
     bins: Annotated[int | None, Option(MATCH, values.whole_between(4, limits.BINS), "Precision", "N",

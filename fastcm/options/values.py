@@ -70,6 +70,10 @@ def names(flag: str, value: Any) -> tuple[str, ...]:
     return texts(flag, comma_separated(value))
 
 
+def column_set(flag: str, value: Any) -> tuple[str, ...] | None:
+    return tuple(sorted(set(names(flag, value)))) or None
+
+
 def label(flag: str, value: Any) -> Label | None:
     return _one(flag, tuple(map(canonical, several(value))))
 

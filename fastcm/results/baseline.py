@@ -45,6 +45,8 @@ def _differences(new: Evaluation, old: Evaluation) -> Iterator[tuple[str, str, s
         yield "--threshold", repr(ours.threshold), repr(theirs.threshold), counts
     if ours.weighted != theirs.weighted:
         yield "--weight", _given(ours.weighted), _given(theirs.weighted), every
+    if ours.group != theirs.group:
+        yield "--group", _listed(ours.group), _listed(theirs.group), "the intervals and any delta of gauc"
     if ours.scored and theirs.scored:
         if ours.logits != theirs.logits:
             yield "--logits", _given(ours.logits), _given(theirs.logits), "some deltas"

@@ -15,6 +15,7 @@ from fastcm.kernels.threads import in_parallel, usable_cores
 from fastcm.options.points import PointRule
 from fastcm.options.table import Options
 from fastcm.ragged import rectangles
+from fastcm.results.by_group import ByGroup
 from fastcm.results.cells import Cells
 from fastcm.results.metric_table import MetricTable
 from fastcm.state.state import State
@@ -29,21 +30,25 @@ _BINS_A_THREAD = 2**16
 OfUnits = dict[str, np.ndarray]
 
 
-def count_table(c: Counts, squares: Counts, weighted: bool, options: Options) -> MetricTable:
+def count_table(c: Counts, squares: Counts, weighted: bool, options: Options, by_group: ByGroup | None) -> MetricTable:
     table = MetricTable(integers=() if weighted else CELLS)
     for metric in family("counts"):
         if not metric.needs or options.beta is not None:
             table.values[metric.name] = compute(metric.name, c, options.beta)
             if options.ci and metric.interval:
                 z = intervals.critical(options.confidence)
-                table.ci[metric.name] = intervals.count_interval(metric.name, c, squares, options.beta, z)
+                if by_group:
+                    table.ci[metric.name] = by_group.count_interval(metric.name, table.values[metric.name], z)
+                else:
+                    table.ci[metric.name] = intervals.count_interval(metric.name, c, squares, options.beta, z)
     return table
 
 
 def binary_table(state: State, cells: Cells, options: Options) -> tuple[MetricTable, dict[str, np.ndarray]]:
     """Return the table, and the standard errors of its metrics from scores if intervals are asked for."""
     c, errors = cells.counts, {}
-    table = count_table(c, cells.squares, state.settings.weighted, options)
+    by_group = ByGroup.of(state, options) if state.settings.group and options.ci else None
+    table = count_table(c, cells.squares, state.settings.weighted, options, by_group)
     if state.histograms is not None:
         shares = _on_threads(state.histograms, options, lambda _, some: ranking.shares(*some[:2], options.max_fpr))
         for name, stored in exact.ranking_names(options.max_fpr).items():
@@ -57,14 +62,14 @@ def binary_table(state: State, cells: Cells, options: Options) -> tuple[MetricTa
         table.values |= probabilities
         table.undefine(probabilities, outside_unit_interval(state), NOT_PROBABILITIES)
         if options.ci:
-            errors = _add_score_intervals(table, state, options)
+            errors = _add_score_intervals(table, state, options, by_group)
     table.undefine([name for name in table.values if name not in CELLS], c.total == 0, NO_ROWS)
     table.reasons.reverse()
     return table, errors
 
 
-def point_table(state: State, rule: PointRule, options: Options) -> tuple[MetricTable, np.ndarray]:
-    """Return each unit's metrics at the threshold that it picks, and those thresholds."""
+def operating_point(state: State, rule: PointRule, options: Options) -> np.ndarray:
+    """The point that each unit picks, as a column."""
     assert state.histograms is not None
     name, types = exact.point_name(rule), state.score_types
     found = over_units(state.histograms, options, lambda _, bins: {name: points.best_point(rule, bins, types)})
@@ -72,12 +77,20 @@ def point_table(state: State, rule: PointRule, options: Options) -> tuple[Metric
     if rule.kind == "cost":
         cheapest = points.better_point(rule, points.flagging_nothing(rule, point), point)
         point = np.where(_can_flag_nothing(state.histograms), cheapest, point)
+    return point
+
+
+def point_table(state: State, rule: PointRule, options: Options) -> tuple[MetricTable, np.ndarray]:
+    """Return each unit's metrics at the threshold that it picks, and those thresholds."""
+    point = operating_point(state, rule, options)
     c, squares = Counts(*point[points.CELLS]), Counts(*point[points.SQUARES])
-    table = count_table(c, squares, state.settings.weighted, options)
+    by_group = ByGroup.at_point(state, options, rule, c) if state.settings.group and options.ci else None
+    table = count_table(c, squares, state.settings.weighted, options, by_group)
     if rule.kind == "top":
         table.values["lift"] = points.lift(c)
         if options.ci:
-            error, z = intervals.delta_method(points.lift, c, squares), intervals.critical(options.confidence)
+            error = by_group.error("lift") if by_group else intervals.delta_method(points.lift, c, squares)
+            z = intervals.critical(options.confidence)
             table.ci["lift"] = intervals.transformed(table.values["lift"], error, z, CATALOG["lift"].range)
     elif rule.kind == "cost":
         table.values["cost"] = points.cost(c, rule)
@@ -134,7 +147,9 @@ def outside_unit_interval(state: State) -> np.ndarray:
     return outside
 
 
-def _add_score_intervals(table: MetricTable, state: State, options: Options) -> dict[str, np.ndarray]:
+def _add_score_intervals(
+    table: MetricTable, state: State, options: Options, by_group: ByGroup | None
+) -> dict[str, np.ndarray]:
     assert state.histograms is not None
     scored = {name: values for name, values in table.values.items() if CATALOG[name].family != "counts"}
 
@@ -144,7 +159,7 @@ def _add_score_intervals(table: MetricTable, state: State, options: Options) -> 
 
     errors, z = over_units(state.histograms, options, of_block), intervals.critical(options.confidence)
     for name in (name for name in scored if name in errors):
-        metric = CATALOG[name]
+        metric, errors[name] = CATALOG[name], by_group.error(name) if by_group else errors[name]
         form = intervals.symmetric if metric.interval == "DeLong" else intervals.transformed
         limits = (0, options.max_fpr or 1) if name == "partial_auc_raw" else metric.range
         table.ci[name] = form(scored[name], errors[name], z, limits)

@@ -18,7 +18,7 @@ from fastcm.results.rules import ROW_METRICS, Gates, Rule
 Check = dict[str, Any]
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 # These describe the rows at hand, and estimate nothing.
-_FACTS = (*ROW_METRICS, *CELLS, "cost")
+_FACTS = (*ROW_METRICS, *CELLS, "cost", "groups", "ranked_groups")
 
 
 def judge(

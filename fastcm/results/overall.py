@@ -134,3 +134,7 @@ def add_estimates(table: MetricTable, state: State, options: Options) -> None:
             estimates = STATISTICS[statistic].compute(part, state.settings, options)
         table.values |= {name: estimate.values for name, estimate in estimates.items()}
         table.ci |= {name: estimate.ci for name, estimate in estimates.items() if estimate.ci is not None}
+        table.integers = [*table.integers, *(name for name, estimate in estimates.items() if estimate.is_count)]
+        for name, estimate in estimates.items():
+            if estimate.reason:
+                table.undefine([name], np.isnan(estimate.values), estimate.reason)

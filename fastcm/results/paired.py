@@ -8,10 +8,13 @@ import numpy as np
 from fastcm.formulas import intervals
 from fastcm.formulas.catalog import family, find
 from fastcm.formulas.counts import Counts, of_cells, ratio
+from fastcm.results.by_group import ByGroup
 from fastcm.results.deltas import Deltas, holm, p_value, subtract
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.overall import average_weights
 from fastcm.results.rules import Rule
+from fastcm.statistics.contract import Part
+from fastcm.statistics.groups import group_means
 from fastcm.statistics.paired import PairedSums, Sums
 from fastcm.statistics.row_means import measure_names, moments_of
 
@@ -60,6 +63,15 @@ class Paired:
         if self.new.table_for(rule) is self.new.overall:
             return self.deltas
         return subtract(self.new.table_for(rule), self.old.table_for(rule), self._same)
+
+    def test_by_group(self, changes: Part) -> None:
+        """Put tests that take the group as the unit in place of all those by row."""
+        by_group = ByGroup.of(self.new.state, self.new.options)
+        names = [name for name in (*self.deltas.ci, *group_means(self.new.state.settings)) if name in by_group]
+        self.deltas.ci, self.deltas.p_values = {}, {}
+        with np.errstate(all="ignore"):
+            for name in names:
+                self._add(self.deltas, name, by_group.paired_error(name, changes), by_group.groups(name))
 
     def _add_count_tests(self, discordant2: np.ndarray) -> None:
         counts, squares = (

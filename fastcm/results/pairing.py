@@ -4,31 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastcm.formulas import influence
-from fastcm.ragged import positions
-from fastcm.results.binary import blocks
 from fastcm.results.evaluation import Evaluation
+from fastcm.results.influences import bin_influences
 from fastcm.results.overall import count_slopes
 from fastcm.results.paired import Paired, item_keys
+from fastcm.state.state import State
 from fastcm.statistics.contract import Part
 from fastcm.statistics.paired import Differences, Influences, PairedDifferences, ScoreDifferences
 from fastcm.statistics.paired_classes import ClassDecisions, Items, LabelDecisions, MeanDifferences
 from fastcm.statistics.row_means import measure_names
 
 
-def bin_influences(evaluation: Evaluation) -> Influences:
-    """The influence of a row on ROC AUC and on average precision, for each bin and label."""
-    histograms, values = evaluation.state.histograms, evaluation.items.values
-    assert histograms is not None
-    found, sizes = np.empty((histograms.offsets[-1], 2, 2)), np.diff(histograms.offsets)
-    for units, bins in blocks(histograms):
-        with np.errstate(all="ignore"):
-            on_roc = np.array(influence.placements(bins)) - values["roc_auc"][units, None]
-            on_precision = influence.precision_influence(bins, values["average_precision"][units, None])
-        held = np.arange(bins.low.shape[-1]) >= bins.low.shape[-1] - sizes[units, None]
-        by_bin = np.stack([on_roc, on_precision], -1)[:, held].swapaxes(0, 1)
-        found[positions(histograms.offsets[units], sizes[units])] = np.nan_to_num(by_bin)
-    return Influences(histograms, found, evaluation.state.settings)
+def _influences(state: State) -> Influences:
+    assert state.histograms is not None
+    return Influences(state.histograms, bin_influences(state.histograms), state.settings)
 
 
 class Pairing:
@@ -40,7 +29,7 @@ class Pairing:
         self._places, self._averaged = [np.searchsorted(keys, item_keys(model)) for model in models], list[str]()
         differences: list[Differences] = []
         if state.settings.scored:
-            differences.append(ScoreDifferences([bin_influences(model) for model in models]))
+            differences.append(ScoreDifferences([_influences(model.state) for model in models]))
         if state.task.exclusive_classes:
             subsets, classes = np.divmod(keys, side := len(models[0].classes))
             items = Items(np.searchsorted(subsets, np.arange(state.subsets + 1)), classes, side)
@@ -63,12 +52,14 @@ class Pairing:
             found[-1][places] = np.transpose(list(slopes.values()))
         return found
 
-    def pairs(self, part: Part) -> list[Paired]:
-        """Take what `statistic` collected, and set each candidate against the baseline."""
+    def pairs(self, part: Part, by_group: Sequence[Part]) -> list[Paired]:
+        """Set each candidate against the baseline, by what `statistic` collected and any changes by group."""
         (old, *candidates), found = self._models, []
         for new, places, sums in zip(candidates, self._places[1:], self.statistic.by_candidate(part), strict=True):
             if "discordant" in sums:
                 sums["discordant"] = sums["discordant"][places]
             variances = dict(zip(self._averaged, sums["squares"].T, strict=True)) if self._averaged else {}
             found.append(Paired(old, new, sums, variances))
+        for paired, changes in zip(found, by_group, strict=False):
+            paired.test_by_group(changes)
         return found

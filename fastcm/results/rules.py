@@ -83,7 +83,11 @@ def _parse(text: str, each: bool) -> Rule:
 def _lack(rule: Rule, metric: Metric, options: Options, settings: Settings) -> str:
     if not settings.scored and (rule.point or metric.family in ("ranking", "probability")):
         return "scores: evaluate with --score"
-    if metric.needs == "top_k" and metric.name not in [f"top_{k}_accuracy" for k in settings.top_k]:
+    if metric.family == "groups" and not settings.group:
+        return "groups: evaluate with --group"
+    if metric.family == "groups" and metric.needs == "top_k" and settings.weighted:
+        return "rows with no weights: leave --weight out"
+    if metric.needs == "top_k" and not {str(k) for k in settings.top_k} & set(metric.name.split("_")):
         return "an evaluation with that --top-k"
     if metric.family == "operating point":
         kind = "top" if metric.name == "lift" else "cost"
@@ -108,6 +112,8 @@ def _has(task: Task, metric: Metric, at_point: bool) -> bool:
     """Whether a task has the metric as a whole, and not only for each class."""
     if metric.family in (*TASKS, "any task"):
         return metric.family in (task.name, "any task")
+    if metric.family == "groups":
+        return not task.has_classes
     if metric.name not in CATALOG:
         return task.has_classes
     return task.unaveraged_metrics is None or (metric.name in task.unaveraged_metrics and not at_point)

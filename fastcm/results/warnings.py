@@ -11,6 +11,7 @@ from fastcm.formulas.histograms import rounded
 from fastcm.options.table import parse_options
 from fastcm.render.text import slice_name
 from fastcm.results.binary import outside_unit_interval
+from fastcm.results.by_group import group_warnings
 from fastcm.results.chance import majority_warnings
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.mixups import mixups
@@ -31,6 +32,8 @@ def warnings_of(evaluation: Evaluation, notes: list[Note]) -> list[dict[str, str
     if evaluation.state.settings.scored:
         found += [*_not_probabilities(evaluation), *_classes_left_out(evaluation), *_wide_bounds(evaluation)]
         found += _scores_to_pin(evaluation)
+    if evaluation.state.settings.group:
+        found += group_warnings(evaluation.state, evaluation.options)
     return [{"code": code, "message": message} for code, message in found]
 
 

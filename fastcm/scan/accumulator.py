@@ -25,6 +25,10 @@ class StateAccumulator:
         self._rows, self._filtered = np.zeros((1, 2)), 0
         self._buffer = _RowBuffer()
 
+    @property
+    def rows(self) -> int:
+        return int(self._rows[0, 0]) + self._buffer.size
+
     def add(self, batch: Batch) -> None:
         self._take(self.reader.read(batch))
 

@@ -45,16 +45,21 @@ class ScanPass:
         self.extra = {name: column for each in self.statistics for name, column in each.columns(options).items()}
         self.request = request_for(self.options, self.models, self.extra)
         self.threads = 1
+        # Set to keep the rows of `--group` in the state.
+        self.holding: Statistic | None = None
         self._refusals, self._earlier = refusals, earlier
         # By model. The threads share it, so that a file of another width is refused by name.
         self._first: dict[int, tuple[Layout, str]] = {}
 
-    def reader(self, labels_seen: Sequence[Label] = (), state: State | None = None) -> RowReader:
+    def reader(
+        self, labels_seen: Sequence[Label] = (), state: State | None = None, *, keys_groups: bool = False
+    ) -> RowReader:
         """With the `state` of the same rows, it gives each slice the number that it has there."""
-        return RowReader(self.options, self.models, self.extra, self._layout_for, labels_seen, state)
+        return RowReader(self.options, self.models, self.extra, self._layout_for, labels_seen, state, keys_groups)
 
     def start(self, labels_seen: Sequence[Label] = ()) -> StateAccumulator:
-        return StateAccumulator(self.reader(labels_seen), self.statistics)
+        holding = [self.holding] if self.holding else []
+        return StateAccumulator(self.reader(labels_seen, keys_groups=bool(holding)), [*self.statistics, *holding])
 
     def merge(self, parts: Sequence[Scanned | list[State]]) -> Scanned:
         scans = [part if isinstance(part, Scanned) else Scanned(part) for part in parts or [self.start().finish()]]

@@ -14,6 +14,7 @@ from fastcm.options.labels import Label
 from fastcm.options.layout import Layout, Widths
 from fastcm.options.table import Options
 from fastcm.scan.columns import absent, batch_row, score_columns, select, width_of
+from fastcm.scan.group_keys import checked_ids, group_keys
 from fastcm.scan.labels import LabelEncoder, has_label
 from fastcm.scan.one_hot import OneHot, decoded, joined
 from fastcm.scan.slicing import Slicer, column_for
@@ -40,6 +41,7 @@ def request_for(options: Options, models: Sequence[Model], extra: Mapping[str, s
         *(ColumnRequest(name, "value") for name in (*options.label, *preds)),
         *(ColumnRequest(name, "number") for name in (*scores, options.weight, *extra.values()) if name is not None),
         *(column_for(key) for keys in options.by for key in keys),
+        *(ColumnRequest(name, "id") for name in options.group or ()),
     ]
     # A column that is also read as numbers or times is a `ColumnRequest` of its own there.
     plain = {key.column for keys in options.by for key in keys if key.is_plain}
@@ -65,6 +67,7 @@ class RowReader:
         settle: Settle,
         labels_seen: Sequence[Label],
         state: State | None,
+        keys_groups: bool,
     ) -> None:
         self.options, self.models = options, models
         self.layouts: list[Layout] = []
@@ -81,10 +84,12 @@ class RowReader:
         self._scores = [[ColumnRequest(name, "number") for name in model.score] for model in models]
         self._weight = None if options.weight is None else ColumnRequest(options.weight, "number")
         self._extra = {name: ColumnRequest(column, "number") for name, column in extra.items()}
+        self._group, self._keys_groups = [ColumnRequest(name, "id") for name in options.group or ()], keys_groups
         self._besides_labels = [
             *chain(*self._scores, *self._preds),
             *filter(None, [self._weight]),
             *self._extra.values(),
+            *self._group,
         ]
         self._required = [*self._label, *self._besides_labels]
 
@@ -206,7 +211,9 @@ class RowReader:
             rows.scores, rows.score_types = zip(*found, strict=True)
         rows.weights = None if self._weight is None else numbers(self._weight)
         rows.slices, rows.subsets = slices, self.slicer.subsets
+        ids = [checked_ids(batch, column, counted) for column in self._group]
         rows.extra = {name: numbers(column) for name, column in self._extra.items()}
+        rows.extra |= group_keys(ids) if self._keys_groups else {}
         return rows
 
     def _encoded(self, batch: Batch, role: list[ColumnRequest], counted: Any, unknown: np.ndarray | None) -> np.ndarray:

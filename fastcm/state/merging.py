@@ -44,8 +44,11 @@ def merge_states(states: Sequence[State], threads: int = 1) -> State:
 
     parts, notes = {}, frozenset().union(*(state.notes for state in states))
     for name, statistic in STATISTICS.items():
-        if len(each := placed.get(name, [])) == len(counted) > 0 and statistic.merges:
+        each = placed.get(name, [])
+        if each and statistic.merges and (len(each) == len(counted) or statistic.may_be_absent):
             parts[name] = statistic.merge(each, Axes(settings, len(rows), len(labels)), threads)
+            if len(each) > 1 and statistic.caveat:
+                notes |= {statistic.caveat}
         elif each and statistic.loss:
             notes |= {statistic.loss}
     return State(

@@ -48,6 +48,9 @@ class Estimate(NamedTuple):
 
     values: np.ndarray
     ci: np.ndarray | None = None
+    # Why the metric is undefined, if not for the catalog's reason.
+    reason: str = ""
+    is_count: bool = False
 
 
 class OtherRows(Exception):
@@ -73,6 +76,10 @@ class Statistic:
     merges = True
     # The code and the message of the warning that a merge gives when it has to leave the part out.
     loss: tuple[str, str] | None = None
+    # The same, when it adds up several parts.
+    caveat: tuple[str, str] | None = None
+    # Whether the part is still right if some of the merged states have none.
+    may_be_absent = False
 
     def enabled(self, settings: Settings) -> bool:
         """Whether the scan collects it. Otherwise a later pass may."""

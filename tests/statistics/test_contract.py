@@ -11,6 +11,7 @@ import pytest
 
 import fastcm
 from fastcm.formulas.catalog import CATALOG, declare
+from fastcm.options.table import parse_options
 from fastcm.state import file
 from fastcm.state.merging import merge_states
 from fastcm.statistics.contract import STATISTICS, Estimate, Summed, register
@@ -28,6 +29,7 @@ TABLE = pa.table(
         "tags": np.where(SHARES > 0.6, -1, SHARES[::-1] > 0.3).tolist(),
         "weight": np.arange(ROWS) % 4 / 3,
         "key": np.arange(ROWS) ** 2 % 7,
+        "row": np.arange(ROWS),
         "spent": P * 100 + Y,
     }
 )
@@ -37,6 +39,9 @@ CALLS = {
     "multiclass": {"label": "class", "score": "shares", "top_k": 2},
     "multilabel": {"label": "tags", "score": "shares", "ignore_label": -1},
     "exact": {"exact": True},
+    # States add up to the whole only if no group has rows in two of them.
+    "groups": {"group": "row", "top_k": 2},
+    "held groups": {"group": "row", "evaluator": True},
 }
 
 
@@ -72,15 +77,28 @@ def installed():
 
 
 def saved_of(table, call):
-    return fastcm.evaluate(table, bins=32, slice_bins=8, **call)._saved()
+    options = call | {"bins": 32, "slice_bins": 8}
+    if not options.pop("evaluator", False):
+        return fastcm.evaluate(table, **options)._saved()
+    (evaluator := fastcm.Evaluator(**options)).update(table)
+    return file.Saved(*evaluator._snapshot(), parse_options({}))
+
+
+def comparable(state, name):
+    part = state.parts[name]
+    if name == "group_rows":
+        return {field: values[part["group_key"].argsort()] for field, values in part.items()}
+    # A row's influence on the ranking metrics is taken among the rows of its own state.
+    return {field: values for field, values in part.items() if (name, field) != ("groups", "ranking")}
 
 
 def assert_alike(ours, theirs, name, exact):
     assert (ours.labels, ours.slices) == (theirs.labels, theirs.slices)
     assert ours.parts[name].keys() == theirs.parts[name].keys()
-    for field, array in ours.parts[name].items():
+    ours, theirs = comparable(ours, name), comparable(theirs, name)
+    for field, array in ours.items():
         tolerance = 0 if exact else 1e-12
-        np.testing.assert_allclose(array, theirs.parts[name][field], tolerance, tolerance, err_msg=field, strict=True)
+        np.testing.assert_allclose(array, theirs[field], tolerance, tolerance, err_msg=field, strict=True)
 
 
 @pytest.mark.kernels
