@@ -27,6 +27,23 @@ def test_compare(contest, scratch):
     assert ours["baseline"]["metrics"] == pytest.approx(one["metrics"])
 
 
+def test_leaderboard(contest, scratch):
+    names = [f"challenger{number}" for number in range(1, 5)]
+
+    def with_challengers(label, score):
+        others = {name: score * (0.7 + 0.3 * np.roll(score, shift)) for shift, name in enumerate(names, 1)}
+        return {"label": label, "score": score, **others}
+
+    rows = sized(20 * MILLION)
+    path = write_dump(scratch / "dump.parquet", rows, with_challengers)
+    five = contest.ours(lambda: fastcm.compare(path, baseline="score", candidate=names).to_dict(), rows)
+    two = contest.relative_to(
+        "two models", lambda: fastcm.compare(path, baseline="score", candidate=names[0]).to_dict(), at_most=3
+    )
+    ours, alone = (comparison["delta"]["roc_auc"] for comparison in (five["candidates"][0], two))
+    assert ours["ci"] == pytest.approx(alone["ci"])
+
+
 def test_against_the_bootstrap(contest):
     label, score = predictions(sized(MILLION, 2000))
     lower, upper = contest.ours(lambda: fastcm.evaluate(label=label, score=score, ci=True).ci["roc_auc"], len(label))

@@ -34,7 +34,8 @@ class Series:
     y: np.ndarray
     colour: str
     # "steps" holds each y over the stretch that ends at its x. "area" does too, and shades it.
-    style: Literal["line", "steps", "area", "marked", "dots"] = "line"
+    # An "interval" has its two ends with the value between them, and its label beside it.
+    style: Literal["line", "steps", "area", "marked", "dots", "interval"] = "line"
     dashed: bool = False
 
 
@@ -102,12 +103,12 @@ def _curves(view: View) -> list[_Curve]:
     drawn = {name: ThresholdCounts(bins) for name, bins in filled.items() if name in chosen}
     alone = len(view.histograms) == 1 and "classes" not in view.summary
     return [
-        _Curve("" if alone else _legend_name(name), colour, bins, bins.spread_out(_POINTS))
+        _Curve("" if alone else legend_name(name), colour, bins, bins.spread_out(_POINTS))
         for (name, bins), colour in zip(drawn.items(), COLOURS, strict=False)
     ]
 
 
-def _legend_name(label: object) -> str:
+def legend_name(label: object) -> str:
     return shortened(name_of(label), 32)
 
 
@@ -254,9 +255,7 @@ def _class_scatter(view: View) -> Chart:
         part["class"]: (part["metrics"]["recall"], part["metrics"]["precision"]) for part in view.summary["classes"]
     }
     if len(points) <= len(COLOURS):
-        groups = [
-            (_legend_name(label), colour, [points[label]]) for label, colour in zip(points, COLOURS, strict=False)
-        ]
+        groups = [(legend_name(label), colour, [points[label]]) for label, colour in zip(points, COLOURS, strict=False)]
     else:
         groups = [("", COLOURS[0], list(dict.fromkeys(points.values())))]
     series = []
@@ -271,4 +270,4 @@ def _class_scatter(view: View) -> Chart:
 
 def legend_of(chart: Chart) -> dict[str, str]:
     """Return the label of each colour."""
-    return {line.colour: line.label for line in chart.series if line.label}
+    return {line.colour: line.label for line in chart.series if line.label and line.style != "interval"}

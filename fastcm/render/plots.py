@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
-from fastcm.render.charts import Axis, Chart, Series, charts, legend_of, overlay_note
+from fastcm.render.charts import Axis, Chart, Series, legend_of
 from fastcm.render.columns import wrapped
+from fastcm.render.model_charts import all_charts, chart_note
 from fastcm.render.tables.cells import PAGE, Table
 from fastcm.render.tables.outline import outline
 from fastcm.render.text import shortened
@@ -39,8 +40,8 @@ class Picture(NamedTuple):
 
 def figure(view: View) -> Figure:
     """Draw the curves or, for hard predictions, the confusion matrix."""
-    drawn = charts(view)
-    confusion = [] if view.histograms else outline(view, PAGE).get("Confusion", [])
+    drawn = all_charts(view)
+    confusion = [] if view.histograms or view.class_histograms else outline(view, PAGE).get("Confusion", [])
     # The most confused pairs stand in only where the matrix is too large to keep.
     tables = [table for table in confusion if table.kind == "matrix"] or confusion
     panels = max(1, len(tables) + len(drawn))
@@ -62,7 +63,7 @@ def figure(view: View) -> Figure:
             legend = axes.legend(handles, ["-"] * len(labels), fontsize=8, facecolor="white", edgecolor=_GRID)
             for text, label in zip(legend.get_texts(), labels.values(), strict=True):
                 text.set(text=label, color=_INK, **_LITERAL)
-    if note := overlay_note(view):
+    if note := chart_note(view):
         canvas.suptitle(note, size=9, color=_FAINT)
     return canvas
 
@@ -95,6 +96,9 @@ def _draw(axes: Axes, chart: Chart) -> None:
         axes.plot(*chart.guide, color=_FAINT, linestyle=":", linewidth=1)
     for series in chart.series:
         _draw_series(axes, chart, series)
+    if rows := [series.y[0] for series in chart.series if series.style == "interval"]:
+        axes.set_yticks(rows, [""] * len(rows))
+        axes.locator_params(axis="x", nbins=5)
 
 
 def _draw_series(axes: Axes, chart: Chart, series: Series) -> None:
@@ -102,6 +106,23 @@ def _draw_series(axes: Axes, chart: Chart, series: Series) -> None:
     if series.style == "dots":
         few = len(x) < 100
         axes.plot(x, y, "o", color=colour, markersize=6 if few else 3, alpha=0.8 if few else 0.4, markeredgewidth=0)
+    elif series.style == "interval":
+        axes.plot(x, y, "o-", color=colour, markersize=4.5, markevery=[1], linewidth=1.8)
+        size, backing = min(8, 110 / len(chart.series)), {"facecolor": "white", "edgecolor": "none", "pad": 0}
+        place = axes.get_yaxis_transform()
+        axes.annotate(
+            series.label,
+            (0.015, y[0]),
+            (0, size / 3),
+            place,
+            "offset points",
+            size=size,
+            color=_INK,
+            va="bottom",
+            bbox=backing,
+            zorder=1.9,
+            **_LITERAL,
+        )
     elif series.style == "marked":
         beyond = (x < chart.x.low) | (y < chart.y.low)
         axes.plot(x[~beyond], y[~beyond], "o-", color=colour, markersize=3.5, linewidth=1.2)

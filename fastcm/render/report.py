@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastcm.render import plots, slider
-from fastcm.render.charts import Chart, charts, legend_of, overlay_note
+from fastcm.render.charts import Chart, legend_of
 from fastcm.render.explanations import facts, known
 from fastcm.render.markup import fill
-from fastcm.render.tables import whole
+from fastcm.render.model_charts import all_charts, chart_note
+from fastcm.render.tables import leaderboard, whole
 from fastcm.render.tables.breakdowns import main_metrics
 from fastcm.render.tables.cells import PAGE, Summary, delta_cell, legend, metric_cell
 from fastcm.render.tables.confusion import matrix_table
@@ -26,17 +27,19 @@ def page(view: View) -> str:
     summary = view.summary
     result = whole.main_result(summary)
     stops = slider.stops(view)
-    main = {name: (metric_cell(result, name), delta_cell(summary, name)) for name in main_metrics(result)}
+    tiles = [] if "candidates" in summary else main_metrics(result)
+    main = {name: (metric_cell(result, name), delta_cell(summary, name)) for name in tiles}
     return fill(
         "report.html",
         **whole.heading(summary, _MOST_CHECKS),
+        findings=leaderboard.findings(summary),
         compared="candidate" in summary,
         binary=whole.has_binary_matrix(summary),
         main=main,
         main_legend=legend(summary, [list(cells) for cells in main.values()]),
         sections=outline(view, PAGE),
-        figures=[_figure(chart, stops) for chart in charts(view)],
-        overlay_note=overlay_note(view),
+        figures=[_figure(chart, stops) for chart in all_charts(view)],
+        overlay_note=chart_note(view),
         area=plots.AREA,
         slider=_slider(summary, stops) if stops else None,
         explained=_explained(result),

@@ -6,7 +6,7 @@ from typing import TextIO
 
 from fastcm.render import formats
 from fastcm.render.columns import lay_out, styled, wrapped
-from fastcm.render.tables import whole
+from fastcm.render.tables import leaderboard, whole
 from fastcm.render.tables.cells import SCREEN
 from fastcm.render.tables.outline import outline
 from fastcm.render.view import View
@@ -57,10 +57,17 @@ def _lines(view: View, room: int, colour: bool, seconds: float | None = None) ->
 
     # Verdicts come last, where they stay on the screen.
     verdicts = whole.verdicts(summary, SCREEN.rows)
-    indent = 2 + max((len(verdict.word) for verdict in verdicts), default=0)
+    if findings := leaderboard.findings(summary):
+        lines += [*_verdict_lines(findings, room, colour), ""]
+    return lines + _verdict_lines(verdicts, room, colour) if verdicts else lines[:-1]
+
+
+def _verdict_lines(verdicts: list[whole.Verdict], room: int, colour: bool) -> list[str]:
+    """The first verdict sums up the others, and is left out where there is only one."""
+    indent, lines = 2 + max(len(verdict.word) for verdict in verdicts), []
     if len(verdicts) > 2:
         lines += [styled(line, "title", colour) for line in wrapped(verdicts[0].message, room)]
     for word, tone, message in verdicts[1:]:
         first, *rest = wrapped(message, room - indent)
         lines += [styled(word.ljust(indent), tone, colour) + first, *(" " * indent + line for line in rest)]
-    return lines if verdicts else lines[:-1]
+    return lines

@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class View:
-    # The JSON of a result or of a comparison. Its slices have neither `classes` nor `confusion_matrix`.
+    # The JSON of a result, a comparison or a leaderboard. Its slices have neither `classes` nor `confusion_matrix`.
     summary: dict[str, Any]
     # The bins of the whole (see `formulas.histograms`): one histogram, one for each class, or one for each model.
     histograms: dict[str, np.ndarray] = field(default_factory=dict)
@@ -22,3 +22,5 @@ class View:
     about: dict[str, str] = field(default_factory=dict)
     # What to add to the title of the confusion matrix, or of each model's.
     matrix_notes: tuple[str, ...] = ()
+    # Where models of a task with classes are compared, in place of `histograms`: each model's, one a class.
+    class_histograms: dict[str, list[np.ndarray]] = field(default_factory=dict)

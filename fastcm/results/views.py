@@ -41,13 +41,14 @@ def leaderboard_view(models: dict[str, Selection], summary: dict[str, Any]) -> V
 def _models_view(models: dict[str, Selection], summary: dict[str, Any], columns: dict[str, str]) -> View:
     *_, last = models.values()
     evaluation = last.evaluation
-    binary = {} if last.task.has_classes else models
+    bins = {name: list(found.values()) for name, result in models.items() if (found := _histograms(result))}
     return View(
         summary,
-        {name: bins for name, result in binary.items() for bins in _histograms(result).values()},
+        {} if last.task.has_classes else {name: own for name, [own] in bins.items()},
         evaluation.state.settings.raw_logits,
         sources=_sources(evaluation),
         about=columns | {caption: text for caption, text in _about(evaluation).items() if caption not in _OF_MODEL},
+        class_histograms=bins if last.task.has_classes else {},
     )
 
 

@@ -40,6 +40,7 @@ def predictions(rows):
             "guess": np.where(label, "US", country),
             "class": (vector * rng.random((rows, 3))).argmax(axis=1),
             "vector": vector.tolist(),
+            "rival": np.roll(vector, 1, axis=1).tolist(),
             "tags": (rng.random((rows, 3)) < vector).astype(int).tolist(),
         }
     )
@@ -68,7 +69,7 @@ def _assert_agree(ours, theirs, summed, path):
         assert ours.keys() == theirs.keys(), path
         for key in ours:
             # Paired intervals and tests come from sums over the rows.
-            paired = "delta" in path and key in ("ci", "p_value")
+            paired = "delta" in path and key in ("ci", "p_value", "p_holm")
             _assert_agree(ours[key], theirs[key], summed or paired or key in FLOAT_SUMS, (*path, key))
     elif isinstance(ours, list):
         for number, pair in enumerate(zip(ours, theirs, strict=True)):

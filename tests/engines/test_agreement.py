@@ -65,6 +65,21 @@ def test_compare(engine, folder):
     assert comparison.to_dict()["checks"][0]["verdict"] == "pass"
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"baseline": "other", "candidate": ["score", "other"]},
+        {"label": "class", "baseline": "vector", "candidate": ["rival", "vector"], "top_k": 2},
+        {"label": "tags", "baseline": "vector", "candidate": "rival"},
+        {"label": "country", "baseline": "guess", "candidate": ["country", "guess"], "predictions": True},
+    ],
+    ids=["binary", "multiclass", "multilabel", "hard predictions"],
+)
+def test_compare_takes_any_task_and_several_candidates(engine, folder, options):
+    (source, where), options = engine, options | COARSE
+    assert_agree(fastcm.compare(source, **options, **where), fastcm.compare(folder, **options))
+
+
 def test_another_version_on_the_workers_is_refused(engine, monkeypatch):
     source, where = engine
     for module in ("serialization", "scheduling"):

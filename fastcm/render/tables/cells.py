@@ -77,8 +77,11 @@ def metric_cell(result: Summary, name: str, with_interval: bool = True) -> Cell:
     return estimate_cell(written(name, value), value, bounds, ci if with_interval else None)
 
 
-def delta_cell(result: Summary, name: str) -> Cell:
-    """Show a change. It is called good or bad only when its interval and its bounds both exclude zero."""
+def delta_cell(result: Summary, name: str, confidence: float | None = None) -> Cell:
+    """Show a change. It is called good or bad only when its interval and its bounds both exclude zero.
+
+    In a leaderboard, its test must also hold after correction, at the `confidence` or else at the result's own.
+    """
     delta = result.get("delta", {}).get(name)
     if delta is None:
         return Cell("")
@@ -86,6 +89,8 @@ def delta_cell(result: Summary, name: str) -> Cell:
     cell = estimate_cell(formats.signed(written(name, value)), value, bounds, ci)
     metric = known(name)
     if value is None or not ci or not metric or not metric.better:
+        return cell
+    if "p_holm" in delta and delta["p_holm"] >= 1 - (confidence or result["confidence"]):
         return cell
     ends = [formats.as_float(end) for end in (*ci, *(bounds or ()))]
     if min(ends) > 0 or max(ends) < 0:

@@ -19,8 +19,14 @@ MODELS = ("baseline", "candidate")
 
 
 def p_value_cell(result: Summary, name: str) -> Cell:
-    value = result.get("delta", {}).get(name, {}).get("p_value")
+    delta = result.get("delta", {}).get(name, {})
+    value = delta.get("p_holm", delta.get("p_value"))
     return Cell("") if value is None else Cell(formats.p_value(value), value)
+
+
+def p_value_title(comparison: Summary) -> str:
+    """Only a candidate of a leaderboard has a name."""
+    return "Holm's p" if "name" in comparison else "p-value"
 
 
 def change_table(summary: Summary, layout: Layout, main: list[str]) -> Table:
@@ -46,5 +52,5 @@ def change_table(summary: Summary, layout: Layout, main: list[str]) -> Table:
         baseline, candidate = (formats.count(only[model]) for model in MODELS)
         notes.append(f"Rows that only one model gets right: baseline {baseline}, candidate {candidate}.")
     title = "Candidate minus baseline" if compared else "Changes since the earlier state"
-    header = ["metric", *sides, "change", interval_title(summary), "p-value"]
+    header = ["metric", *sides, "change", interval_title(summary), p_value_title(summary)]
     return Table(title, *without_empty_columns(header, rows), notes)

@@ -2,25 +2,42 @@
 
 from dataclasses import replace
 
-from fastcm.render.tables import breakdowns, whole
+from fastcm.render.tables import breakdowns, class_changes, leaderboard, whole
 from fastcm.render.tables.cells import Layout, Table
 from fastcm.render.tables.changes import MODELS, change_table
 from fastcm.render.tables.confusion import confused_table, matrix_table
+from fastcm.render.text import printable
 from fastcm.render.view import View
 
 
 def outline(view: View, layout: Layout) -> dict[str, list[Table]]:
     """Return the tables of each section that has any."""
+    sections = (leaderboard.sections if "candidates" in view.summary else _sections)(view, layout)
+    filled = {heading: [table for table in tables if table and table.rows] for heading, tables in sections.items()}
+    return {heading: tables for heading, tables in filled.items() if tables}
+
+
+def _sections(view: View, layout: Layout) -> dict[str, list[Table | None]]:
     summary = view.summary
     main = breakdowns.main_metrics(whole.main_result(summary))
     sections: dict[str, list[Table | None]]
     if "candidate" in summary:
         models = [(model, summary[model]) for model in MODELS]
         sections = {
-            "Confusion": [matrix_table(result, 2, title=model.capitalize()) for model, result in models],
+            "Confusion": [
+                matrix_table(result, layout.matrix_classes, title=model.capitalize()) for model, result in models
+            ],
             "Changes": [change_table(summary, layout, main)],
             "Operating points": [*breakdowns.point_tables(summary, layout, "model", models)],
         }
+        if (changes := sections["Changes"][0]) and view.about["candidate"] != "candidate":
+            changes.notes.append(
+                printable("The baseline is {baseline}, and the candidate {candidate}.".format_map(view.about))
+            )
+        if "classes" in summary:
+            sections["Operating points"] = [*class_changes.class_point_tables(summary, layout, models)]
+            sections["Classes"] = [class_changes.class_change_table(summary, layout)]
+            sections["Confusion"].append(class_changes.changed_confusion_table(summary, layout))
     else:
         sections = {
             "Confusion": [
@@ -37,5 +54,4 @@ def outline(view: View, layout: Layout) -> dict[str, list[Table]]:
             # In the title, so that the plain output still fits one screen.
             sections["Confusion"][at] = replace(matrix, title=matrix.title + note)
     sections["Slices"] = [*breakdowns.slice_tables(summary, layout)]
-    filled = {heading: [table for table in tables if table and table.rows] for heading, tables in sections.items()}
-    return {heading: tables for heading, tables in filled.items() if tables}
+    return sections

@@ -31,8 +31,8 @@ class Verdict(NamedTuple):
 
 
 def main_result(summary: Summary) -> Summary:
-    """Return the result itself or, of a comparison, the candidate's."""
-    return summary.get("candidate", summary)
+    """Return the result itself or, of a comparison, the candidate's. Of a leaderboard, the baseline's."""
+    return summary.get("candidate", summary.get("baseline", summary))
 
 
 def task_of(summary: Summary) -> Task:
@@ -46,6 +46,8 @@ def has_binary_matrix(summary: Summary) -> bool:
 
 def title(summary: Summary) -> str:
     """Name the task and, when a part of a result is shown on its own, that part."""
+    if "candidates" in summary:
+        return f"Leaderboard of {len(summary['candidates']):,} candidates"
     text = "Comparison of two models" if "candidate" in summary else f"{summary['task'].capitalize()} evaluation"
     if summary.get("by"):
         text += f" where {printable(slice_name(summary['by']))}"
