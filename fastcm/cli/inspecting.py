@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from fastcm.cli.suggesting import suggested_options
@@ -18,6 +19,7 @@ from fastcm.sources.folders.dead_files import DeadFiles
 from fastcm.sources.folders.input_file import InputFile
 from fastcm.sources.folders.listing import list_files
 from fastcm.sources.formats import describe
+from fastcm.sources.snapshots import describe_snapshot
 from fastcm.storage import concurrently, redacted
 
 _SHOWN_COLUMNS, _SHOWN_FILES, _SHOWN_VALUES = 200, 10, 5
@@ -25,16 +27,20 @@ _SHOWN_COLUMNS, _SHOWN_FILES, _SHOWN_VALUES = 200, 10, 5
 
 def inspect_sources(sources: Sequence[str], encoding: str | None, names: Any, as_json: bool) -> None:
     request = Request((), encoding=encoding, names=comma_separated(names) or None)
-    files = list_files(sources, DeadFiles())
+    files, tables = list_files(sources, DeadFiles())
     descriptions = concurrently(
         lambda file: describe(file, request, with_sample=file is files[0]), files, is_remote(files)
     )
+    for file, description in chain.from_iterable(map(describe_snapshot, tables)):
+        files.append(file)
+        descriptions.append(description)
     usual = _usual(descriptions)
     if usual is not descriptions[0] and not (file := files[descriptions.index(usual)]).read_once:
         usual = describe(file, request, with_sample=True)
     found = _summary(files, descriptions, usual)
     found["command"] = _command(sources, request, usual)
-    lines = [json.dumps(found, indent=2)] if as_json else list(map(printable, _lines(source_name(sources), found)))
+    name = tables[0].name if len(sources) == len(tables) == 1 else source_name(sources)
+    lines = [json.dumps(found, indent=2)] if as_json else list(map(printable, _lines(name, found)))
     terminal.write(lines, sys.stdout)
 
 
@@ -45,7 +51,7 @@ def _usual(descriptions: list[Description]) -> Description:
 
 
 def _summary(files: list[InputFile], descriptions: list[Description], usual: Description) -> dict[str, Any]:
-    partitions: dict[str, dict[str | None, None]] = {}
+    partitions: dict[str, dict[Any, None]] = {}
     for file in files:
         for key, value in file.partitions.items():
             partitions.setdefault(key, {})[value] = None
@@ -109,7 +115,7 @@ def _lines(name: str, found: dict[str, Any]) -> list[str]:
     facts.append("rows not counted" if found["rows"] is None else _counted(found["rows"], "row"))
     facts += [] if found["bytes"] is None else [_size(found["bytes"])]
     partitions = [
-        (key, ", ".join(_some(["(null)" if value is None else value for value in values], _SHOWN_VALUES)))
+        (key, ", ".join(_some(["(null)" if value is None else str(value) for value in values], _SHOWN_VALUES)))
         for key, values in found["partitions"].items()
     ]
     differing = [

@@ -16,6 +16,10 @@ def open_source(source: Any, request: Request, filesystem: Any = None) -> Source
         from fastcm.sources.files import open_files
 
         return open_files(source if isinstance(source, list | tuple) else [source], request, filesystem)
+    if kind == "snapshot":
+        from fastcm.sources.files import open_table_object
+
+        return open_table_object(source, request, filesystem)
     if kind == "dataset":
         from fastcm.sources.arrow.datasets import open_dataset
 

@@ -13,8 +13,9 @@ from fastcm.errors import listing, suggestion
 Role = Literal["number", "time", "value", "id"]
 # The hash of a text. Text that spells an integer has that for its word, and the check 0, or 1 past int64.
 TEXT_ID = np.dtype([("word", "u8"), ("check", "u8")])
-# The key=value folders above a file. None is Hive's null.
-Partitions = Mapping[str, str | None]
+# Values that all rows of a file share: the text of the key=value folders above it, or what a table's log states, which
+# may be a number. None is a null.
+Partitions = Mapping[str, Any]
 
 BATCH_ROWS = 2**18
 BATCH_VALUES = 2**21

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any, ClassVar
 
 from fastcm.errors import InputError, listing
@@ -14,6 +14,10 @@ from fastcm.sources.folders.dead_files import DeadFiles
 from fastcm.sources.folders.input_file import STANDARD_INPUT, InputFile
 from fastcm.sources.folders.listing import list_files
 from fastcm.sources.formats import file_batches, file_splits, opened
+from fastcm.sources.kinds import is_a
+from fastcm.sources.lakehouse.snapshot import Snapshot
+from fastcm.sources.lakehouse.table_formats import TABLE_FORMATS
+from fastcm.sources.snapshots import open_snapshot
 from fastcm.storage import PathLike, concurrently, redacted
 
 # A smaller file is read whole, so its footer is parsed once.
@@ -50,15 +54,34 @@ def source_name(paths: Sequence[PathLike]) -> str:
 
 def open_files(paths: Sequence[PathLike], request: Request, filesystem: Any = None) -> Source:
     name, dead = source_name(paths), DeadFiles(conditions(request.where))
-    files = list_files(paths, dead, filesystem)
-    for condition in conditions(request.where):
+    files, tables = list_files(paths, dead, filesystem)
+    for condition in conditions(request.where) if files else ():
         files = _selected(files, condition, request, name)
-    stamps = tuple(file.stamp for file in files if not file.read_once)
-    if len(stamps) < len(files):
-        return Source(name, _splits(files, request), stamps, notes=dead.notes())
+    if tables:
+        # The state keeps the name, and so each table's version.
+        name = ", ".join([name] * bool(files) + [table.name for table in tables])
+    return replace(_source(name, files, tables, request), notes=dead.notes())
+
+
+def open_table_object(table: Any, request: Request, filesystem: Any = None) -> Source:
+    form = next(each for each in TABLE_FORMATS if each.table_class and is_a(table, each.table_class))
+    snapshot = form.snapshot_of(table, filesystem)
+    return _source(snapshot.name, [], [snapshot], request)
+
+
+def _source(name: str, files: list[InputFile], tables: list[Snapshot], request: Request) -> Source:
+    snapshots = [open_snapshot(table, request) for table in tables]
+    streams = [each.stream for each in snapshots if each.stream is not None]
+    # A table's file counts once, and as the table's, though it was also named.
+    of_tables = {file.stamp.path: file for each in snapshots for file in each.files}
+    files = [file for file in files if file.stamp.path not in of_tables]
+    stamps = tuple(file.stamp for file in (*files, *of_tables.values()) if not file.read_once)
+    files += [file for each in snapshots if each.stream is None for file in each.files]
+    if streams or any(file.read_once for file in files):
+        return Source(name, chain(_splits(files, request), *streams), stamps)
     splits = list(_splits(files, request))
     counts = [getattr(split, "rows", None) for split in splits]
-    return Source(name, splits, stamps, None if None in counts else sum(filter(None, counts)), dead.notes())
+    return Source(name, splits, stamps, None if None in counts else sum(filter(None, counts)))
 
 
 def _selected(files: list[InputFile], condition: Condition, request: Request, name: str) -> list[InputFile]:

@@ -8,12 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from fastcm.errors import InputError
+from fastcm.sources.lakehouse.table_formats import TABLE_FORMATS
 
-Kind = Literal["paths", "table", "query", "batches", "dataset", "Spark frame", "Dask frame"]
+Kind = Literal["paths", "table", "query", "batches", "dataset", "snapshot", "Spark frame", "Dask frame"]
 _CLASSES: dict[Kind, tuple[str, ...]] = {
     "table": ("pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"),
     "query": ("polars.LazyFrame", "duckdb.DuckDBPyRelation"),
     "dataset": ("pyarrow.dataset.Dataset", "pyarrow.dataset.Scanner"),
+    "snapshot": tuple(each.table_class for each in TABLE_FORMATS if each.table_class),
     "Spark frame": ("pyspark.sql.DataFrame",),
     "Dask frame": ("dask.dataframe.DataFrame",),
 }

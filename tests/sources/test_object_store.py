@@ -45,10 +45,9 @@ def test_folders_globs_and_filesystems(s3):
     assert stamps[1][:2] == (f"s3://{folder}/k=z/2.csv", 18)
 
 
-def test_a_delta_table_is_refused(s3):
+def test_a_folder_above_a_delta_table_is_refused(s3):
     put(s3, "lake/table/1.parquet")
     put(s3, "lake/table/_delta_log/0.json", b"{}")
-    assert "Delta" in refusal(s3.uri(f"{s3.bucket}/lake/table"), "label")
     assert "Delta" in refusal(s3.uri(f"{s3.bucket}/lake"), "label")
 
 

@@ -46,12 +46,12 @@ class Condition:
         return ColumnRequest(self.column, "time" if self.sign in _ORDER and _DATE.match(self.values[0]) else "value")
 
     def rules_out(self, partitions: Partitions) -> bool:
-        return self.column in partitions and not self.holds_for_text(partitions[self.column])
-
-    def holds_for_text(self, text: str | None, untyped: bool = True) -> bool:
-        """Judge a partition value or a level. A null satisfies nothing."""
-        if text is None:
+        if self.column not in partitions:
             return False
+        return (value := partitions[self.column]) is None or not self.holds_for_text(str(value))
+
+    def holds_for_text(self, text: str, untyped: bool = True) -> bool:
+        """Judge a partition value or a level."""
         pairs = [(_comparable if untyped else _as_times)(text, value) for value in self.values]
         if self.sign in _ORDER:
             return _ORDER[self.sign](*pairs[0])

@@ -6,36 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import compress
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from fastcm.errors import InputError
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.folders.input_file import InputFile, partition_values
+from fastcm.sources.lakehouse.snapshot import refusing_failure
+from fastcm.sources.lakehouse.table_formats import TABLE_FORMATS, TableFormat, table_format
 from fastcm.storage import Location, concurrently, is_hidden
 
-
-class TableFormat(NamedTuple):
-    name: str
-    # The folder beside the data that marks such a table, and a name that it must hold.
-    marker: str
-    holds: str | None
-    # What users pass to get the live rows.
-    reader: str
-
-
-_TABLE_FORMATS = (
-    TableFormat(
-        "Iceberg",
-        "metadata",
-        r"(v\d+|\d+-[\da-f-]+)(\.gz)?\.metadata\.json(\.gz)?",
-        "table.scan().to_arrow_batch_reader()",
-    ),
-    TableFormat("Delta", "_delta_log", None, "deltalake.DeltaTable(path).to_pyarrow_dataset()"),
-    TableFormat("Hudi", ".hoodie", None, "spark.read.format('hudi').load(path)"),
-)
 COPYING = "._COPYING_"
-_MARKERS = (*(table.marker for table in _TABLE_FORMATS), "_spark_metadata", "_temporary")
+_MARKERS = (*(table.marker for table in TABLE_FORMATS), "_spark_metadata", "_temporary")
 _NO_TABLE_DATA = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|arrows?|feather|ipc)(\.\w+)?$", re.IGNORECASE)
 _SPARK_LOG = re.compile(r"(\d+)(\.compact)?")
 _TRANSACTION = re.compile(r"-tid-(\d+)-")
@@ -62,6 +43,7 @@ class DeadFiles:
         self._tables: dict[str, None] = {}
         self._suspects: dict[str, dict[str, None]] = {code: {} for code in _WARNINGS}
         self._table, self._streamed = cache(self._find_table), cache(self._find_stream)
+        self._live = cache(_live_files)
         self._commits = cache(
             lambda folder: _databricks_commits(folder, self._listings.get(folder.path) or _names(folder))
         )
@@ -80,7 +62,7 @@ class DeadFiles:
         new = {each for folder in self._folders.values() for each in _upward(folder) if each.path not in self._markers}
         self._markers |= {folder.path: set() for folder in new}
         markers = [folder.child(name) for folder in new for name in _MARKERS]
-        for marker in compress(markers, concurrently(_is_folder, markers, any(each.is_remote for each in new))):
+        for marker in compress(markers, concurrently(is_folder, markers, any(each.is_remote for each in new))):
             self._markers[marker.parent().path].add(marker.base)
 
     def keeps(self, file: InputFile) -> bool:
@@ -91,7 +73,7 @@ class DeadFiles:
         self._check_job(folder := self._folders[path])
         if found := self._table(folder):
             if not _NO_TABLE_DATA.search(name):
-                self._note_table(*found, file.named)
+                self._note_table(*found, file)
             return True
         streamed = self._streamed(folder)
         is_live = not name.endswith(COPYING) and (streamed is None or name in streamed)
@@ -109,20 +91,23 @@ class DeadFiles:
         if not any(condition.rules_out(partition_values(place.child(""))) for condition in self._conditions):
             self._suspects[code][place.name] = None
 
-    def _note_table(self, table: TableFormat, folder: str, named: bool) -> None:
-        way = f"Pass the table's own reader from Python: fastcm.evaluate({table.reader}, ...)."
-        if not named:
-            raise InputError(
-                f"{folder} is a table in the {table.name} format, whose folder also holds deleted and replaced rows. "
-                + way
-            )
-        risk = "Unless they are its live files, deleted and replaced rows were counted."
-        self._tables[f"Files of the {table.name} table {folder} were read one by one. {risk} {way}"] = None
+    def _note_table(self, table: TableFormat, folder: Location, file: InputFile) -> None:
+        if not file.named:
+            raise table.refusal(folder.name)
+        if (live := self._live(table, folder)) is None:
+            fault = "They could not be checked: unless they are its live files, deleted and replaced rows were counted"
+        elif file.stamp.path not in live:
+            fault = "Some are not among its live files, so deleted and replaced rows were counted"
+        elif live[file.stamp.path]:
+            fault = "Some hold rows that the table has deleted, and those were counted"
+        else:
+            return
+        start = f"Files of the {table.name} table {folder.name} were read one by one."
+        self._tables[f"{start} {fault}. {table.way_out(folder.name)}"] = None
 
-    def _find_table(self, folder: Location) -> tuple[TableFormat, str] | None:
-        for table in (table for table in _TABLE_FORMATS if table.marker in self._markers[folder.path]):
-            if not table.holds or any(re.fullmatch(table.holds, name) for name in _names(folder.child(table.marker))):
-                return table, folder.name
+    def _find_table(self, folder: Location) -> tuple[TableFormat, Location] | None:
+        if table := table_format(folder, self._markers[folder.path].__contains__):
+            return table, folder
         # A table ignores hidden folders that are not its own.
         is_foreign = is_hidden(folder.base) and folder.base != "_change_data"
         return self._table(parent) if (parent := _parent(folder)) and not is_foreign else None
@@ -141,6 +126,13 @@ class DeadFiles:
             self._check_job(parent)
 
 
+def _live_files(table: TableFormat, folder: Location) -> dict[str, bool] | None:
+    """Say of each live file whether some of its rows are deleted. None if the table cannot be asked."""
+    with suppress(InputError), refusing_failure(folder.name):
+        return {file.resolved: file.has_deletes for file in table.snapshot(folder).files(())}
+    return None
+
+
 def _real_folder(file: InputFile) -> Location:
     real, location = file.stamp.path.rpartition("/")[0], file.location
     return Location(location.parent().path if location.is_remote else real or "/", real, location.filesystem)
@@ -157,7 +149,7 @@ def _upward(folder: Location | None) -> Iterator[Location]:
         folder = _parent(folder)
 
 
-def _is_folder(location: Location) -> bool:
+def is_folder(location: Location) -> bool:
     # Access is often granted to one prefix alone.
     with suppress(InputError):
         return bool((entry := location.entry()) and entry.is_folder)

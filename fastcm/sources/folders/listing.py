@@ -1,35 +1,47 @@
 """Expanding globs and walking folders."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastcm.errors import InputError, suggestion
-from fastcm.sources.folders.dead_files import COPYING, DeadFiles
+from fastcm.sources.folders.dead_files import COPYING, DeadFiles, is_folder
 from fastcm.sources.folders.input_file import STANDARD_INPUT, InputFile
+from fastcm.sources.lakehouse.snapshot import Snapshot
+from fastcm.sources.lakehouse.table_formats import ICEBERG, ICEBERG_METADATA, table_format
 from fastcm.storage import FOLDER_MARKER, Entry, Location, PathLike, concurrently, is_hidden, locate, matches
 
 
-def list_files(paths: Sequence[PathLike], dead: DeadFiles, filesystem: Any = None) -> list[InputFile]:
-    """List each live file once, however many times it is named."""
+class Listing(NamedTuple):
+    files: list[InputFile]
+    tables: list[Snapshot]
+
+
+def list_files(paths: Sequence[PathLike], dead: DeadFiles, filesystem: Any = None) -> Listing:
+    """List each live file and each table once, however many times it is named."""
     stores: dict[str, Any] = {}
     # The shell's glob passes Hadoop's markers too.
     paths = [path for path in paths if not str(path).endswith(FOLDER_MARKER)] or paths
     places = [(STANDARD_INPUT if path == "-" else locate(path, filesystem, stores), path) for path in paths]
     found = concurrently(lambda pair: list(_found(*pair, dead)), places, any(place.is_remote for place, _ in places))
-    dead.look_above(file for files in found for file in files)
+    dead.look_above(each for items in found for each in items if isinstance(each, InputFile))
+    tables: dict[str, Snapshot] = {}
     listed: dict[str, InputFile] = {}
-    for (place, _), files in zip(places, found, strict=True):
-        if not (live := list(filter(dead.keeps, files))):
+    for (place, _), items in zip(places, found, strict=True):
+        if not (live := [each for each in items if not isinstance(each, InputFile) or dead.keeps(each)]):
             raise InputError(
                 f"{place.name} holds no data files. Names that start with _ or . are skipped, "
                 "as are files that their writer has not committed."
             )
-        for file in live:
-            listed.setdefault(file.stamp.path, file)
-    return list(listed.values())
+        for each in live:
+            if isinstance(each, InputFile):
+                listed.setdefault(each.stamp.path, each)
+            elif (first := tables.setdefault(each.root, each)).version != each.version:
+                raise InputError(f"{first.name} and {each.name} are two versions of one table. Name one of them.")
+    return Listing(list(listed.values()), list(tables.values()))
 
 
 def _standard_input() -> InputFile:
@@ -42,7 +54,7 @@ def _standard_input() -> InputFile:
     return InputFile.of(entry or Entry(STANDARD_INPUT, False, None, 0), "-")
 
 
-def _found(pattern: Location, written: PathLike, dead: DeadFiles) -> Iterator[InputFile]:
+def _found(pattern: Location, written: PathLike, dead: DeadFiles) -> Iterator[InputFile | Snapshot]:
     if pattern is STANDARD_INPUT:
         yield _standard_input()
         return
@@ -54,12 +66,22 @@ def _found(pattern: Location, written: PathLike, dead: DeadFiles) -> Iterator[In
         else:
             dead.warn("prefix_left_out", pattern)
     for entry in entries:
-        if not entry.is_folder:
+        if table := _table_at(entry):
+            yield table
+        elif not entry.is_folder:
             yield InputFile.of(entry, entry.location.resolved(), named=entry.location == pattern)
         elif not entry.location.is_remote:
             yield from _walk_local(entry.location, entry.location.resolved(), set(), dead)
         else:
             yield from _walk_remote(entry.location, dead)
+
+
+def _table_at(entry: Entry) -> Snapshot | None:
+    place = entry.location
+    if not entry.is_folder:
+        return ICEBERG.snapshot(place) if re.fullmatch(ICEBERG_METADATA, place.base) else None
+    form = table_format(place, lambda marker: is_folder(place.child(marker)))
+    return form.snapshot(place) if form else None
 
 
 def _not_found(pattern: Location) -> InputError:

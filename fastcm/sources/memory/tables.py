@@ -25,14 +25,14 @@ def open_table(table: Any, request: Request) -> Source:
 
 
 def open_batches(tables: Iterable[Any], request: Request) -> Source:
-    splits = _stream_splits(tables, request, "the batches")
+    splits = stream_splits(tables, request, "the batches")
     return Source("the batches", list(splits) if isinstance(tables, list | tuple) else splits)
 
 
 def open_query(query: Any, request: Request) -> Source:
     """Open a lazy frame, a relation or an Arrow stream, to be run once."""
     name = "the DuckDB relation" if is_a(query, "duckdb.DuckDBPyRelation") else f"the {type(query).__name__}"
-    return Source(name, _stream_splits(_query_tables(query, request, name), request, name))
+    return Source(name, stream_splits(_query_tables(query, request, name), request, name))
 
 
 def _query_tables(query: Any, request: Request, name: str) -> Iterator[Any]:
@@ -56,7 +56,7 @@ def _query_tables(query: Any, request: Request, name: str) -> Iterator[Any]:
         raise InputError(f"Reading {name} failed: {reason(error)}.") from error
 
 
-def _stream_splits(tables: Iterable[Any], request: Request, name: str) -> Iterator[Split]:
+def stream_splits(tables: Iterable[Any], request: Request, name: str) -> Iterator[Split]:
     offset, last_keys = 0, None
     for table in tables:
         if not is_table(table):

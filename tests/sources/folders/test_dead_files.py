@@ -3,16 +3,16 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pytest
 
-from engines.clusters import require
 from fastcm.sources import open_source
 from fastcm.storage import Location
 from s3_server import s3  # noqa: F401
+from sources.lakehouse import writers
+from sources.lakehouse.writers import uploaded
 from sources.reading import read, refusal, request, saved
 
 OLD, NEW = (pa.table({"n": [number], "day": ["d1"]}) for number in (0, 1))
@@ -23,25 +23,15 @@ def codes(source, filesystem=None, **options):
 
 
 def delta(folder):
-    require("deltalake")
-    import deltalake
-
-    deltalake.write_deltalake(folder, OLD, partition_by=["day"])
-    deltalake.write_deltalake(folder, NEW, partition_by=["day"], mode="overwrite")
+    writers.delta(folder, OLD, partition_by=["day"])
+    writers.delta(folder, NEW, partition_by=["day"], mode="overwrite")
     return folder
 
 
 def iceberg(folder, **properties):
-    require("pyiceberg", "sqlalchemy")
-    from pyiceberg.catalog.sql import SqlCatalog
-
-    folder.mkdir()
-    catalog = SqlCatalog("c", uri=f"sqlite:///{folder}/c.db", warehouse=folder.as_uri())
-    catalog.create_namespace("n")
-    table = catalog.create_table("n.t", OLD.schema, properties=properties)
-    table.append(OLD)
+    table = writers.iceberg(folder, OLD, **properties)
     table.overwrite(NEW)
-    return Path(table.location().removeprefix("file://"))
+    return writers.folder_of_table(table)
 
 
 def hudi(folder):
@@ -59,13 +49,6 @@ TABLES = [
 ]
 
 
-def uploaded(s3, folder):
-    for path in filter(Path.is_file, folder.rglob("*")):
-        with s3.filesystem().open_output_stream(f"{s3.bucket}/{path.relative_to(folder)}", compression=None) as stream:
-            stream.write(path.read_bytes())
-    return s3.bucket
-
-
 @pytest.mark.parametrize(("kind", "write"), TABLES)
 def test_a_table_is_recognised_however_it_is_reached(tmp_path, monkeypatch, kind, write):
     table = write(tmp_path / "t")
@@ -75,11 +58,13 @@ def test_a_table_is_recognised_however_it_is_reached(tmp_path, monkeypatch, kind
     (tmp_path / "links/a.parquet").symlink_to(files[0])
     monkeypatch.chdir(files[0].parent)
     links = tmp_path / "latest", tmp_path / "links", f"{tmp_path}/links/*"
-    for source in (table, table.parent, ".", "..", "*.parquet", f"{table}/**/*.parquet", *links):
+    for source in (table.parent, ".", "*.parquet", f"{table}/**/*.parquet", *links):
         assert f"{table} is a table in the {kind} format" in refusal(source, "n")
     assert sorted(read(files, "n")) == [0, 1]
     dataset = ds.dataset(files)
-    for source in (files, files[0].name, tmp_path / "links/a.parquet", dataset, dataset.filter(ds.field("n") < 9)):
+    monkeypatch.chdir((dead := min(files, key=lambda file: read(file, "n"))).parent)
+    (tmp_path / "dead.parquet").symlink_to(dead)
+    for source in (files, dead.name, tmp_path / "dead.parquet", dataset, dataset.filter(ds.field("n") < 9)):
         [(code, message)] = open_source(source, request("n")).notes
         assert code == "table_files"
         assert f"{kind} table {table}" in message
@@ -87,14 +72,14 @@ def test_a_table_is_recognised_however_it_is_reached(tmp_path, monkeypatch, kind
 
 @pytest.mark.parametrize(("kind", "write"), TABLES)
 def test_a_table_on_a_store(tmp_path, s3, kind, write):
-    file = next(write(tmp_path / "t").rglob("*.parquet")).relative_to(tmp_path)
+    file = min(write(tmp_path / "t").rglob("*.parquet"), key=lambda file: read(file, "n")).relative_to(tmp_path)
     bucket = uploaded(s3, tmp_path)
     for source in (bucket, f"{bucket}/{file.parent}", f"{bucket}/{file.parent}/*.parquet"):
         assert kind in refusal(s3.uri(source), "n")
     assert codes(s3.uri(f"{bucket}/{file}")) == ["table_files"]
 
 
-def test_the_reader_that_the_refusal_names_gives_the_live_rows(tmp_path):
+def test_deltalake_s_own_dataset_gives_the_live_rows(tmp_path):
     table = delta(tmp_path / "t")
     import deltalake
 

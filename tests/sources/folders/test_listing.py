@@ -44,13 +44,12 @@ def test_what_is_not_there(tmp_path):
     assert "gone.parquet" in refusal(f"{tmp_path}/*.parquet", "n")
 
 
-@pytest.mark.parametrize(
-    ("log", "reader"), [("_delta_log/0.json", "DeltaTable"), ("metadata/v1.metadata.json", "scan()")]
-)
-def test_tables_with_dead_files_are_refused(tmp_path, log, reader):
+@pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json"])
+def test_a_table_whose_log_is_damaged_is_refused(tmp_path, log):
     table = folder_of(tmp_path / "table", "data/k=1/a.parquet", log)
-    for source in (tmp_path, table, table / "data/k=1", f"{table}/data/*/*.parquet"):
-        assert reader in refusal(source, "n")
+    assert f"Cannot read the table {table}" in refusal(table, "n")
+    for source in (tmp_path, table / "data/k=1", f"{table}/data/*/*.parquet"):
+        assert f"Pass the table itself, {table}," in refusal(source, "n")
     assert read(table / "data/k=1/a.parquet", "n") == [0]
 
 

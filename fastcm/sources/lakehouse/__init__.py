@@ -1,0 +1,1 @@
+"""Delta and Iceberg tables, whose own libraries say which files and rows are live."""

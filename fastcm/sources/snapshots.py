@@ -1,0 +1,87 @@
+"""A version of a Delta or Iceberg table as a source: its live files, or else its library's stream of rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from fastcm.errors import InputError, listing
+from fastcm.sources.batch import Request, Split
+from fastcm.sources.columns.decoder import needed_columns
+from fastcm.sources.columns.description import Description, arrow_sample, typed_columns
+from fastcm.sources.columns.where import conditions
+from fastcm.sources.folders.input_file import InputFile
+from fastcm.sources.formats import describe
+from fastcm.sources.lakehouse.snapshot import DataFile, Snapshot, refusing_failure
+from fastcm.sources.memory.tables import stream_splits
+from fastcm.storage import concurrently
+
+
+class OpenSnapshot(NamedTuple):
+    files: list[InputFile]
+    # None where the files are read as they are.
+    stream: Iterator[Split] | None
+
+
+def open_snapshot(table: Snapshot, request: Request) -> OpenSnapshot:
+    columns = needed_columns(table.schema.names, request, table.name)
+    live = _selected(table, request)
+    with refusing_failure(table.name):
+        if not table.is_plain_parquet(live, columns):
+            # The scan starts now, before a table object can move on to a later version.
+            stream = _batches(table.scan(live, columns), table.name)
+            return OpenSnapshot(list(filter(None, _looked_up(live))), stream_splits(stream, request, table.name))
+    files = []
+    for each, file in zip(live, _looked_up(live), strict=True):
+        if file is None:
+            raise _gone(table, each)
+        # A column that was added after a file was written is null there.
+        files.append(replace(file, partitions=dict.fromkeys(columns) | dict(file.partitions)))
+    return OpenSnapshot(files, None)
+
+
+def describe_snapshot(table: Snapshot) -> list[tuple[InputFile, Description]]:
+    """Return each live file with its description, which is the table's but for the rows."""
+    live, columns = _selected(table, Request(())), list(typed_columns(table.schema))
+    found = [(file, each.rows) for each, file in zip(live, _looked_up(live), strict=True) if file]
+    if not found:
+        raise _gone(table, live[0])
+    with refusing_failure(table.name):
+        if table.is_plain_parquet(live[:1], table.schema.names):
+            sample = describe(found[0][0], Request(()), with_sample=True).sample
+        else:
+            sample = list(arrow_sample(table.scan(live[:1], table.schema.names)))
+    return [(file, Description(table.format, columns, rows, sample)) for file, rows in found]
+
+
+def _gone(table: Snapshot, file: DataFile) -> InputError:
+    return InputError(f"{table.name} lists {file.location.name}, which is gone. It may have been vacuumed.")
+
+
+def _selected(table: Snapshot, request: Request) -> list[DataFile]:
+    with refusing_failure(table.name):
+        files = table.files(conditions(request.where))
+    for condition in conditions(request.where):
+        kept = [file for file in files if not condition.rules_out(file.partitions)]
+        if files and not kept:
+            values = listing(dict.fromkeys(file.partitions[condition.column] for file in files))
+            raise InputError(
+                f"No rows to evaluate: --where {condition.text!r} leaves no file of {table.name}. "
+                f"{condition.column} is {values}."
+            )
+        files = kept
+    if not files:
+        raise InputError(f"No rows to evaluate: {table.name} has none{' that meet --where' if request.where else ''}.")
+    return files
+
+
+def _looked_up(files: Sequence[DataFile]) -> list[InputFile | None]:
+    def look_up(file: DataFile) -> InputFile | None:
+        entry = file.location.entry()
+        return replace(InputFile.of(entry, file.resolved), partitions=file.partitions) if entry else None
+
+    return concurrently(look_up, files, files[0].location.is_remote)
+
+
+def _batches(batches: Iterator[Any], name: str) -> Iterator[Any]:
+    with refusing_failure(name):
+        yield from batches
