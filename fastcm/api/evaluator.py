@@ -54,6 +54,9 @@ class Evaluator:
     def _start(self, keywords: dict[str, Any], baseline: NamedState | None = None) -> None:
         self._keywords, self._lock = keywords, threading.RLock()
         self._reporter = Reporter(parse_options(keywords), baseline=baseline)
+        if names := self._reporter.options.class_names:
+            # A pickle must not depend on the file that they came from.
+            self._keywords = keywords | {"class_names": names}
         self._settled, self._guard = State(Settings.of(self._reporter.options)), OverlapGuard()
         # The ids of the run of its own updates, and of those that came by `merge`.
         self._own_run: str | None = None

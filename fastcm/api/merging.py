@@ -28,13 +28,23 @@ def run_merge(states: Any, keywords: Mapping[str, Any], notes: Sequence[Note] = 
     options = parse_options(keywords)
     reporter, count = Reporter(options, notes), 0
     merger = StateMerger(options.allow_overlap, options.threads or usable_cores())
+    named: dict[tuple[str, ...], str] = {}
     for count, state in enumerate(_each(states, options.filesystem), 1):
         name, saved = opened(state, options.filesystem, f"result {count}")
         if count == 1:
             _refuse_scan_options(saved.state.settings, keywords)
+        if saved.options.class_names and not options.class_names:
+            named.setdefault(saved.options.class_names, name)
+        if len(named) > 1:
+            raise InputError(
+                f"{' and '.join(named.values())} name their classes differently, so a number may mean two classes. "
+                "If it does not, give the names with --class-names."
+            )
         merger.add(name, saved.state, saved.runs)
     if not count:
         raise InputError("There are no states to merge.")
+    if named:
+        reporter.options = reporter.options.replace(class_names=next(iter(named)))
     return reporter.result(merger.merged(), tuple(merger.guard.runs.values()))
 
 

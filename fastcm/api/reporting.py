@@ -67,6 +67,7 @@ class Reporter:
         if refusal := self.refusals.get(state.task):
             raise InputError(refusal)
         evaluation, against = self.evaluation(state, runs), None
+        evaluation.check_class_names()
         notes = [*self._notes, *self._inexact_notes(state, self.points, "The exact run")]
         if self.baseline is not None:
             name, saved = self.baseline
@@ -84,6 +85,7 @@ class Reporter:
         def result(evaluation: Evaluation) -> Result:
             return Result(Selection.of(evaluation, [0]), Findings([], list(self._notes), None))
 
+        pairs[0].old.check_class_names()
         baseline, several, found = result(pairs[0].old), len(pairs) > 1, []
         if several:
             correct_together(pairs)

@@ -25,6 +25,8 @@ class Metric:
     prefer: str
     misleads: str
     aliases: tuple[str, ...] = ()
+    # Other names of its macro average, besides those that end in `_macro`.
+    macro_aliases: tuple[str, ...] = ()
     range: tuple[float, float] = (0, 1)
     better: Literal["higher", "lower"] | None = "higher"
     # The reason given when the value is NaN.
@@ -61,18 +63,20 @@ def find(name: str) -> Metric:
         return replace(CATALOG["top_K_accuracy"], name=folded.replace("_k_", "_K_"))
     if at_k := re.fullmatch(r"(precision|recall|ndcg)_at_(k|[1-9]\d*)", folded):
         return replace(CATALOG[f"{at_k[1]}_at_K"], name=f"{at_k[1]}_at_{at_k[2].upper()}")
-    stem, _, average = folded.rpartition("_")
+    means = {alias: f"{metric.name}_macro" for metric in CATALOG.values() for alias in metric.macro_aliases}
+    stem, _, average = means.get(folded, folded).rpartition("_")
     if stem in known and average in known[stem].averages:
         base = known[stem]
         return replace(
             base,
             name=f"{base.name}_{average}",
             formula=f"{base.formula}; {AVERAGES[average]}",
-            aliases=tuple(f"{alias}_{average}" for alias in base.aliases),
+            aliases=(*(f"{alias}_{average}" for alias in base.aliases), *base.macro_aliases * (average == "macro")),
+            macro_aliases=(),
             averages=(),
             interval="delta method",
         )
     averaged = [f"{metric.name}_{average}" for metric in CATALOG.values() for average in metric.averages]
     raise InputError(
-        f"There is no metric {name!r}.{suggestion(name, [*known, *averaged])} `fastcm metrics` lists them all."
+        f"There is no metric {name!r}.{suggestion(name, [*known, *averaged, *means])} `fastcm metrics` lists them all."
     )

@@ -203,6 +203,7 @@ def fdr(c: Counts) -> Any:
     misleads="It ignores true negatives, moves with prevalence, and changes when the classes swap names.",
     undefined=_NONE_EITHER,
     averages=_ALL_AVERAGES,
+    aliases=("dice",),
 )
 def f1(c: Counts) -> Any:
     return ratio(2 * c.tp, 2 * c.tp + c.fp + c.fn)
@@ -265,6 +266,8 @@ def kappa(c: Counts) -> Any:
     undefined=_NONE_EITHER,
     averages=_ALL_AVERAGES,
     among=("tp", "fp", "fn"),
+    aliases=("iou",),
+    macro_aliases=("miou",),
 )
 def jaccard(c: Counts) -> Any:
     return ratio(c.tp, c.tp + c.fp + c.fn)

@@ -33,7 +33,7 @@ declare(
     "average_precision",
     "ranking",
     formula="Σ (recall gained at a threshold) × (precision there): the area under the PR curve, in steps",
-    aliases=("ap",),
+    aliases=("ap", "auprc"),
     prefer="When positives are rare and the top of the ranking is what gets acted on.",
     misleads="A model that guesses scores the prevalence, not 0.5, so it cannot compare sets of different prevalence.",
     undefined=ONE_CLASS,

@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple, TypedDict
 
 from fastcm.errors import InputError, suggestion
 from fastcm.options import limits, values
+from fastcm.options.class_names import parse_class_names
 from fastcm.options.keys import parse_groupings
 from fastcm.options.points import parse_points
 
@@ -97,6 +98,8 @@ class ReportKeywords(TypedDict, total=False):
         "Add confidence intervals. Rules are then judged by them.", False, _JUDGING)]
     confidence: Annotated[float | None, Option(REPORT, values.level, "Metrics", "LEVEL",
         "The level of the intervals.", 0.95, _JUDGING)]
+    class_names: Annotated[Any, Option(REPORT, parse_class_names, "Task", "A,B,C",
+        "Names to show for the classes 0 to K-1. @FILE reads one a line.", commands=_JUDGING)]
     require: Annotated[Any, Option(GATE, values.texts, "Gates", "RULE",
         "Exit 1 unless it holds, as 'roc_auc>=0.9' or 'recall[fpr<=0.01]>=0.3'.", (), _JUDGING)]
     require_each: Annotated[Any, Option(GATE, values.texts, "Gates", "RULE",
@@ -122,10 +125,10 @@ class Keywords(ReportKeywords, total=False):
         "The class of each score, in order.")]
     task: Annotated[str | None, Option(MATCH, values.task, "Task", "NAME",
         "binary, multiclass or multilabel [default: from the columns].")]
-    threshold: Annotated[float | None, Option(MATCH, values.number, "Task", "T",
-        "Predict positive when score >= T [default: 0.5, or 0 with --logits].")]
     logits: Annotated[bool, Option(MATCH, values.switch, "Task", "",
         "The scores are logits.", False)]
+    threshold: Annotated[float | None, Option(MATCH, values.number, "Task", "T",
+        "Predict positive when score >= T [default: 0.5, or 0 with --logits].")]
     by: Annotated[Any, Option(MATCH, parse_groupings, "Rows", "COL[,COL]",
         "Slice by a column; a comma crosses. COL:day groups times, COL:10:100 cuts.", ())]
     where: Annotated[Any, Option(SCAN, values.texts, "Rows", "COND",

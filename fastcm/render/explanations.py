@@ -29,9 +29,11 @@ def facts(metric: Metric) -> dict[str, str]:
     """Return captions and their text. Backticks mark code."""
     low, high = metric.range
     option = option_of(metric)
+    names = [f"`{alias}`" for alias in metric.aliases]
+    names += [f"`{alias}` for `{metric.name}_macro`" for alias in metric.macro_aliases]
     told = {
         "Formula": metric.formula,
-        "Other names": ", ".join(f"`{alias}`" for alias in metric.aliases),
+        "Other names": ", ".join(names),
         "Range": f"{low:g} to {high:g}" + (f"; {metric.better} is better" if metric.better else ""),
         "Needs": f"`{option}`" if option else "",
         "Averages": ", ".join(f"`{metric.name}_{average}`" for average in metric.averages),

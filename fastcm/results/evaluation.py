@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.formulas.counts import ratio
+from fastcm.options.class_names import check_count, check_named, shown_names
 from fastcm.options.labels import Label, canonical
 from fastcm.options.points import PointRule
 from fastcm.options.table import Options
@@ -75,8 +76,31 @@ class Evaluation:
         return self.point(rule.point)[0] if rule.point else self.overall
 
     @cached_property
-    def classes(self) -> tuple[Label, ...]:
+    def class_labels(self) -> tuple[Label, ...]:
+        """The classes as the rows have them."""
         return self.state.settings.classes or self.state.labels
+
+    @cached_property
+    def classes(self) -> tuple[Label, ...]:
+        """The classes as they are shown. Those of a multilabel task are named by their places."""
+        if self.task.label_per_class:
+            return tuple(self._names.get(place, label) for place, label in enumerate(self.class_labels))
+        return tuple(map(self.shown, self.class_labels))
+
+    def shown(self, label: Label) -> Label:
+        return self._names.get(label, label)
+
+    @cached_property
+    def _names(self) -> dict[Label, str]:
+        return shown_names(self.options.class_names or ())
+
+    def check_class_names(self) -> None:
+        if names := self.options.class_names:
+            declared = self.state.settings.classes
+            if declared and (self.task.label_per_class or declared == tuple(range(len(declared)))):
+                check_count(names, len(declared))
+            else:
+                check_named(names, [label for label in self.class_labels if label not in self.ignored])
 
     @cached_property
     def ignored(self) -> frozenset[Label]:
@@ -89,7 +113,7 @@ class Evaluation:
         cells = self.cells
         if not self.task.exclusive_classes or not self.ignored:
             return np.ones(len(cells.classes), bool)
-        counted = np.array([label not in self.ignored for label in self.classes])
+        counted = np.array([label not in self.ignored for label in self.class_labels])
         counted[cells.classes[cells.counts.tp + cells.counts.fn > 0]] = True
         return counted[cells.classes]
 
@@ -115,8 +139,9 @@ class Evaluation:
             True if others[:1] == [False] and others[0] is False and wanted == 1 else wanted,
         )
         if len(others) == 1:
-            return positive, others[0]
-        return positive, type(positive)(0) if positive == 1 and not others else f"not {positive}"
+            return self.shown(positive), self.shown(others[0])
+        negative = type(positive)(0) if positive == 1 and not others else f"not {self.shown(positive)}"
+        return self.shown(positive), self.shown(negative)
 
     def matrix(self, subset: int) -> dict[str, Any]:
         """The confusion matrix of a multiclass task."""
