@@ -12,14 +12,14 @@ GROUP = 1_000_000
 
 
 def predictions(rows, rng):
-    """Two calibrated models, the challenger a little better. Both do worse in some countries."""
+    """Three calibrated models, the challenger a little better than the others. All do worse in some countries."""
     label = rng.random(rows) < 0.1
     country = rng.integers(len(COUNTRIES), size=rows)
     columns = {"label": label.astype(np.int8), "country": pa.DictionaryArray.from_arrays(country, COUNTRIES)}
     shared = rng.normal(size=rows)
-    for name, skill in (("score", 1.8), ("challenger", 1.85)):
+    for name, skill, own in (("score", 1.8, rng), ("challenger", 1.85, rng), ("retrained", 1.8, *rng.spawn(1))):
         gap = skill + 0.15 * country
-        evidence = gap * label + 0.8 * shared + 0.6 * rng.normal(size=rows)
+        evidence = gap * label + 0.8 * shared + 0.6 * own.normal(size=rows)
         columns[name] = (1 / (1 + 9 * np.exp(gap * (gap / 2 - evidence)))).astype(np.float32)
     return pa.table(columns)
 
