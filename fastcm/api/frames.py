@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcm.errors import InputError
+from fastcm.float_types import typed_like
 from fastcm.options.labels import Label, canonical, sorted_labels
 from fastcm.options.values import classes, several
 from fastcm.sources.memory.arrays import as_array
@@ -33,7 +34,7 @@ def stacked(columns: Mapping[Any, Any], role: str) -> np.ndarray:
     if len({array.shape for array in arrays}) != 1:
         raise InputError(f"{role} is a dict, so it takes a column for each class, all of one length.")
     stack = np.ma.stack if any(map(np.ma.isMaskedArray, arrays)) else np.stack
-    return np.asanyarray(stack(arrays, axis=-1))
+    return typed_like(np.asanyarray(stack(arrays, axis=-1)), arrays)
 
 
 def frame_names(roles: Mapping[str, Any]) -> dict[str, Names]:

@@ -12,6 +12,7 @@ from fastcm.engines.threads import map_on_threads
 from fastcm.exact.external_sort import Budget, ExternalSort, SpilledRanges, share_out
 from fastcm.exact.first_pass import FirstPass, HeavyTies
 from fastcm.exact.stretches import StretchBuffer, Summaries, Summarizer
+from fastcm.float_types import fit_float32
 from fastcm.options.points import PointRule
 from fastcm.scan.passes import ScanPass
 from fastcm.sources.batch import Batch
@@ -50,7 +51,7 @@ class Refining:
 def _first_pass(state: State) -> FirstPass:
     assert state.histograms is not None
     settings = state.settings
-    narrow = state.score_types <= {"float16", "float32"} and settings.logits == settings.raw_logits
+    narrow = fit_float32(state.score_types) and settings.logits == settings.raw_logits
     unit_rows = np.repeat(state.rows[:, 0].astype(np.int64), settings.width)
     return FirstPass(state.histograms, unit_rows, np.float32 if narrow else np.float64, settings.weighted)
 

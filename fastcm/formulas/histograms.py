@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcm.float_types import rounded
+
 LOW, HIGH, NEGATIVES, POSITIVES = range(4)
 
 
@@ -24,12 +26,6 @@ class Histograms(NamedTuple):
 
     def of(self, unit: int) -> np.ndarray:
         return self.bins[:, self.offsets[unit] : self.offsets[unit + 1]]
-
-
-def rounded(value: float, score_type: str | np.dtype) -> float:
-    """Round a threshold or a pin to the float type that the scores are stored in."""
-    with np.errstate(over="ignore"):
-        return float(np.float64(value).astype(score_type))
 
 
 def pinned_scores(pins: Sequence[float]) -> np.ndarray:

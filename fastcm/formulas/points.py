@@ -5,10 +5,10 @@ from math import inf
 
 import numpy as np
 
+from fastcm.float_types import rounded
 from fastcm.formulas.catalog import declare
 from fastcm.formulas.counts import Counts, compute
 from fastcm.formulas.cumulative import CumulativeBins
-from fastcm.formulas.histograms import rounded
 from fastcm.options.points import PointRule
 
 # The rows of a point: its merit, its threshold, the four cells, and their sums of w². All NaN when out of reach.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcm.engines.jobs import Job
+from fastcm.float_types import fit_float32
 from fastcm.formulas.groups import Moments
 from fastcm.formulas.histograms import LOW
 from fastcm.formulas.points import THRESHOLD
@@ -57,7 +58,7 @@ class Grouper(NamedTuple):
         return _with_sums(state, part)
 
     def _grouping(self, states: Sequence[State]) -> Grouping:
-        score_types = [np.float32 if state.score_types <= {"float16", "float32"} else np.float64 for state in states]
+        score_types = [np.float32 if fit_float32(state.score_types) else np.float64 for state in states]
         types, rows = record_types(states[0].settings, score_types), int(states[0].rows[0, 0])
         threads = self.options.threads or usable_cores()
         return Grouping(list(map(self._lookups, states)), types, rows, self.memory, threads)

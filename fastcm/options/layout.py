@@ -87,10 +87,10 @@ def _check_widths(task: Task, widths: Widths) -> None:
         raise InputError(f"--pred takes one class a row, not {widths.pred} values. If they are scores, pass --score.")
     elif task == MULTICLASS and widths.score == 1:
         raise InputError("A multiclass task needs a score for each class: repeat --score, or name a vector column.")
-    if task == MULTILABEL and widths.label > limits.SCORED_CLASSES:
+    if task == MULTILABEL and widths.label > (limits.SCORED_CLASSES if widths.score else limits.CLASSES):
         raise InputError(
-            f"Each row has {widths.label:,} labels, and the limit of a multilabel task is {limits.SCORED_CLASSES:,}. "
-            "Evaluate the labels in parts."
+            f"Each row has {widths.label:,} labels, and the limit of a multilabel task is {limits.SCORED_CLASSES:,} "
+            f"with scores, or {limits.CLASSES:,} with hard predictions (--pred) alone. Evaluate the labels in parts."
         )
     if widths.score > limits.SCORED_CLASSES:
         raise InputError(

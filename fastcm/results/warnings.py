@@ -7,7 +7,7 @@ from unicodedata import normalize
 import numpy as np
 
 from fastcm.errors import listing
-from fastcm.formulas.histograms import rounded
+from fastcm.float_types import rounded
 from fastcm.options.table import parse_options
 from fastcm.render.text import slice_name
 from fastcm.results.binary import outside_unit_interval

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcm.errors import InputError
+from fastcm.float_types import stored_type
 from fastcm.options.layout import Layout
 from fastcm.sources.batch import Batch, Column
 
-_FLOAT_TYPES = {"e": "float16", "f": "float32"}
 # Types that float32 holds exactly.
 _NARROW = frozenset("?bBhHef")
 _FEW = 8192
@@ -59,13 +59,13 @@ def score_columns(columns: list[Column], counted: np.ndarray | None, layout: Lay
     values = columns[0].values
     if len(columns) == 1 and values.ndim == 1 and not layout.settings.task.has_classes:
         values = _floats(values if counted is None else values[counted])
-        return ScoreColumns(values, (_FLOAT_TYPES.get(columns[0].values.dtype.char, "float64"),))
+        return ScoreColumns(values, (stored_type(columns[0].values.dtype),))
 
     parts = [np.atleast_2d(_floats(select(column, counted).values).T) for column in columns]
     types = tuple(
         kind
         for column, part in zip(columns, parts, strict=True)
-        for kind in [_FLOAT_TYPES.get(column.values.dtype.char, "float64")] * len(part)
+        for kind in [stored_type(column.values.dtype)] * len(part)
     )
     values = parts[0] if len(parts) == 1 else np.concatenate(parts)
     if layout.settings.task.has_classes:

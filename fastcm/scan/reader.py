@@ -112,7 +112,12 @@ class RowReader:
             return None
         label, score = batch.columns[self._label[0]], batch.columns[self._scores[0][0]]
         scores, stored = score.values, _PLAIN_TYPES.get(score.values.dtype)
-        if not stored or not scores.ndim == label.values.ndim == 1 or absent(score) is not None:
+        if (
+            not stored
+            or scores.dtype.metadata
+            or not scores.ndim == label.values.ndim == 1
+            or absent(score) is not None
+        ):
             return None
         positives = self._labels.known_positives(label)
         return None if positives is None else Rows(self.layouts[0].settings, positives, (scores,), stored)
@@ -225,17 +230,19 @@ class RowReader:
                 column = Column(select(column, counted).values.reshape(-1), None, column.levels)
             return encode(column, partial(_locate, batch, role[0].name, counted))
 
-        counted = np.ones(batch.rows, bool) if counted is None else counted
-        encoded = np.full((settings.width, np.count_nonzero(counted)), UNKNOWN, np.uint8)
-        each = (
-            (column.name, values, batch.columns[column].levels)
-            for column in role
-            for values in batch.columns[column].values.reshape(batch.rows, -1).T
-        )
-        for number, (name, values, levels) in enumerate(each):
-            known = counted if unknown is None else counted & ~unknown[number]
-            found = encode(Column(values[known], None, levels), partial(_locate, batch, name, known))
-            encoded[number, known[counted]] = found
+        encoded = np.full((settings.width, batch.rows if counted is None else counted.sum()), UNKNOWN, np.uint8)
+        first = 0
+        for wanted in role:
+            column = select(batch.columns[wanted], counted)
+            # By label and then by row, as they are returned.
+            values = column.values.reshape(encoded.shape[1], -1).T
+            own = slice(first, first := first + len(values))
+            known = None if unknown is None else ~(unknown[own] if counted is None else unknown[own, counted])
+            locate = partial(_locate_label, batch, wanted.name, counted, known, encoded.shape[1])
+            if known is None:
+                encoded[own] = encode(Column(values.ravel(), None, column.levels), locate).reshape(values.shape)
+            else:
+                encoded[own][known] = encode(Column(values[known], None, column.levels), locate)
         return encoded
 
 
@@ -263,3 +270,7 @@ def _one_a_row(batch: Batch, column: ColumnRequest) -> np.ndarray:
 
 def _locate(batch: Batch, name: str, counted: np.ndarray | None, row: int) -> str:
     return batch.place(batch_row(counted, row), name)
+
+
+def _locate_label(batch: Batch, name: str, counted: Any, known: np.ndarray | None, rows: int, at: int) -> str:
+    return _locate(batch, name, counted, batch_row(known, at) % rows)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcm.formulas.histograms import rounded
+from fastcm.float_types import rounded
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.tally import BLOCK, count_cells, count_cells_by_slice
 from fastcm.options import limits

@@ -7,7 +7,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fastcm.formulas.histograms import Histograms, rounded
+from fastcm.float_types import rounded
+from fastcm.formulas.histograms import Histograms
 from fastcm.kernels import histogram as kernels
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.tally import sum_differences

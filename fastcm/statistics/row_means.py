@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fastcm.float_types import epsilon
 from fastcm.formulas import intervals
 from fastcm.formulas.catalog import find
 from fastcm.options.settings import Settings
@@ -82,7 +83,7 @@ def measures_of(rows: Rows) -> list[np.ndarray]:
 def _of_classes(rows: Rows) -> list[np.ndarray]:
     settings, scores = rows.settings, rows.class_scores()
     loss = scores.own if settings.logits else -np.log(np.clip(scores.own, _EPSILON, 1 - _EPSILON))
-    tolerance = _SUM_TOLERANCE + 4 * max(float(np.finfo(stored).eps) for stored in set(rows.score_types[0]))
+    tolerance = _SUM_TOLERANCE + 4 * max(map(epsilon, set(rows.score_types[0])))
     brier = scores.squared_error / 2 if settings.width == 2 else scores.squared_error
     hits = [scores.ahead < k for k in settings.top_k]
     return [np.ones(len(rows), bool), np.abs(scores.total - 1) > tolerance, loss, brier, *hits]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.errors import InputError
+from fastcm.float_types import is_foreign, typed_like, widened
 from fastcm.sources.columns.from_numpy import object_array
 from fastcm.sources.kinds import is_a
 
@@ -34,7 +35,13 @@ def as_array(value: Any, name: str) -> Any:
             raise InputError(f"{name} cannot be read as an array: {error}") from None
     if array.ndim == 0:
         raise InputError(f"{name} must be an array or a list with one value a row, not {type(value).__name__}.")
-    return array
+    return _with_native_type(array)
+
+
+def _with_native_type(array: Any) -> Any:
+    """The types of ml_dtypes, which JAX and TensorFlow hand out, are none of NumPy's own."""
+    is_added = isinstance(array, np.ndarray) and array.dtype.isbuiltin == 2 and is_foreign(array.dtype.name)
+    return widened(array, array.dtype.name) if is_added else array
 
 
 def _from_list(items: Any, name: str) -> np.ndarray:
@@ -43,7 +50,9 @@ def _from_list(items: Any, name: str) -> np.ndarray:
     try:
         array = np.asarray(items)
     except (TypeError, ValueError):
-        return object_array(items)
+        return object_array(list(map(_with_native_type, items)))
+    if items and isinstance(items[0], np.ndarray) and items[0].dtype.metadata:
+        return typed_like(array, items)
     # Among text, NumPy would turn NaN into "nan".
     return np.array(items, object) if array.dtype.kind in "US" else array
 
@@ -51,16 +60,13 @@ def _from_list(items: Any, name: str) -> np.ndarray:
 def _from_tensor(tensor: Any, name: str) -> np.ndarray:
     if getattr(tensor.device, "type", "cpu") != "cpu":
         raise InputError(f"{name} is a tensor on {tensor.device}. Move it with .cpu() first.")
-    tensor = tensor.detach()
-    # NumPy has no bfloat16 or float8; float32 holds them exactly.
-    return np.asarray(
-        (tensor.float() if any(kind in str(tensor.dtype) for kind in ("bfloat", "float8")) else tensor).numpy()
-    )
+    tensor, stored = tensor.detach(), str(tensor.dtype).rpartition(".")[2]
+    return widened(tensor.float().numpy(), stored) if is_foreign(stored) else np.asarray(tensor.numpy())
 
 
 def _from_pandas(series: Any) -> Any:
     if isinstance(series.dtype, np.dtype):
-        return series.to_numpy()
+        return _with_native_type(series.to_numpy())
     import pyarrow as pa
 
     if is_a(series.dtype, "pandas.IntervalDtype", "pandas.PeriodDtype"):

@@ -1,0 +1,61 @@
+"""The float type that scores were stored in, which decides how a threshold rounds and how far a sum may be off.
+
+NumPy lacks bfloat16 and the float8 types. float32 holds them exactly, so they travel as that, with their name in the
+metadata of the dtype, which slicing, reshaping and pickling keep.
+"""
+
+import math
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+# The bits of the fraction, and the exponent of the least normal number.
+_FOREIGN = {
+    "bfloat16": (7, -126),
+    "float8_e3m4": (4, -2),
+    "float8_e4m3": (3, -6),
+    "float8_e4m3fn": (3, -6),
+    "float8_e4m3fnuz": (3, -7),
+    "float8_e4m3b11fnuz": (3, -10),
+    "float8_e5m2": (2, -14),
+    "float8_e5m2fnuz": (2, -15),
+}
+_NATIVE = {"e": "float16", "f": "float32"}
+
+
+def is_foreign(name: str) -> bool:
+    return name in _FOREIGN
+
+
+def widened(values: np.ndarray, stored: str) -> np.ndarray:
+    return values.astype(np.float32, copy=False).view(np.dtype(np.float32, metadata={"stored": stored}))
+
+
+def stored_type(dtype: np.dtype) -> str:
+    """Integers count as float64, since no threshold rounds to them."""
+    return (dtype.metadata or {}).get("stored") or _NATIVE.get(dtype.char, "float64")
+
+
+def typed_like(joined: np.ndarray, parts: Iterable[np.ndarray]) -> np.ndarray:
+    """NumPy drops the metadata when it joins arrays. Give back the type that all of the parts were stored in."""
+    kinds = {stored_type(np.asarray(part).dtype) for part in parts}
+    return widened(joined, stored) if len(kinds) == 1 and is_foreign(stored := kinds.pop()) else joined
+
+
+def fit_float32(stored: Collection[str]) -> bool:
+    return "float64" not in stored
+
+
+def epsilon(stored: str) -> float:
+    return 2.0 ** -_FOREIGN[stored][0] if is_foreign(stored) else float(np.finfo(stored).eps)
+
+
+def rounded(value: float, stored: str) -> float:
+    """Round a threshold or a pin as the scores were: to the nearest, and a tie to the even."""
+    with np.errstate(over="ignore"):
+        value = float(np.float64(value).astype("float32" if is_foreign(stored) else stored))
+    if not (is_foreign(stored) and math.isfinite(value)):
+        return value
+    bits, least = _FOREIGN[stored]
+    step = 2.0 ** (max(math.frexp(value)[1] - 1, least) - bits)
+    return round(value / step) * step
