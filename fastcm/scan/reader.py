@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcm.errors import InputError
+from fastcm.float_types import stored_type
 from fastcm.options import limits
 from fastcm.options.labels import Label
 from fastcm.options.layout import Layout, Widths
@@ -112,12 +113,9 @@ class RowReader:
             return None
         label, score = batch.columns[self._label[0]], batch.columns[self._scores[0][0]]
         scores, stored = score.values, _PLAIN_TYPES.get(score.values.dtype)
-        if (
-            not stored
-            or scores.dtype.metadata
-            or not scores.ndim == label.values.ndim == 1
-            or absent(score) is not None
-        ):
+        if scores.dtype.metadata:
+            stored = ((stored_type(scores.dtype),),)
+        if not stored or not scores.ndim == label.values.ndim == 1 or absent(score) is not None:
             return None
         positives = self._labels.known_positives(label)
         return None if positives is None else Rows(self.layouts[0].settings, positives, (scores,), stored)

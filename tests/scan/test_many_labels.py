@@ -10,6 +10,7 @@ pytestmark = pytest.mark.kernels
 @pytest.mark.parametrize("labels", [4_097, 16_384])
 def test_hard_predictions_for_more_labels_than_scores_may_have(labels):
     y, pred = np.random.default_rng(0).random((2, 12, labels)) < 0.2
+    y[0] = True
     result = fastcm.evaluate(label=y, pred=pred, by={"half": np.arange(12) % 2})
     for average in ("micro", "macro", "samples"):
         assert result[f"f1_{average}"] == pytest.approx(f1_score(y, pred, average=average, zero_division=0))
