@@ -55,11 +55,12 @@ def map_on_threads(
 
 
 class _Cursor:
-    """A position in one split. Where there are fewer splits than threads, several threads take turns at it."""
+    """A position in one split. Threads that find no split left take turns at those that others are reading."""
 
     def __init__(self, number: int, split: Split) -> None:
         self.number, self.batches = number, batches_of([split])
         self.batch_numbers, self.lock = itertools.count(), threading.Lock()
+        self.readers = 0
 
 
 class _ThreadedPass(Generic[Part]):
@@ -67,13 +68,11 @@ class _ThreadedPass(Generic[Part]):
 
     def __init__(self, work: Pass[Part], splits: Iterable[Split], threads: int, progress: Progress | None) -> None:
         self._work, self._progress, self._threads, self._splits = work, progress, threads, splits
-        self._copies, self._total = 1, None
-        if isinstance(splits, list) and splits:
-            self._copies = math.ceil(threads / len(splits))
-            self._total = self._copies * len(splits)
+        self._total = len(splits) if isinstance(splits, list) else None
         # None tells the threads to finish. A stream is read ahead by one split for each thread.
         self._queue: queue.SimpleQueue[_Cursor | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(self._total or threads)
+        self._unfinished: dict[int, _Cursor] = {}
         self._parts: list[Part] = []
         # By split and batch. All that comes before a fault is still read, so the first in the data is the one reported.
         self._errors: list[tuple[tuple[float, int], BaseException]] = []
@@ -87,8 +86,8 @@ class _ThreadedPass(Generic[Part]):
             for cursor in self._cursors():
                 while not self._room.acquire(timeout=_POLL_SECONDS):
                     self._report()
-                for _ in range(self._copies):
-                    self._queue.put(cursor)
+                self._unfinished[cursor.number] = cursor
+                self._queue.put(cursor)
                 self._report()
                 if self._errors:
                     break
@@ -119,10 +118,19 @@ class _ThreadedPass(Generic[Part]):
             self._progress(rows - self._reported, sum(self._done) / self._total if self._total else None)
             self._reported = rows
 
-    def _scan(self, index: int) -> None:
-        worker = None
+    def _turns(self) -> Iterator[_Cursor]:
+        """A thread's splits: whole ones while there are any, and then the unfinished one with the fewest readers."""
         while (cursor := self._queue.get()) is not None:
             self._room.release()
+            yield cursor
+        self._queue.put(None)
+        while unfinished := self._unfinished.copy():
+            yield min(unfinished.values(), key=lambda cursor: cursor.readers)
+
+    def _scan(self, index: int) -> None:
+        worker = None
+        for cursor in self._turns():
+            cursor.readers += 1
             try:
                 while True:
                     with cursor.lock:
@@ -135,8 +143,7 @@ class _ThreadedPass(Generic[Part]):
                     self._rows[index] += batch.rows
             except BaseException as error:
                 self._errors.append((position, error))
-            self._done[index] += 1
-        self._queue.put(None)
+            self._done[index] += self._unfinished.pop(cursor.number, None) is not None
         if worker is not None and not self._errors:
             try:
                 self._parts.append(worker.finish())

@@ -1,67 +1,86 @@
-"""CRC-32, several times as fast as with a table alone.
+"""CRC-32, many times as fast as zlib's.
 
 x³⁰⁰ + x¹⁵⁵ + x¹¹⁷ + x⁸⁹ + 1 is a multiple of the CRC's polynomial, and stays one when x stands for a block of 2ⁿ bytes.
 So a block can be cancelled by adding it to four later ones. That vectorises, and leaves 300 blocks with the same CRC.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
-from fastcm.kernels.jit import helper, kernel
+from fastcm.kernels.jit import helper, subroutine
+from fastcm.kernels.raw_bytes import address, byte_at, load, move, store
 
-_BLOCKS = 300
-_WIDE_BLOCK = 32
-WORK_BYTES = 3 * _BLOCKS * _WIDE_BLOCK
-
-
-def _byte_table() -> np.ndarray:
-    table = np.arange(256)
-    for _ in range(8):
-        table = table >> 1 ^ 0xEDB88320 * (table & 1)
-    return table
+_LEFT = 300
+_DISTANCES = (300, 300 - 89, 300 - 117, 300 - 155)
+_BLOCK = 32
+# The latest cancelled blocks are kept in a ring, and those that are left come after it.
+_RING_BYTES = 512 * _BLOCK
+WORK_BYTES = _RING_BYTES + (_LEFT + 1) * _BLOCK
 
 
-_TABLE = _byte_table()
+def _tables() -> np.ndarray:
+    """Row k has the CRC of each byte with k zeros after it."""
+    tables, register = np.empty((8, 256), np.uint32), np.arange(256)
+    for table in tables:
+        for _ in range(8):
+            register = register >> 1 ^ 0xEDB88320 * (register & 1)
+        table[:] = register
+    return tables
+
+
+_TABLES = _tables()
+
+
+@intrinsic
+def _add_cancelled(_: Any, data: Any, at: Any, work: Any, to: Any) -> Any:
+    """Write to `to` the sum of the block at `at` and the four in the ring that bear on it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (source, place, ring, target), word = arguments, ir.IntType(64)
+
+        def block(array_type: Any, array: Any, start: Any) -> Any:
+            first = address(context, builder, array_type, array, start, word(_BLOCK))
+            return builder.bitcast(first, ir.VectorType(word, _BLOCK // 8).as_pointer())
+
+        total = builder.load(block(data, source, place), align=1)
+        for distance in _DISTANCES:
+            earlier = builder.and_(builder.sub(place, word(distance * _BLOCK)), word(_RING_BYTES - 1))
+            total = builder.xor(total, builder.load(block(work, ring, earlier), align=1))
+        builder.store(total, block(work, ring, target), align=1)
+
+    return types.void(data, types.int64, work, types.int64), emit
 
 
 @helper
-def _shorten(data: np.ndarray, block: int, seed: int, ring: np.ndarray, rest: np.ndarray) -> None:
-    """Cancel all but the last 300 blocks. `ring` holds the latest 300 that were cancelled; `seed` starts the CRC."""
-    size, cancelled = ring.size, data.size - ring.size
-    for at in range(size):
-        ring[at] = seed if at < 4 else 0
-    done = 0
-    while done < data.size:
-        # A stretch in which no place wraps around the ring, and none is both read and written for another.
-        own = done % size
-        one, two, three = (own + 89 * block) % size, (own + 117 * block) % size, (own + 155 * block) % size
-        end = cancelled if done < cancelled else data.size
-        length = min(end - done, size - max(own, one, two, three), 89 * block)
-        source, sums = data[done:], ring[own:]
-        first, second, third = ring[one:], ring[two:], ring[three:]
-        for at in range(length):
-            sums[at] ^= source[at] ^ first[at] ^ second[at] ^ third[at]
-        if done >= cancelled:
-            kept = rest[done - cancelled :]
-            for at in range(length):
-                kept[at] = sums[at]
-                sums[at] = 0
-        done += length
+def _shortened(data: np.ndarray, work: np.ndarray) -> np.ndarray:
+    """Return bytes whose CRC from 0 is the data's from all ones."""
+    for at in range(_RING_BYTES):
+        work[at] = 0
+    store(work, _RING_BYTES - _LEFT * _BLOCK, 0xFFFFFFFF)
+    cancelled, odd = (data.size // _BLOCK - _LEFT) * _BLOCK, data.size % _BLOCK
+    for at in range(0, cancelled, _BLOCK):
+        _add_cancelled(data, at, work, at & _RING_BYTES - 1)
+    for at in range(cancelled, data.size - odd, _BLOCK):
+        _add_cancelled(data, at, work, _RING_BYTES + at - cancelled)
+        for word in range(0, _BLOCK, 8):
+            store(work, at + word & _RING_BYTES - 1, 0)
+    move(work, _RING_BYTES + _LEFT * _BLOCK, data, data.size - odd, odd)
+    return work[_RING_BYTES : _RING_BYTES + _LEFT * _BLOCK + odd]
 
 
-@kernel
-def first_mismatch(data: np.ndarray, spans: np.ndarray, work: np.ndarray) -> int:
-    """Return the first row [start, end, CRC] of `spans` whose bytes have another CRC, or -1."""
-    for span in range(spans.shape[0]):
-        rest, register = data[spans[span, 0] : spans[span, 1]], 0xFFFFFFFF
-        for stage in range(2):
-            block = 1 if stage else _WIDE_BLOCK
-            size = _BLOCKS * block
-            if rest.size > size:
-                shorter = work[(stage + 1) * _BLOCKS * _WIDE_BLOCK :][:size]
-                _shorten(rest, block, register & 255, work[:size], shorter)
-                rest, register = shorter, 0
-        for at in range(rest.size):
-            register = _TABLE[(register ^ rest[at]) & 255] ^ register >> 8
-        if register ^ 0xFFFFFFFF != spans[span, 2]:
-            return span
-    return -1
+@subroutine
+def crc32(data: np.ndarray, work: np.ndarray) -> int:
+    register = 0xFFFFFFFF
+    if data.size > _LEFT * _BLOCK:
+        data, register = _shortened(data, work), 0
+    for at in range(0, data.size - 7, 8):
+        word, register = load(data, at) ^ register, 0
+        for place in range(8):
+            register ^= _TABLES[7 - place, word >> 8 * place & 255]
+    for at in range(data.size & -8, data.size):
+        register = _TABLES[0, (register ^ byte_at(data, at)) & 255] ^ register >> 8
+    return register ^ 0xFFFFFFFF

@@ -3,7 +3,9 @@
 import contextlib
 import hashlib
 import pickle
+import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -46,13 +48,27 @@ class _CheckedFiles:
         path.write_bytes(self._checksum(key, content) + content)
 
 
+@cache
+def _imported(module: str) -> frozenset[str]:
+    """The kernels' modules from which a module takes functions, at any remove. Those are compiled into its own."""
+    homes = {str(getattr(value, "__module__", "")) for value in list(vars(sys.modules[module]).values())}
+    near = frozenset(home for home in homes if home.startswith(f"{__package__}.")) - {module, __name__}
+    return near.union(*map(_imported, near))
+
+
+@cache
+def _file_stamp(module: str) -> bytes:
+    return hashlib.sha256(Path(str(sys.modules[module].__file__)).read_bytes()).digest()
+
+
 class _SharedCache(FunctionCache):
     """Unlike `cache=True`, which has no public hook, it survives damage, two first runs at once and a full disk."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         stem = Path(self.cache_path, self._impl.filename_base)
-        self._cache_file = _CheckedFiles(stem, self._impl.locator.get_source_stamp())
+        own = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(stem, (own, *map(_file_stamp, sorted(_imported(function.__module__)))))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba's own method first imports all that compiling needs, SciPy too, which would double the start-up.
@@ -102,11 +118,13 @@ def summing_kernel(function: F) -> F:
 
 
 def helper(function: F) -> F:
-    """Compile a function that only kernels call.
-
-    The cache watches the kernel's own file alone, so keep a helper in the file of the kernels that use it.
-    """
+    """Compile a function that only kernels call. Import it by name, so that the cache watches its file too."""
     return cast(F, numba.njit(function, **_OPTIONS, no_cpython_wrapper=True, forceinline=True))
+
+
+def subroutine(function: F) -> F:
+    """Like `helper`, but it is not copied into each caller, which keeps a large kernel quick to compile."""
+    return cast(F, numba.njit(function, **_OPTIONS, no_cpython_wrapper=True))
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -72,6 +72,8 @@ class Request:
     threads: int | None = None
     # The columns that are only keys of slices. There a word such as NA stays text, whatever else a file holds.
     keys: frozenset[str] = frozenset()
+    # The size of all the files together, by which a reader judges whether a slower start pays. 0 if unknown.
+    input_bytes: int = 0
 
 
 @dataclass(slots=True)

@@ -22,6 +22,8 @@ from fastcm.storage import PathLike, concurrently, redacted
 
 # A smaller file is read whole, so its footer is parsed once.
 LARGE_FILE_BYTES = 4 * 2**20
+# So is one among many, up to this size: they balance the threads uncut, and no thread waits for all their footers.
+_MANY_FILES, _HUGE_FILE_BYTES = 64, 64 * 2**20
 _FILES_PER_SPLIT = 32
 
 
@@ -119,7 +121,9 @@ def _differs(key: str, request: Request, file: InputFile) -> bool | None:
 
 def _splits(files: list[InputFile], request: Request) -> Iterator[Split]:
     """The splits keep the order of the listing, so the first bad file is the one that is reported."""
-    large = [file for file in files if file.stamp.size >= LARGE_FILE_BYTES and not file.read_once]
+    request = replace(request, input_bytes=sum(file.stamp.size for file in files))
+    least = max(LARGE_FILE_BYTES, min(request.input_bytes // _MANY_FILES, _HUGE_FILE_BYTES))
+    large = [file for file in files if file.stamp.size >= least and not file.read_once]
     found = concurrently(lambda file: _large_file_splits(file, request, file is files[0]), large, is_remote(large))
     cut = dict(zip(large, found, strict=True))
     # Small files share a split, but there are enough splits to keep every thread busy.

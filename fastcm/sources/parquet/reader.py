@@ -1,10 +1,10 @@
 """A Parquet file, by row groups."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import ClassVar
 
 import pyarrow as pa
@@ -15,7 +15,8 @@ from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.columns.description import SAMPLE_ROWS, Description, arrow_sample, typed_columns
 from fastcm.sources.columns.where import is_same_value
 from fastcm.sources.folders.input_file import InputFile, OpenFile, damaged, refusing_damage
-from fastcm.sources.parquet.chunks import chunk_metadata, flat_columns, reads_pages
+from fastcm.sources.parquet.chunks import chunk_metadata, reads_pages
+from fastcm.sources.parquet.leaves import leaves_of
 from fastcm.sources.parquet.read_ahead import reading_ahead
 
 _BUFFER_BYTES = 2**18
@@ -112,7 +113,7 @@ def column_differs(file: OpenFile, column: str) -> bool | None:
         return None
     leaf = reader.column_paths.index([column])
     for row_group in range(reader.metadata.num_row_groups):
-        known = chunk_metadata(reader, row_group, leaf).statistics
+        known = chunk_metadata(reader, row_group, [leaf])[0].statistics
         if known is not None and not known.num_values:
             continue
         if text is None or known is None or not known.has_min_max:
@@ -122,20 +123,6 @@ def column_differs(file: OpenFile, column: str) -> bool | None:
     return False
 
 
-def needed_leaves(paths: list[list[str]], decoder: BatchDecoder) -> list[int]:
-    """Return the leaf columns to decode. Of a struct, only the fields in use."""
-    below: dict[str, list[int]] = {name: [] for name in decoder.needed}
-    for leaf, path in enumerate(paths):
-        if path[0] in below:
-            below[path[0]].append(leaf)
-    leaves: set[int] = set()
-    for column, fields, _ in decoder.references.values():
-        whole = below.get(column, [])
-        # With no such field the whole column is read, so that the refusal can list its fields.
-        leaves.update([leaf for leaf in whole if tuple(paths[leaf][1 : 1 + len(fields)]) == fields] or whole)
-    return sorted(leaves)
-
-
 def _read(
     opened: OpenFile, reader: pq.ParquetReader, request: Request, row_groups: range, offset: int, rows: int
 ) -> Iterator[Batch]:
@@ -143,41 +130,57 @@ def _read(
     decoder = BatchDecoder(reader.schema_arrow.names, request, opened.name, opened.partitions)
     if not rows:
         return
-    metadata, paths = reader.metadata, reader.column_paths
-    leaves = needed_leaves(paths, decoder)
-    if not leaves:
+    metadata, leaves = reader.metadata, leaves_of(reader, request, decoder)
+    if not leaves.needed:
         yield from decoder.batches({}, rows, offset)
         return
-    as_values = {reference.column for wanted, reference in decoder.references.items() if wanted.role == "value"}
-    stored = {leaf: metadata.schema.column(leaf) for leaf in leaves}
-    repeated = [leaf for leaf in leaves if stored[leaf].max_repetition_level]
-    flat_values = [leaf for leaf in leaves if len(paths[leaf]) == 1 and paths[leaf][0] in as_values]
-    text = [leaf for leaf in flat_values if stored[leaf].physical_type == "BYTE_ARRAY" and leaf not in repeated]
-    described = repeated + text if is_local else leaves
-    chunks = {leaf: [chunk_metadata(reader, row_group, leaf) for row_group in row_groups] for leaf in described}
-    coded = [leaf for leaf in text if all(map(_reads_as_dictionary, chunks[leaf]))]
-    step = batch_rows(
-        len(leaves) + sum(chunk.num_values / rows for leaf in repeated for chunk in chunks[leaf]) - len(repeated)
-    )
+    described = leaves.repeated if is_local else leaves.needed
+    chunks = _by_leaf(reader, row_groups, described)
+    in_lists = sum(chunk.num_values / rows for leaf in leaves.repeated for chunk in chunks[leaf])
+    step = batch_rows(len(leaves.needed) - len(leaves.repeated) + in_lists)
+    share = file.size() / request.input_bytes if request.input_bytes else 1
     done = 0
     with ExitStack() as stack:
         if not is_local:
             file = stack.enter_context(reading_ahead(file, [list(map(_extent, column)) for column in chunks.values()]))
-        if coded or not is_local:
-            reader = open_reader(file, metadata, read_dictionary=coded)
-        if is_local and reads_pages(metadata) and (flat := flat_columns(reader, decoder.needed)):
-            # Only here, so that a small file waits for no kernel of the page reader.
+            reader = open_reader(file, metadata)
+        tables = partial(_tables, file, reader, leaves.text, step)
+        if leaves.flat and reads_pages(metadata, min(share, 1)):
+            # Only here, so that a small input waits for no kernel of the page reader.
             from fastcm.sources.parquet.row_groups import RowGroupReader
 
-            found = RowGroupReader(file, reader, request, decoder, leaves, flat, step).batches(row_groups, offset)
+            found = RowGroupReader(file, reader, decoder, leaves, step, tables).batches(row_groups, offset)
         else:
-            tables = reader.iter_batches(step, row_groups, column_indices=leaves, use_threads=False)
-            found = decoder.stream(tables, offset)
+            found = decoder.stream(tables(row_groups, leaves.needed), offset)
         for batch in found:
             done += batch.rows
             yield batch
     if done != rows:
         raise damaged(decoder.origin, f"{done:,} rows could be read where its footer states {rows:,}")
+
+
+def _by_leaf(
+    reader: pq.ParquetReader, row_groups: Sequence[int], leaves: list[int]
+) -> dict[int, tuple[pq.ColumnChunkMetaData, ...]]:
+    if not leaves:
+        return {}
+    described = (chunk_metadata(reader, row_group, leaves) for row_group in row_groups)
+    return dict(zip(leaves, zip(*described, strict=True), strict=True))
+
+
+def _tables(
+    file: pa.NativeFile,
+    reader: pq.ParquetReader,
+    text: list[int],
+    step: int,
+    row_groups: Sequence[int],
+    leaves: list[int],
+) -> Iterator[pa.RecordBatch]:
+    """Decode with pyarrow, and keep the dictionaries of the `text` leaves."""
+    chunks = _by_leaf(reader, row_groups, [leaf for leaf in text if leaf in leaves])
+    if coded := [leaf for leaf, column in chunks.items() if all(map(_reads_as_dictionary, column))]:
+        reader = open_reader(file, reader.metadata, read_dictionary=coded)
+    yield from reader.iter_batches(step, row_groups, column_indices=leaves, use_threads=False)
 
 
 def _reads_as_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:

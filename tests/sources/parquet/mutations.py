@@ -14,8 +14,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastcm.sources.parquet.page_stream import OddPage
-from sources.parquet.readers import assert_same, opened, page_columns, sample_table
+from fastcm.sources.parquet.window import OddPage
+from sources.parquet.readers import assert_same, opened, page_columns, sample_table, text_table
 
 _SECONDS_FOR_A_FILE = 120
 _EDGE_BYTES = [0, 1, 2, 3, 8, 0x15, 0x1C, 32, 33, 64, 0x7F, 0x80, 0xFE, 0xFF]
@@ -32,24 +32,27 @@ def sound_files(path):
     """Yield the bytes of one-column files. Most are uncompressed and have no checksum, so that damage gets through."""
     rng = np.random.default_rng(0)
     for nulls in ["required", "none", "rare", "half", "stretches"]:
-        for values in sample_table(700, nulls, types=["bool", "int8", "uint16", "float32", "float64"]).columns:
+        numbers = sample_table(700, nulls, types=["bool", "int8", "uint16", "float32", "float64"])
+        for values in [*numbers.columns, *text_table(700, nulls, counts=[2, 7, 30, 257]).columns]:
+            is_text = values.type == pa.string()
             table = pa.table([values], pa.schema([pa.field("x", values.type, nulls != "required")]))
             for version, dictionary in itertools.product(["1.0", "2.0"], [True, False]):
                 pq.write_table(
                     table,
                     path,
                     data_page_version=version,
-                    use_dictionary=dictionary,
-                    compression=rng.choice(["none", "none", "snappy", "zstd"]),
+                    use_dictionary=dictionary or is_text,
+                    compression=rng.choice(["none"] * 4 + ["snappy", "snappy", "lz4", "zstd", "gzip", "brotli"]),
                     write_page_checksum=rng.random() < 0.1,
                     write_statistics=rng.random() < 0.3,
                     max_rows_per_page=rng.choice([50, 300, 700]),
                     write_batch_size=50,
-                    dictionary_pagesize_limit=1000,
+                    dictionary_pagesize_limit=10_000 if is_text else 1000,
                     store_schema=False,
                 )
                 yield path.read_bytes()
-            if nulls in ("none", "half"):
+            # These two keep no dictionary of so many texts for so few rows.
+            if nulls in ("none", "half") and not (is_text and len(values.unique()) > 50):
                 pl.from_arrow(table).write_parquet(path, compression="uncompressed", data_page_size=500)
                 yield path.read_bytes()
                 duckdb.from_arrow(table).write_parquet(str(path), compression="uncompressed")

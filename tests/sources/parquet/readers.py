@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastcm.sources.parquet.chunks import flat_columns, locate
-from fastcm.sources.parquet.page_stream import OddPage
 from fastcm.sources.parquet.pages import ChunkReader
+from fastcm.sources.parquet.window import OddPage
 
 TYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64"]
 
@@ -20,7 +20,7 @@ def page_columns(path, name, batch_rows=1000, narrow=False):
     with opened(path) as file, pa.OSFile(str(path)) as raw:
         column = flat_columns(file.reader, [name]).get(name)
         for group in range(file.num_row_groups):
-            chunk = column and locate(file.reader, group, column)
+            chunk = column and locate(file.reader, group, {name: column}).get(name)
             if not chunk:
                 raise OddPage("the chunk is left to pyarrow")
             reader = ChunkReader(raw, chunk, narrow)
@@ -28,9 +28,17 @@ def page_columns(path, name, batch_rows=1000, narrow=False):
                 yield reader.take(min(batch_rows, chunk.rows - done))
 
 
+def texts(column):
+    missing = np.zeros(column.values.size, bool) if column.missing is None else column.missing
+    return [None if null else column.levels[code] for code, null in zip(column.values.tolist(), missing, strict=True)]
+
+
 def assert_same(columns, expected, narrow=False):
     """The batches hold the Arrow column's type, nulls and very bits."""
     assert sum(column.values.size for column in columns) == len(expected)
+    if not pa.types.is_primitive(expected.type):
+        assert [text for column in columns for text in texts(column)] == expected.to_pylist()
+        return
     dtype = np.dtype(expected.type.to_pandas_dtype())
     nulls = expected.is_null().to_numpy()
     present = expected.drop_null().to_numpy().astype(dtype)
@@ -85,4 +93,17 @@ def sample_table(rows, nulls="none", seed=0, types=TYPES):
         for shape, values in shapes.items():
             columns[f"{name}_{shape}"] = pa.array(values, mask=null_mask(nulls, rows, rng))
     fields = [pa.field(name, values.type, nullable=nulls != "required") for name, values in columns.items()]
+    return pa.table(columns, pa.schema(fields))
+
+
+def text_table(rows, nulls="none", seed=0, counts=(1, 2, 3, 7, 12, 30, 50, 100, 256, 257)):
+    """A column for each bit width of the indexes, with runs and without."""
+    rng = np.random.default_rng(seed)
+    columns = {}
+    for count in counts:
+        words = np.array(["", *(f"é{number}" * (1 + number % 4) for number in range(count - 1))])
+        codes = np.repeat(rng.integers(count, size=rows), np.where(rng.random(rows) < 0.02, 20, 1))[:rows]
+        codes[: min(count, rows)] = np.arange(count)[:rows]
+        columns[f"text_{count}"] = pa.array(words[codes], mask=null_mask(nulls, rows, rng))
+    fields = [pa.field(name, pa.string(), nullable=nulls != "required") for name in columns]
     return pa.table(columns, pa.schema(fields))

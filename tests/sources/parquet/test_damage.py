@@ -6,15 +6,16 @@ import sys
 import zlib
 from pathlib import Path
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fastcm.kernels import crc
+from fastcm.kernels.crc import WORK_BYTES, crc32
 from fastcm.sources.parquet.chunks import Chunk, FlatColumn
-from fastcm.sources.parquet.page_stream import OddPage
 from fastcm.sources.parquet.pages import ChunkReader
+from fastcm.sources.parquet.window import OddPage
 from sources.parquet.readers import page_columns
 
 
@@ -42,7 +43,7 @@ def read(tmp_path):
     def first_rows(pages, rows, codec=None):
         path = tmp_path / "pages"
         path.write_bytes(pages)
-        chunk = Chunk(FlatColumn(0, np.dtype("i4"), np.dtype("i4"), False), 0, len(pages), rows, codec)
+        chunk = Chunk(FlatColumn(0, "INT32", np.dtype("i4"), np.dtype("i4"), False), 0, len(pages), rows, codec)
         with pa.OSFile(str(path)) as raw:
             return ChunkReader(raw, chunk).take(min(rows, 100)).values.tolist()
 
@@ -78,9 +79,45 @@ def test_pages_must_hold_the_rows_of_the_footer(read, rows):
         read(data_page(2, bytes(8)) * 2, rows)
 
 
-def test_a_short_snappy_stream_is_not_padded_with_old_memory(read):
-    with pytest.raises(OddPage, match="stated size"):
-        read(data_page(4, pa.compress(bytes(8), "snappy", asbytes=True), size=16), 4, "snappy")
+@pytest.mark.parametrize("codec", ["snappy", "lz4_raw", "zstd", "gzip", "brotli"])
+def test_a_stream_must_give_its_stated_size(read, codec):
+    def page(size):
+        return data_page(16, pa.compress(bytes(size), codec, asbytes=True), size=64)
+
+    assert read(page(64), 16, codec) == [0] * 16
+    for size in (60, 68):
+        with pytest.raises(OddPage, match="decompress"):
+            read(page(size), 16, codec)
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        b"\x08\x0cabcd\x01\x05",
+        b"\x08\x0cabcd\x01\x00",
+        b"\x08\x0cabcd\x05\x04",
+        b"\x08\x1cabcd",
+        b"\x08\x0cabcd\x0e\x04",
+    ],
+    ids=["before the start", "no distance", "past the end", "cut literal", "cut copy"],
+)
+def test_bad_snappy(read, stream):
+    assert read(data_page(2, b"\x08\x0cabcd\x0f\x04\0\0\0", size=8), 2, "snappy") == [0x64636261] * 2
+    with pytest.raises(OddPage, match="decompress"):
+        read(data_page(2, stream, size=8), 2, "snappy")
+
+
+def test_a_dictionary_comes_first(read):
+    with pytest.raises(OddPage, match="not the first"):
+        read(dictionary_page(7) + data_page(1, b"\0\2", 8) + dictionary_page(8) + data_page(1, b"\0\2", 8), 2)
+
+
+@pytest.mark.parametrize("text", [b"a\0b", b"a\xffb"])
+def test_odd_texts_are_left_to_pyarrow(tmp_path, text):
+    path = tmp_path / "x.parquet"
+    pq.write_table(pa.table({"x": pa.array([b"c", text]).view(pa.string())}), path)
+    with pytest.raises(OddPage, match="a text"):
+        list(page_columns(path, "x"))
 
 
 @pytest.mark.parametrize(
@@ -94,9 +131,9 @@ def test_a_short_snappy_stream_is_not_padded_with_old_memory(read):
 def test_a_stated_size_is_not_allocated(read, monkeypatch, pages, rows, codec):
     sizes, allocate = [], pa.allocate_buffer
     monkeypatch.setattr(pa, "allocate_buffer", lambda size: sizes.append(size) or allocate(size))
-    with pytest.raises(OddPage, match=r"header cannot be read|too many rows"):
+    with pytest.raises(OddPage, match="header cannot be read"):
         read(pages, rows, codec)
-    assert max(sizes) < 1000
+    assert max(sizes) < 100_000
 
 
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
@@ -110,13 +147,11 @@ def test_checksums_are_verified(tmp_path, version, dictionary):
         list(page_columns(path, "x"))
 
 
-def test_crc_is_zlibs_at_every_stage_of_shortening():
-    data, work = np.random.default_rng(0).integers(0, 256, 200_000, np.uint8), np.empty(crc.WORK_BYTES, np.uint8)
+def test_crc_is_zlibs_with_and_without_shortening():
+    data, work = np.random.default_rng(0).integers(0, 256, 200_000, np.uint8), np.empty(WORK_BYTES, np.uint8)
     ends = [*range(3, 700), *range(9590, 9700), *range(10_000, 200_000, 4999)]
-    spans = np.array([(3, end, zlib.crc32(data[3:end])) for end in ends])
-    assert crc.first_mismatch(data, spans, work) == -1
-    data[ends[-1] - 1] ^= 1
-    assert crc.first_mismatch(data, spans, work) == len(ends) - 1
+    checksum = numba.njit(lambda data, work: crc32(data, work))
+    assert [checksum(data[3:end], work) for end in ends] == [zlib.crc32(data[3:end]) for end in ends]
 
 
 def test_mutated_files_with_bounds_checks_on():

@@ -12,7 +12,7 @@ import pytest
 import fastcm
 from fastcm.sources.parquet import chunks, pages
 from fastcm.sources.parquet.chunks import SWITCH
-from fastcm.sources.parquet.page_stream import OddPage
+from fastcm.sources.parquet.window import OddPage
 from sources.parquet.mutations import damaged
 
 ROWS = 300_000
@@ -94,7 +94,8 @@ def dump(tmp_path_factory):
         ({}, 2),
         ({"label": "gappy", "drop_missing": True}, 2),
         ({"label": "nan", "drop_missing": True}, 2),
-        ({"label": "text", "positive": "yes"}, 1),
+        ({"label": "text", "positive": "yes"}, 2),
+        ({"by": "text", "where": "text!=maybe"}, 3),
         ({"score": "vector[1]"}, 1),
         ({"by": "key", "weight": "weight"}, 4),
         ({"where": "key=1.00000001"}, 3),
@@ -113,7 +114,11 @@ def test_bad_values_are_refused_at_the_same_row(alike, taken, dump, options, fau
     assert taken
 
 
-@pytest.mark.parametrize("options", [{}, {"label": "text", "positive": "yes"}], ids=["flat", "mixed"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"label": "text", "positive": "yes"}, {"score": "vector[1]", "by": "text"}],
+    ids=["flat", "text", "mixed"],
+)
 @pytest.mark.parametrize("odd_call", [1, 2, 3])
 def test_pyarrow_takes_over_inside_a_row_group(alike, taken, dump, monkeypatch, odd_call, options):
     calls, take = iter(range(1, 100)), pages.ChunkReader.take
@@ -137,8 +142,9 @@ def test_a_narrowed_dictionary_that_goes_on_as_plain_values(alike, taken, tmp_pa
     assert 0 < sum(taken) < 3 * rows
 
 
-def test_a_chunk_of_another_codec_goes_to_pyarrow_alone(alike, taken, tmp_path):
-    pq.write_table(table(1000), tmp_path / "x.parquet", compression={"label": "gzip", "score": "zstd"})
+def test_a_chunk_of_another_encoding_goes_to_pyarrow_alone(alike, taken, tmp_path):
+    options = {"use_dictionary": False, "column_encoding": {"score": "BYTE_STREAM_SPLIT"}}
+    pq.write_table(table(1000), tmp_path / "x.parquet", **options)
     assert alike(tmp_path / "x.parquet")["rows"]["read"] == sum(taken) == 1000
 
 
@@ -174,13 +180,38 @@ def test_size_chooses_when_the_switch_is_unset(taken, dump, monkeypatch):
     monkeypatch.delenv(SWITCH, raising=False)
     fastcm.evaluate(dump, **COLUMNS)
     assert not taken
-    monkeypatch.setattr(chunks, "_LARGE_FILE_ROWS", ROWS)
+    monkeypatch.setattr(chunks, "_LARGE_INPUT_ROWS", ROWS)
     fastcm.evaluate(dump, **COLUMNS)
     assert sum(taken) == 2 * ROWS
     taken.clear()
-    monkeypatch.setattr(chunks, "_LARGE_ROW_GROUP", ROWS)
+    monkeypatch.setattr(chunks, "_LARGE_ROW_GROUP", ROWS + 1)
     fastcm.evaluate(dump, **COLUMNS)
     assert not taken
+
+
+def test_small_files_count_together(taken, tmp_path, monkeypatch):
+    monkeypatch.delenv(SWITCH, raising=False)
+    monkeypatch.setattr(chunks, "_LARGE_INPUT_ROWS", 2500)
+    for part in range(3):
+        pq.write_table(table(1000), tmp_path / f"{part}.parquet")
+        fastcm.evaluate(tmp_path, **COLUMNS)
+        assert sum(taken) == (6000 if part == 2 else 0)
+
+
+def test_files_of_different_schemas_in_one_folder(alike, tmp_path):
+    rows = table(1000).select(["label", "score", "text"])
+    required = pa.schema(field.with_nullable(False) for field in rows.schema)
+    unsigned = rows.set_column(0, "label", rows["label"].cast("uint8"))
+    for part, each in enumerate([rows, rows.cast(required), unsigned, rows.select([2, 1, 0]), rows]):
+        pq.write_table(each, tmp_path / f"{part}.parquet")
+    assert alike(tmp_path, by="text")["rows"]["evaluated"] == 5000
+
+
+def test_text_that_outgrows_its_dictionary(alike, taken, tmp_path):
+    options = {"dictionary_pagesize_limit": 20, "max_rows_per_page": 1024}
+    keys = pa.array((np.arange(5000) // 500).astype(str))
+    pq.write_table(table(5000).append_column("shop", keys), tmp_path / "x.parquet", **options)
+    assert alike(tmp_path / "x.parquet", by="shop")["rows"]["evaluated"] == 5000
 
 
 def test_a_small_file_loads_no_page_kernel(dump, monkeypatch):

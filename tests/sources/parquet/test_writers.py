@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fastcm.sources.parquet.chunks import flat_columns, locate
-from sources.parquet.readers import assert_read_alike, opened, page_columns, sample_table
+from sources.parquet.readers import assert_read_alike, opened, page_columns, sample_table, text_table
 
 NULLS = ["required", "none", "all", "last", "rare", "half", "stretches"]
 
@@ -78,6 +78,51 @@ def test_duckdb(path, codec, nulls):
     assert_read_alike(path, narrow=codec == "snappy")
 
 
+WRITERS = {
+    "v1": lambda table, path, codec: pq.write_table(table, path, compression=codec, max_rows_per_page=1024),
+    "v2": lambda table, path, codec: pq.write_table(table, path, compression=codec, data_page_version="2.0"),
+    "polars": lambda table, path, codec: pl.from_arrow(table).write_parquet(path, compression=codec),
+    "duckdb": lambda table, path, codec: duckdb.from_arrow(table).write_parquet(str(path), compression=codec),
+}
+
+
+@pytest.mark.parametrize("codec", ["lz4", "gzip", "brotli"])
+@pytest.mark.parametrize("writer", WRITERS)
+def test_more_codecs(path, writer, codec):
+    WRITERS[writer](sample_table(3000, "rare", types=["bool", "int16", "float64"]), path, codec)
+    assert_read_alike(path)
+
+
+@pytest.mark.parametrize("codec", ["snappy", "lz4"])
+def test_repeats_of_every_distance_and_length(path, codec):
+    rng = np.random.default_rng(0)
+    pieces = (rng.bytes(size) * times for size in [*range(1, 40), 300, 3000] for times in (1, 2, 3, 9, 70))
+    values = np.frombuffer(b"".join(pieces) * 8, np.int64)
+    pq.write_table(pa.table({"x": values}), path, compression=codec, use_dictionary=False)
+    assert_read_alike(path, batch_rows=50_000)
+
+
+@pytest.mark.parametrize("nulls", ["required", "rare", "stretches"])
+@pytest.mark.parametrize("writer", WRITERS)
+def test_text_comes_as_codes(path, writer, nulls):
+    WRITERS[writer](text_table(6000, nulls), path, "snappy")
+    assert_read_alike(path)
+
+
+@pytest.mark.parametrize("kind", [pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())], ids=str)
+def test_other_types_of_text(path, kind):
+    pq.write_table(pa.table({"x": pa.array(["b", None, "a", "b"], kind)}), path)
+    assert_read_alike(path)
+
+
+def test_a_chunk_of_many_windows(path):
+    values = np.random.default_rng(0).random(1_500_000)
+    for page_rows in (30_000, 700_000):
+        sizes = {"max_rows_per_page": page_rows, "data_page_size": 1 << 24, "row_group_size": values.size}
+        pq.write_table(pa.table({"x": values}), path, use_dictionary=False, **sizes)
+        assert_read_alike(path, batch_rows=2**18)
+
+
 def flat_number_columns(file):
     return [
         field.name
@@ -99,9 +144,12 @@ def test_spark(public_data):
 def test_parquet_testing(public_data):
     columns = 0
     for path in sorted((public_data / "parquet-testing").glob("*.parquet")):
+        # It has repetition levels in a column that cannot repeat.
+        if path.name == "rle_boolean_encoding.parquet":
+            continue
         file = opened(path)
         for name, column in flat_columns(file.reader, file.schema_arrow.names).items():
-            if all(locate(file.reader, group, column) for group in range(file.num_row_groups)):
+            if all(locate(file.reader, group, {name: column}) for group in range(file.num_row_groups)):
                 assert_read_alike(path, [name])
                 columns += 1
     assert columns > 60
@@ -136,7 +184,7 @@ def test_only_small_whole_numbers_are_narrowed(path, values, dtype):
         pa.array([1], pa.time32("ms")),
         pa.array([1], pa.duration("s")),
         pa.array(np.ones(1, np.float16)),
-        pa.array(["a"]),
+        pa.array([b"a"]),
         pa.array([None]),
         pa.array([[1.0]]),
         pa.array([{"x": 1.0}]),
@@ -151,12 +199,11 @@ def test_other_types_are_left_to_pyarrow(path, values):
 @pytest.mark.parametrize(
     "options",
     [
-        {"compression": "gzip"},
         {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"},
         {"use_dictionary": False, "column_encoding": "BYTE_STREAM_SPLIT"},
     ],
 )
-def test_other_codecs_and_encodings_are_left_to_pyarrow(path, options):
+def test_other_encodings_are_left_to_pyarrow(path, options):
     pq.write_table(pa.table({"x": [1, 2]}), path, **options)
     reader = opened(path).reader
-    assert locate(reader, 0, flat_columns(reader, ["x"])["x"]) is None
+    assert not locate(reader, 0, flat_columns(reader, ["x"]))

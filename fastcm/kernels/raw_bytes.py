@@ -1,0 +1,117 @@
+"""Words, vectors and varints at any place of a byte array. Only a run with bounds checks on checks that place."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from fastcm.kernels.jit import helper
+
+ABSENT = -1
+
+
+def address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, length: Any) -> Any:
+    """Point into a byte array. A run with bounds checks on checks both ends of the access."""
+    fields = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        limit = builder.add(fields.nitems, at.type(1))
+        for edge in (at, builder.add(at, length)):
+            with builder.if_then(builder.icmp_unsigned(">=", edge, limit), likely=False):
+                context.call_conv.return_user_exc(builder, IndexError, ("bytes are out of bounds",))
+    return builder.gep(fields.data, [at])
+
+
+@intrinsic
+def load(_: Any, data: Any, at: Any) -> Any:
+    """Read eight bytes at any alignment."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, (array, position) = ir.IntType(64), arguments
+        place = address(context, builder, data, array, position, word(8))
+        return builder.load(builder.bitcast(place, word.as_pointer()), align=1)
+
+    return types.int64(data, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, data: Any, at: Any, value: Any) -> Any:
+    """Write eight bytes at any alignment. Values of any width are written so: the next one covers the excess."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, (array, position, stored) = ir.IntType(64), arguments
+        place = address(context, builder, data, array, position, word(8))
+        builder.store(stored, builder.bitcast(place, word.as_pointer()), align=1)
+
+    return types.void(data, types.int64, types.int64), emit
+
+
+@intrinsic
+def store_bits(_: Any, data: Any, at: Any, bits: Any, pair: Any) -> Any:
+    """Write 64 bytes: the first byte of `pair` for each clear bit, and its second for each set bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, position, word, choices = arguments
+        vector = ir.VectorType(ir.IntType(8), 64)
+        both = builder.bitcast(choices, ir.VectorType(ir.IntType(8), 8))
+        clear, chosen = (builder.shuffle_vector(both, both, ir.VectorType(ir.IntType(32), 64)(lane)) for lane in (0, 1))
+        place = address(context, builder, data, array, position, word.type(64))
+        expanded = builder.select(builder.bitcast(word, ir.VectorType(ir.IntType(1), 64)), chosen, clear)
+        builder.store(expanded, builder.bitcast(place, vector.as_pointer()), align=1)
+
+    return types.void(data, types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
+def load_padded(_: Any, data: Any, at: Any) -> Any:
+    """Like `load`, with zeros for the bytes past the end. `at` is at most the array's size."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, (array, position) = ir.IntType(64), arguments
+        left = builder.sub(context.make_array(data)(context, builder, array).nitems, position)
+        loaded, padded = cgutils.alloca_once(builder, word), cgutils.alloca_once(builder, word)
+        with builder.if_else(builder.icmp_signed(">=", left, word(8)), likely=True) as (inside, at_end):
+            with inside:
+                place = address(context, builder, data, array, position, word(8))
+                builder.store(builder.load(builder.bitcast(place, word.as_pointer()), align=1), loaded)
+            with at_end:
+                builder.store(word(0), padded)
+                cgutils.raw_memcpy(builder, padded, address(context, builder, data, array, position, left), left, 1)
+                builder.store(builder.load(padded), loaded)
+        return builder.load(loaded)
+
+    return types.int64(data, types.int64), emit
+
+
+@intrinsic
+def move(_: Any, target: Any, to: Any, source: Any, at: Any, length: Any) -> Any:
+    """Copy bytes, which may overlap or be in place already."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        written = address(context, builder, target, *arguments[:2], arguments[4])
+        read = address(context, builder, source, *arguments[2:])
+        with builder.if_then(builder.icmp_unsigned("!=", written, read)):
+            cgutils.raw_memmove(builder, written, read, arguments[4], 1)
+
+    return types.void(target, types.int64, source, types.int64, types.int64), emit
+
+
+@helper
+def byte_at(data: np.ndarray, at: int) -> Any:
+    return np.int64(data[np.uint64(at)])
+
+
+@helper
+def varint(data: np.ndarray, at: int) -> tuple[int, int]:
+    """Return a number of at most 63 bits, or ABSENT, and where it ends."""
+    number = shift = 0
+    while at < data.size and shift < 63:
+        byte = byte_at(data, at)
+        at += 1
+        number |= (byte & 127) << shift
+        if byte < 128:
+            return number, at
+        shift += 7
+    return ABSENT, at
