@@ -163,7 +163,7 @@ class Comparison(Displayable):
         return comparison_view(dict(zip(_SIDES, self._selections, strict=True)), expanded(summary, lazily=True))
 
     def _summary(self, brief: bool = False) -> dict[str, Any]:
-        """Where it is brief, the slices have no classes and no matrices."""
+        """Where it is brief, for the renderers, the slices have the confidence, but no classes and no matrices."""
         old, new = self._selections
         [found] = records(self._summaries(old, new, self._changes, brief=False))
         if not new.is_whole:
@@ -190,7 +190,9 @@ class Comparison(Displayable):
         found |= dict(zip(_SIDES, sides, strict=True))
         found["delta"] = delta_columns(deltas, new.items)
         found["only_right"] = _only_right(new, changes)
-        if self._of_classes and new.task.has_classes and not brief:
+        if brief:
+            found["confidence"] = np.full(len(new.items), self.confidence)
+        elif self._of_classes and new.task.has_classes:
             classes = self._shared_classes(old, new)
             owners = np.repeat(np.arange(len(new.items)), new.class_counts())[self._is_shared(new.classes())]
             offsets = np.searchsorted(owners, np.arange(len(new.items) + 1))

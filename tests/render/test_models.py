@@ -53,6 +53,7 @@ def test_the_terminal_ranks_the_models_and_says_what_holds():
     assert float(by_slice[2][-1]) == pytest.approx(board.candidates[0].slices[1].delta["roc_auc"]["value"], abs=1e-4)
     assert max(map(len, text.splitlines())) <= 80
     assert "fine: better on roc_auc" in board._repr_html_()
+    assert repr(board.candidates[0]).count("Holm's p") == 2
 
 
 def test_a_difference_that_correction_undoes_does_not_hold():

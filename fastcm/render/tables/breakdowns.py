@@ -20,7 +20,7 @@ from fastcm.render.tables.cells import (
     part_name,
     without_empty_columns,
 )
-from fastcm.render.tables.changes import MODELS, p_value_cell
+from fastcm.render.tables.changes import MODELS, p_value_cell, p_value_title
 from fastcm.render.tables.confusion import true_rows
 from fastcm.render.tables.whole import main_result, task_of
 from fastcm.render.text import printable
@@ -123,7 +123,7 @@ def _slice_listing(summary: Summary, layout: Layout, key: str, shown: Sequence[S
     )
     header = [key, "rows"]
     if "candidate" in summary:
-        header += [f"baseline {first}", f"candidate {first}", "change", "p-value"]
+        header += [f"baseline {first}", f"candidate {first}", "change", p_value_title(summary)]
         header += [f"{name} change" for name in others]
     else:
         header += [first, f"{first} change", *others]

@@ -25,8 +25,7 @@ def p_value_cell(result: Summary, name: str) -> Cell:
 
 
 def p_value_title(comparison: Summary) -> str:
-    """Only a candidate of a leaderboard has a name."""
-    return "Holm's p" if "name" in comparison else "p-value"
+    return "Holm's p" if any("p_holm" in delta for delta in comparison["delta"].values()) else "p-value"
 
 
 def change_table(summary: Summary, layout: Layout, main: list[str]) -> Table:
