@@ -165,9 +165,10 @@ class Comparison(Displayable):
     def _summary(self, brief: bool = False) -> dict[str, Any]:
         """Where it is brief, for the renderers, the slices have the confidence, but no classes and no matrices."""
         old, new = self._selections
-        [found] = records(self._summaries(old, new, self._changes, brief=False))
+        columns = self._summaries(old, new, self._changes, brief=False)
         if not new.is_whole:
-            return found
+            return dict(*records(columns))
+        columns |= {side: [result._summary(with_slices=False)] for side, result in self._sides.items()}
         slices = old.slices(), new.slices()
 
         def of_span(span: slice) -> Columns:
@@ -175,8 +176,7 @@ class Comparison(Displayable):
 
         return {
             "schema": SCHEMA,
-            **found,
-            **{side: result._summary(with_slices=False) for side, result in self._sides.items()},
+            **records(columns)[0],
             "confidence": self.confidence,
             "slices": in_batches(slices[1], of_span),
             "checks": strict(self.checks),

@@ -56,6 +56,13 @@ def test_the_terminal_ranks_the_models_and_says_what_holds():
     assert repr(board.candidates[0]).count("Holm's p") == 2
 
 
+def test_models_have_no_rank_where_the_metric_is_undefined():
+    data = scores({"a": 0.1, "b": 0.2}, rows=50)
+    text = repr(fastcm.compare(data | {"label": 0 * data["label"]}, baseline="old", candidate=["a", "b"]))
+    assert rows_under(text, "Ranking by roc_auc")[0][0] == "model"
+    assert "Undefined roc_auc: " in text
+
+
 def test_a_difference_that_correction_undoes_does_not_hold():
     data, names = scores({"new": 0.05}), ["new", "a", "b"]
     data |= {"a": data["old"], "b": data["old"]}

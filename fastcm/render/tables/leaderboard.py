@@ -21,6 +21,7 @@ from fastcm.render.tables.cells import (
     legend,
     metric_cell,
     part_name,
+    reason_notes,
     without_empty_columns,
 )
 from fastcm.render.tables.changes import change_table, p_value_cell
@@ -81,7 +82,8 @@ def _tone(entry: Summary, name: str) -> Tone:
 def sections(view: View, layout: Layout) -> dict[str, list[Table | None]]:
     board, entries = view.summary, ranked(view.summary)
     names = judged_metrics(board)
-    models = [(f"{name_of(view.about['baseline'])} (baseline)", board["baseline"])]
+    baseline = name_of(view.about["baseline"])
+    models = [(baseline if baseline == "baseline" else f"{baseline} (baseline)", board["baseline"])]
     models += [(name_of(entry["name"]), entry["candidate"]) for entry in entries]
     detailed = [(entry, f": {name_of(entry['name'])}") for entry in entries if layout.detailed]
     found: dict[str, list[Table | None]] = {
@@ -128,10 +130,12 @@ def _ranking(board: Summary, models: Sequence[tuple[str, Summary]], entries: Seq
         change, rank = delta_cell(entry, name), 1 + sum(other < loss for other in losses)
         figures = [metric_cell(result, name, with_interval=False), change._replace(interval="")]
         figures += [Cell(change.interval, tone="faint"), p_value_cell(entry, name)]
-        rows.append([count_cell(rank), Cell(caption), *figures])
+        rows.append([Cell(f"{rank:,}" if loss < math.inf else "", rank), Cell(caption), *figures])
     header = ["rank", "model", name, "change", interval_title(board), "Holm's p"]
     rows.sort(key=lambda row: formats.as_float(row[0].value))
-    return Table(f"Ranking by {name}", *without_empty_columns(header, rows), legend(board, rows), named=(1,))
+    notes = legend(board, rows) + reason_notes("Undefined", models[-1][1]["undefined"], [name])
+    header, rows = without_empty_columns(header, rows)
+    return Table(f"Ranking by {name}", header, rows, notes, named=(header.index("model"),))
 
 
 def _values(board: Summary, models: Sequence[tuple[str, Summary]], names: Sequence[str]) -> Table:
