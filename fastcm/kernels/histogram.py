@@ -17,14 +17,14 @@ from numba.extending import intrinsic
 
 from fastcm.kernels.jit import helper, kernel
 
-BLOCK, AHEAD = 2048, 32
+BLOCK, AHEAD = 2048, 64
 # A row of the windows' table, which has one for each unit and region.
 FIRST_KEY, KEYS, FIRST_ENTRY, SHIFT = range(4)
 HASH_BITS = 17
 DIGIT_BITS = 11
 
-_APART, _COARSEST = 64, 63
 _SIGN, _MAGNITUDE = np.uint64(2**63), np.uint64(2**63 - 1)
+_APART, _COARSEST = _SIGN, np.uint64(63)
 _HIGH_BITS = np.uint64(2**64 - 2**29)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ZERO, _ONE = np.uint64(0), np.uint64(1)
@@ -33,6 +33,10 @@ _SPARSEST = 8
 _FEWEST_KEYS = 16
 # So few entries are left to an insertion sort.
 _SHORT = np.uint64(16)
+# A bitmap's range is taken from about this many rows, and no unit with fewer has one.
+_SAMPLE = 256
+# For groups of 1, 2, 4, ... 64 bits: the lowest bit of each group in a word.
+_GROUP_STARTS = tuple(np.uint64((2**64 - 1) // (2**2**fold - 1)) for fold in range(7))
 
 
 @intrinsic
@@ -96,6 +100,14 @@ def _bit_length(_: Any, bits: Any) -> Any:
     return types.uint64(types.uint64), emit
 
 
+@intrinsic
+def _bit_count(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.uint64(types.uint64), emit
+
+
 @helper
 def _add_row(entries: np.ndarray, slot: Any, row: Any, labels: np.ndarray, scores: np.ndarray, weights: Any) -> None:
     label, score = np.uint64(labels[row]), scores[row]
@@ -130,34 +142,55 @@ def _zone(score: float, pins: Any) -> Any:
     return zone
 
 
+@kernel
+def _find_slots(scores: np.ndarray, windows: np.ndarray, slots: np.ndarray) -> None:
+    """Give each row its entry in one unit's windows, or 0."""
+    firsts = windows[0, FIRST_KEY], windows[1, FIRST_KEY], windows[2, FIRST_KEY], windows[3, FIRST_KEY]
+    # Two halves of one word, so that one choice picks both.
+    half, shift = np.uint64(32), windows[0, SHIFT]
+    places = (
+        windows[0, KEYS] << half | windows[0, FIRST_ENTRY],
+        windows[1, KEYS] << half | windows[1, FIRST_ENTRY],
+        windows[2, KEYS] << half | windows[2, FIRST_ENTRY],
+        windows[3, KEYS] << half | windows[3, FIRST_ENTRY],
+    )
+    if half <= shift < 58 and not windows[0, KEYS] and not windows[3, KEYS]:
+        # Probabilities, on 32-bit lanes. Any other score gets a sign bit here, and so misses.
+        rest, lower, upper = np.uint32(shift - half), np.uint32(firsts[1]), np.uint32(firsts[2])
+        below, above = np.uint32(windows[1, KEYS]), np.uint32(windows[2, KEYS])
+        start_below, start_above = np.uint32(places[1]), np.uint32(places[2])
+        for i in range(len(scores)):
+            up, score = scores[i] > np.float32(0.5), np.float64(scores[i])
+            bits = np.uint32(np.float64(score if score < 1 - score else 1 - score).view(np.uint64) >> half)
+            step = np.uint32(np.uint32(bits >> rest) - (upper if up else lower))
+            slot = np.uint32(step + (start_above if up else start_below))
+            slots[i] = slot if step < (above if up else below) else np.uint32(0)
+        return
+    for i in range(len(scores)):
+        score = np.float64(scores[i])
+        first, place = (firsts[1], places[1]) if score <= 0.5 else (firsts[2], places[2])
+        first, place = (firsts[0], places[0]) if score < 0 else (first, place)
+        first, place = (firsts[3], places[3]) if score > 1 else (first, place)
+        distance = (_magnitude(score) >> shift) - first
+        slots[i] = place + distance if distance < place >> half else _ZERO
+
+
 @helper
-def _find_slots(scores: np.ndarray, slices: Any, unit: int, width: int, table: np.ndarray, slots: np.ndarray) -> None:
-    """Give each row its entry in the windows, or 0. With slices, a row's unit is its slice × width + `unit`."""
-    if slices is None:
-        a, b, c, d = table[unit, 0], table[unit, 1], table[unit, 2], table[unit, 3]
-        firsts = a[FIRST_KEY], b[FIRST_KEY], c[FIRST_KEY], d[FIRST_KEY]
-        # Two halves of one word, so that one choice picks both.
-        half = np.uint64(32)
-        places = (
-            a[KEYS] << half | a[FIRST_ENTRY],
-            b[KEYS] << half | b[FIRST_ENTRY],
-            c[KEYS] << half | c[FIRST_ENTRY],
-            d[KEYS] << half | d[FIRST_ENTRY],
-        )
-        shift = a[SHIFT]
-        for i in range(len(scores)):
-            score = np.float64(scores[i])
-            first, place = (firsts[1], places[1]) if score <= 0.5 else (firsts[2], places[2])
-            first, place = (firsts[0], places[0]) if score < 0 else (first, place)
-            first, place = (firsts[3], places[3]) if score > 1 else (first, place)
-            distance = (_magnitude(score) >> shift) - first
-            slots[i] = place + distance if distance < place >> half else _ZERO
-    else:
-        for i in range(len(scores)):
-            score = np.float64(scores[i])
-            own, region = np.uint64(slices[i]) * np.uint64(width) + np.uint64(unit), _region(score)
-            distance = (_magnitude(score) >> table[own, region, SHIFT]) - table[own, region, FIRST_KEY]
-            slots[i] = (table[own, region, FIRST_ENTRY] + distance) * np.uint64(distance < table[own, region, KEYS])
+def _find_sliced_slots(
+    scores: np.ndarray, slices: np.ndarray, k: int, width: int, table: np.ndarray, scratch: tuple[np.ndarray, ...]
+) -> None:
+    """A row's unit is its slice × width + k. The first loop vectorises, which one with look-ups would not."""
+    (slots, magnitudes), fields = scratch, table.reshape(-1)
+    stride, first = np.uint32(16 * width), np.uint32(16 * k)
+    for i in range(len(scores)):
+        score = np.float64(scores[i])
+        magnitudes[i] = _magnitude(score)
+        slots[i] = np.uint32(slices[i]) * stride + first + np.uint32(4) * np.uint32(_region(score))
+    for i in range(len(scores)):
+        at = np.uint64(slots[i])
+        distance = (magnitudes[i] >> fields[at + np.uint64(SHIFT)]) - fields[at + np.uint64(FIRST_KEY)]
+        inside = np.uint64(distance < fields[at + np.uint64(KEYS)])
+        slots[i] = (fields[at + np.uint64(FIRST_ENTRY)] + distance) * inside
 
 
 @kernel
@@ -171,21 +204,22 @@ def fill_windows(
     entries: np.ndarray,
     missed: tuple[Any, ...],
     misses: np.ndarray,
-    slots: np.ndarray,
+    scratch: tuple[np.ndarray, ...],
 ) -> None:
     """Add the rows of some classes to their windows, and append the others to `missed`, which has room.
 
     `missed` holds labels, scores, weights and slices, with a row for each class. `misses` says how full those are.
     """
+    slots = scratch[0]
     for number in range(len(scores)):
         k = first_class + number
         own_labels, own_scores, count = labels[number], scores[number], misses[k]
         for start in range(0, len(own_scores), BLOCK):
             first, block = np.uint64(start), own_scores[start : start + BLOCK]
             if slices is None:
-                _find_slots(block, None, k, len(misses), table, slots)
+                _find_slots(block, table[k], slots)
             else:
-                _find_slots(block, slices[start:], k, len(misses), table, slots)
+                _find_sliced_slots(block, slices[start:], k, len(misses), table, scratch)
             # Entry 0 takes the misses, so that the loop needs no branch.
             for i in range(np.uint64(len(block))):
                 _prefetch(entries, slots[i + np.uint64(AHEAD)] * np.uint64(4 if weights is None else 8))
@@ -261,7 +295,7 @@ def find_bins(
             return 1
         for start in range(row_offsets[subset], stop, BLOCK):
             block, own, missed = scores[start : min(start + BLOCK, stop)], found[start:], _ZERO
-            _find_slots(block, None, subset, 1, table, slots)
+            _find_slots(block, table[subset], slots)
             for i in range(np.uint64(len(block))):
                 own[i], slots[missed] = bin_of[slots[i]], i
                 missed += np.uint64(own[i] < 0)
@@ -314,31 +348,134 @@ def gather_bins(
         cursors[targets[number]] = cursor
 
 
+@helper
+def _plan_bitmap(scores: np.ndarray, shift: Any, words: Any, windows: np.ndarray) -> Any:
+    """Lay windows over most of the scores, a bit a key, at the finest shift from `shift` that fits. Return their words."""
+    for region in range(4):
+        windows[region, FIRST_KEY], windows[region, KEYS] = _MAGNITUDE, 0
+    for i in range(_SAMPLE):
+        score = np.float64(scores[i * (len(scores) - 1) // (_SAMPLE - 1)])
+        own, magnitude = _region(score), _magnitude(score)
+        if magnitude:
+            windows[own, FIRST_KEY] = min(windows[own, FIRST_KEY], magnitude)
+            windows[own, KEYS] = max(windows[own, KEYS], magnitude)
+    span = 0.0
+    for region in range(4):
+        low, high = windows[region, FIRST_KEY], windows[region, KEYS]
+        if high:
+            margin = high - low >> np.uint64(2)
+            low, high = low - min(low, margin), min(high + margin, _MAGNITUDE)
+            windows[region, FIRST_KEY], windows[region, KEYS], span = low, high, span + np.float64(high - low)
+    # The first word takes the misses, and each window may spill into two more.
+    shift = max(shift, _bit_length(np.uint64(span / (64.0 * (words - 10)))))
+    used, bits = np.uint64(64), np.uint64(63)
+    for region in range(4):
+        first, high = windows[region, FIRST_KEY] >> shift & ~bits, windows[region, KEYS]
+        keys = (high >> shift | bits) + _ONE - first if high else _ZERO
+        windows[region, FIRST_KEY], windows[region, KEYS] = first, keys
+        windows[region, FIRST_ENTRY], windows[region, SHIFT], used = used, shift, used + keys
+    return used >> np.uint64(6)
+
+
+@helper
+def _fold_bitmap(marks: np.ndarray, budget: int) -> tuple[Any, Any]:
+    """Join neighbouring keys, each group into its lowest bit, until few enough are marked. Return the folds and those."""
+    folds = marked = _ZERO
+    for i in range(len(marks)):
+        marked += _bit_count(marks[i])
+    while marked > budget and folds < 6:
+        distance, starts, marked, folds = _ONE << folds, _GROUP_STARTS[folds + _ONE], _ZERO, folds + _ONE
+        for i in range(len(marks)):
+            marks[i] = word = (marks[i] | marks[i] >> distance) & starts
+            marked += _bit_count(word)
+    return folds, marked
+
+
+@kernel
+def _rank_rows(
+    scores: np.ndarray, shift: int, budget: int, windows: np.ndarray, scratch: tuple[np.ndarray, ...]
+) -> tuple[int, int]:
+    """Number the bins of most rows from 1, ascending, with no sort: mark each key in a bitmap, and count the marks below.
+
+    Return the shift, raised as far as the marks prove it must be, and the bins. There are none if the bitmap is coarser
+    than is proven. The numbers go to `scratch[1]`, where a row outside the bitmap gets 0.
+    """
+    _, slots, bitmap, before, _, _ = scratch
+    words = _plan_bitmap(scores, np.uint64(shift), min(len(scores), max(budget, _SAMPLE), 2**24), windows)
+    marks, rows, bits, six = bitmap[:words], np.uint64(len(scores)), np.uint64(63), np.uint64(6)
+    for i in range(words):
+        marks[i] = 0
+    _find_slots(scores, windows, slots)
+    for i in range(rows):
+        marks[slots[i] >> six] |= _ONE << (slots[i] & bits)
+    marks[0] = 0
+    folds, marked = _fold_bitmap(marks, budget)
+    if windows[0, SHIFT] > shift and not folds:
+        return shift, 0
+    total = before[0] = _ZERO
+    for region in range(4):
+        first, start = total, windows[region, FIRST_ENTRY] >> six
+        stop = start + (windows[region, KEYS] >> six)
+        for i in range(start, stop):
+            before[i], total = total, total + _bit_count(marks[i])
+        # Keys fall as scores rise among the negative numbers, and from 0.5 to 1. A negative count turns them round.
+        for i in range(start, start if region & 1 else stop):
+            before[i] -= first + total + _ONE
+    for i in range(rows):
+        word = slots[i] >> six
+        slots[i] = abs(np.int32(before[word] + _bit_count(marks[word] << bits - (slots[i] & bits))))
+    return int(np.int64(windows[0, SHIFT] + folds)), int(np.int64(marked))
+
+
+@helper
+def _blank(entries: np.ndarray, slot: Any, weights: Any) -> None:
+    for field in range(4 if weights is None else 8):
+        entries[slot, field] = 0.0 if field > 1 else -np.inf
+
+
 @kernel
 def gather_rows(
     rows: tuple[np.ndarray, ...],
     weights: Any,
     pins: Any,
-    shifts: np.ndarray,
+    limits: tuple[np.ndarray, np.ndarray],
     units: np.ndarray,
     targets: np.ndarray,
     cursors: np.ndarray,
     out: np.ndarray,
-    latest: np.ndarray,
-    keys: np.ndarray,
+    tables: tuple[np.ndarray, np.ndarray],
+    scratch: tuple[np.ndarray, ...],
 ) -> None:
-    """Make entries of the rows of each of `units`, at its target's cursor. The shifts are the targets'.
+    """Make entries of the rows of each of `units`, at its target's cursor. `limits` has the targets' shifts and budgets.
 
-    `rows` holds labels, scores, and each unit's start and size. A row joins the `latest` entry with its key's hash, if
-    that is of its bin. So ties cost no sort, and a collision only makes one more entry.
+    `rows` holds labels, scores, and each unit's start and size. A row that `_rank_rows` leaves joins the latest entry
+    with its key's hash, if that is of its bin. So ties cost no sort, and a collision only makes one more entry.
     """
-    labels, scores, starts, sizes = rows
+    (labels, scores, starts, sizes), (shifts, budgets), (latest, windows) = rows, limits, tables
+    keys, slots = scratch[0], scratch[1]
     for number in range(len(units)):
         unit, target = units[number], targets[number]
-        first = cursor = np.uint64(cursors[target])
-        shift = np.uint64(shifts[target])
-        dropped = np.uint64(64) - min(_bit_length(np.uint64(sizes[unit])) + _ONE, np.uint64(HASH_BITS))
-        for row in range(np.uint64(starts[unit]), np.uint64(starts[unit] + sizes[unit])):
+        start, left, cursor = np.uint64(starts[unit]), np.uint64(sizes[unit]), np.uint64(cursors[target])
+        bins = 0
+        if pins is None and left >= _SAMPLE and (shifts[target] or left > budgets[target]):
+            own = scores[start : start + left]
+            shifts[target], bins = _rank_rows(own, shifts[target], budgets[target], windows, scratch)
+        if bins:
+            for slot in range(cursor, cursor + np.uint64(bins)):
+                _blank(out, slot, weights)
+            count, left = left, _ZERO
+            for i in range(count):
+                _prefetch(out, (cursor + slots[min(i + np.uint64(AHEAD), count)]) * np.uint64(out.shape[1]))
+                if slots[i]:
+                    _add_row(out, cursor + slots[i] - _ONE, start + i, labels, scores, weights)
+                else:
+                    slots[left], left = i, left + _ONE
+            cursor += np.uint64(bins)
+
+        first, shift = cursor, np.uint64(shifts[target])
+        dropped = np.uint64(64) - min(_bit_length(left) + _ONE, np.uint64(HASH_BITS))
+        for i in range(left):
+            row = start + (np.uint64(slots[i]) if bins else i)
             score = np.float64(scores[row])
             key = _region(score) << np.uint64(62) | _magnitude(score) >> shift
             key = key if shift else np.float64(score).view(np.uint64)
@@ -349,8 +486,7 @@ def gather_rows(
                 joins = joins and _zone(score, pins) == _zone(out[slot, 1], pins)
             if not joins:
                 slot, latest[place], keys[cursor] = cursor, cursor, key
-                for field in range(4 if weights is None else 8):
-                    out[slot, field] = 0.0 if field > 1 else -np.inf
+                _blank(out, slot, weights)
                 cursor += _ONE
             _add_row(out, slot, row, labels, scores, weights)
         cursors[target] = cursor
@@ -447,7 +583,7 @@ def _put_in_order(count: Any, scratch: tuple[np.ndarray, ...]) -> None:
         end = done + _ONE
         while end < count and keys[end - _ONE] <= keys[end]:
             end += _ONE
-        if np.uint64(4) * (end - done) < count - done:
+        if np.uint64(8) * (end - done) < count - done:
             _sort(done, count, scratch)
             end = count
         left, right = done, end - done if done else _ZERO
@@ -469,6 +605,23 @@ def _put_in_order(count: Any, scratch: tuple[np.ndarray, ...]) -> None:
         done = end
 
 
+@helper
+def _if(mask: Any, value: float) -> float:
+    return np.uint64(np.float64(value).view(np.uint64) & mask).view(np.float64)
+
+
+@helper
+def _least_shift(gaps: np.ndarray, low: Any, budget: int) -> Any:
+    """The least shift from `low` up that leaves few enough bins. It is seldom far from one that is above 0."""
+    high, stride = _COARSEST, _ONE if low else _COARSEST
+    while low < high:
+        trial, begun = min(low + stride - _ONE, low + high >> _ONE), 0
+        for i in range(len(gaps)):
+            begun += gaps[i] >> trial != 0
+        low, high, stride = (trial + _ONE, high, stride + stride) if begun > budget else (low, trial, stride)
+    return low
+
+
 @kernel
 def make_bins(
     entries: np.ndarray,
@@ -482,7 +635,7 @@ def make_bins(
     scratch: tuple[np.ndarray, ...],
 ) -> int:
     """Join each unit's entries into bins, raising its shift until they fit its budget. Return how many there are."""
-    keys, order, _, levels, counts, _ = scratch
+    keys, order, gaps, _, _, _ = scratch
     filled = _ZERO
     for unit in range(len(starts)):
         first, count = np.uint64(starts[unit]), np.uint64(stops[unit] - starts[unit])
@@ -490,45 +643,29 @@ def make_bins(
             keys[i], order[i] = _ordered(np.float64(0.0 - entries[first + i, 0]).view(np.uint64)), first + i
         _put_in_order(count, scratch)
 
-        # An entry's level is the least shift that joins it to the one before. It begins a bin at any shift below.
-        zone, magnitude = ~_ZERO, _ZERO
-        for i in range(count):
-            score, zone_before, magnitude_before = _score_of(keys[i]), zone, magnitude
-            zone, magnitude = _zone(score, pins), _magnitude(score)
-            levels[i] = _bit_length(magnitude ^ magnitude_before) if zone == zone_before else np.uint64(_APART)
-        shift = shifts[unit]
+        # An entry begins a bin while its gap, the bits in which it differs from the one before, outlasts the shift.
+        gaps[0] = _APART
+        for i in range(_ONE, count):
+            score, before = _score_of(keys[i]), _score_of(keys[i - _ONE])
+            gaps[i] = _magnitude(score) ^ _magnitude(before) if _zone(score, pins) == _zone(before, pins) else _APART
+        shift = np.uint64(shifts[unit])
         if count > budgets[unit]:
-            for level in range(4 * (_APART + 1)):
-                counts[level] = 0
-            for i in range(count):
-                counts[np.uint64(4) * levels[i] + (i & np.uint64(3))] += 1
-            begun = 0
-            for level in range(4 * _APART + 3, 4 * shift + 3, -1):
-                begun += counts[level]
-                if begun > budgets[unit]:
-                    shift = min(level // 4, _COARSEST)
-                    break
+            shift = _least_shift(gaps[:count], shift, budgets[unit])
 
-        # Each entry rewrites its bin, with sums that a factor of 0 starts afresh, so nothing branches.
-        last, high = filled - _ONE, -np.inf
+        # Each entry rewrites its bin, with sums that start afresh by a mask, so nothing branches.
+        last, low, high = filled - _ONE, _ZERO, -np.inf
         negatives = positives = negatives2 = positives2 = negatives_low = positives_low = 0.0
         for i in range(count):
-            entry, begins = order[i], levels[i] > shift
-            last, kept = last + np.uint64(begins), 1.0 - begins
-            high = entries[entry, 1] if entries[entry, 1] > high else high
-            negatives, positives = negatives * kept + entries[entry, 2], positives * kept + entries[entry, 3]
+            entry, begins = order[i], np.uint64(gaps[i] >> shift != 0)
+            last, kept = last + begins, begins - _ONE
+            low, high = low & kept | keys[i] & ~kept, entries[entry, 1] if entries[entry, 1] > high else high
+            negatives, positives = _if(kept, negatives) + entries[entry, 2], _if(kept, positives) + entries[entry, 3]
             if entries.shape[1] > 4:
-                negatives2, positives2 = negatives2 * kept + entries[entry, 4], positives2 * kept + entries[entry, 5]
-                negatives_low = negatives_low * kept + entries[entry, 6]
-                positives_low = positives_low * kept + entries[entry, 7]
-                bins[last, 4], bins[last, 5] = negatives2, positives2
-            bins[last, 1], bins[last, 2], bins[last, 3] = (
-                high + 0.0,
-                negatives + negatives_low,
-                positives + positives_low,
-            )
+                negatives2 = bins[last, 4] = _if(kept, negatives2) + entries[entry, 4]
+                positives2 = bins[last, 5] = _if(kept, positives2) + entries[entry, 5]
+                negatives_low = _if(kept, negatives_low) + entries[entry, 6]
+                positives_low = _if(kept, positives_low) + entries[entry, 7]
+            bins[last, 0], bins[last, 1] = _score_of(low), high + 0.0
+            bins[last, 2], bins[last, 3] = negatives + negatives_low, positives + positives_low
         shifts[unit], sizes[unit], filled = shift, last + _ONE - filled, last + _ONE
-        for back in range(count):
-            bins[last, 0] = _score_of(keys[count - _ONE - back])
-            last -= np.uint64(levels[count - _ONE - back] > shift)
     return int(np.int64(filled))

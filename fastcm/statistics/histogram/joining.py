@@ -34,12 +34,13 @@ class Entries:
     def __init__(self, size: int, settings: Settings) -> None:
         self.pins: Any = frozen(pinned_scores(settings.pins)) if settings.pins else None
         self.entries = np.empty((size + 1, 8 if settings.weighted else 4))
-        self.keys, self.latest = np.empty(size + 1, np.uint64), np.empty(2**kernels.HASH_BITS, np.uint32)
+        self.tables = np.empty(2**kernels.HASH_BITS, np.uint32), np.empty((4, 4), np.uint64)
+        keys, spare_keys = np.empty((2, size + 1), np.uint64)
         order, spare_order, pending = (np.empty(count + 2, np.uint32) for count in (size, size, size // 8))
         counts = np.empty(2 << kernels.DIGIT_BITS, np.uint32)
-        self.scratch = self.keys, order, np.empty(size, np.uint64), spare_order, counts, pending
-        # For each unit of the span: where its next entry goes, and its shift.
-        self.cursors = self.shifts = np.empty(0, np.int64)
+        self.scratch = keys, order, spare_keys, spare_order, counts, pending
+        # For each unit of the span: where its next entry goes, its shift, and the most bins that it may have.
+        self.cursors = self.shifts = self.budgets = np.empty(0, np.int64)
 
 
 class Bins:
@@ -95,8 +96,8 @@ class WaitingRows:
         self._rows = labels, scores, starts, sizes
 
     def gather(self, units: np.ndarray, targets: np.ndarray, into: Entries) -> None:
-        room = into.cursors, into.entries, into.latest, into.keys
-        kernels.gather_rows(self._rows, self._weights, into.pins, into.shifts, units, targets, *room)
+        room = into.cursors, into.entries, into.tables, into.scratch
+        kernels.gather_rows(self._rows, self._weights, into.pins, (into.shifts, into.budgets), units, targets, *room)
 
 
 def joined(
@@ -127,12 +128,12 @@ def joined(
         filled = first = room[share[0].start]
         for span in share:
             own_starts = starts[span] - starts[span.start]
-            into.cursors, into.shifts = own_starts.copy(), shifts[span]
+            into.cursors, into.shifts, into.budgets = own_starts.copy(), shifts[span], budgets[span]
             for pieces, units, places in sources:
                 low, high = places.searchsorted((span.start, span.stop))
                 if high > low:
                     pieces.gather(units[low:high], places[low:high] - span.start, into)
-            limits = own_starts, into.cursors, budgets[span]
+            limits = own_starts, into.cursors, into.budgets
             out = into.shifts, lengths[span], bins[filled:]
             filled += kernels.make_bins(into.entries, *limits, into.pins, *out, into.scratch)
         return slice(first, filled)

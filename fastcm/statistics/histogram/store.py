@@ -17,7 +17,7 @@ _FEWEST_WAITING = 2**15
 # Counts in float32 stop at 2^24.
 _MOST_IN_WINDOWS = 2**24
 # The windows are planned anew when the rows have grown this many times, since their shifts will have risen.
-_GROWTH = 8
+_GROWTH = 16
 
 
 class BinStore:
@@ -30,7 +30,7 @@ class BinStore:
         # Labels, scores, weights and slices, with a row for each class; and how many each class has there.
         self._waiting: tuple[Any, ...] = ()
         self._counts = np.zeros(settings.width, np.int64)
-        self._slots = np.zeros(kernels.BLOCK + 64, np.uint32)
+        self._scratch = np.zeros(kernels.BLOCK + 64, np.uint32), np.empty(kernels.BLOCK, np.uint64)
         # The values so far, for all classes: in all, when the bins were made, and before which windows are not tried.
         self._values = self._binned = self._rest_until = 0
 
@@ -65,7 +65,7 @@ class BinStore:
         settings, held = self._settings, self._bins.histograms.offsets[-1] if self._bins else 0
         budget = settings.slice_budget(self._subsets - 1) * (self._subsets - 1) if self._sliced else settings.bins
         most = _MOST_WAITING // 8 if self._sliced else _MOST_WAITING
-        values = max(min(max(2 * budget * settings.width, 8 * held), most), 2 * held, _FEWEST_WAITING)
+        values = max(min(max(4 * budget * settings.width, 8 * held), most), 2 * held, _FEWEST_WAITING)
         return int(values // settings.width)
 
     def _is_outgrown(self, coming: int) -> bool:
@@ -104,7 +104,7 @@ class BinStore:
                 windows.entries,
                 self._waiting,
                 self._counts,
-                self._slots,
+                self._scratch,
             )
             return
         # Classes whose counts differ are brought level by turns.
