@@ -176,21 +176,20 @@ def _find_slots(scores: np.ndarray, windows: np.ndarray, slots: np.ndarray) -> N
 
 
 @helper
-def _find_sliced_slots(
-    scores: np.ndarray, slices: np.ndarray, k: int, width: int, table: np.ndarray, scratch: tuple[np.ndarray, ...]
-) -> None:
-    """A row's unit is its slice × width + k. The first loop vectorises, which one with look-ups would not."""
-    (slots, magnitudes), fields = scratch, table.reshape(-1)
-    stride, first = np.uint32(16 * width), np.uint32(16 * k)
+def _find_windows(scores: np.ndarray, slices: np.ndarray, k: int, width: int, scratch: tuple[np.ndarray, ...]) -> None:
+    """Note each row's magnitude, and where its window is in the flat table. Its unit is its slice × width + k."""
+    (places, magnitudes), stride, first = scratch, np.uint32(16 * width), np.uint32(16 * k)
     for i in range(len(scores)):
         score = np.float64(scores[i])
         magnitudes[i] = _magnitude(score)
-        slots[i] = np.uint32(slices[i]) * stride + first + np.uint32(4) * np.uint32(_region(score))
-    for i in range(len(scores)):
-        at = np.uint64(slots[i])
-        distance = (magnitudes[i] >> fields[at + np.uint64(SHIFT)]) - fields[at + np.uint64(FIRST_KEY)]
-        inside = np.uint64(distance < fields[at + np.uint64(KEYS)])
-        slots[i] = (fields[at + np.uint64(FIRST_ENTRY)] + distance) * inside
+        places[i] = np.uint32(slices[i]) * stride + first + np.uint32(4) * np.uint32(_region(score))
+
+
+@helper
+def _slot_in(flat_table: np.ndarray, place: Any, magnitude: Any) -> Any:
+    distance = (magnitude >> flat_table[place + np.uint64(SHIFT)]) - flat_table[place + np.uint64(FIRST_KEY)]
+    inside = np.uint64(distance < flat_table[place + np.uint64(KEYS)])
+    return (flat_table[place + np.uint64(FIRST_ENTRY)] + distance) * inside
 
 
 @kernel
@@ -210,20 +209,28 @@ def fill_windows(
 
     `missed` holds labels, scores, weights and slices, with a row for each class. `misses` says how full those are.
     """
-    slots = scratch[0]
+    (slots, magnitudes), flat_table, ahead = scratch, table.reshape(-1), np.uint64(AHEAD)
     for number in range(len(scores)):
         k = first_class + number
         own_labels, own_scores, count = labels[number], scores[number], misses[k]
         for start in range(0, len(own_scores), BLOCK):
             first, block = np.uint64(start), own_scores[start : start + BLOCK]
+            rows, fields = np.uint64(len(block)), np.uint64(4 if weights is None else 8)
+            # Entry 0 takes the misses, so that the loops need no branch.
             if slices is None:
                 _find_slots(block, table[k], slots)
+                for i in range(rows):
+                    _prefetch(entries, slots[i + ahead] * fields)
+                    _add_row(entries, slots[i], first + i, own_labels, own_scores, weights)
             else:
-                _find_sliced_slots(block, slices[start:], k, len(misses), table, scratch)
-            # Entry 0 takes the misses, so that the loop needs no branch.
-            for i in range(np.uint64(len(block))):
-                _prefetch(entries, slots[i + np.uint64(AHEAD)] * np.uint64(4 if weights is None else 8))
-                _add_row(entries, slots[i], first + i, own_labels, own_scores, weights)
+                # Look-ups do not vectorise, so they fill the time in which the entries come from memory.
+                _find_windows(block, slices[start:], k, len(misses), scratch)
+                for i in range(rows + ahead):
+                    if i < rows:
+                        slots[i] = slot = _slot_in(flat_table, np.uint64(slots[i]), magnitudes[i])
+                        _prefetch(entries, slot * fields)
+                    if i >= ahead:
+                        _add_row(entries, slots[i - ahead], first + i - ahead, own_labels, own_scores, weights)
             for part in range(_ZERO, np.uint64(len(block)), np.uint64(64)):
                 least = np.uint32(1)
                 for i in range(np.uint64(64)):
@@ -406,8 +413,12 @@ def _rank_rows(
     for i in range(words):
         marks[i] = 0
     _find_slots(scores, windows, slots)
+    previous = np.uint32(0)
     for i in range(rows):
-        marks[slots[i] >> six] |= _ONE << (slots[i] & bits)
+        # Sorted rows would each wait for the last one's write.
+        if slots[i] != previous:
+            previous = slots[i]
+            marks[previous >> six] |= _ONE << (previous & bits)
     marks[0] = 0
     folds, marked = _fold_bitmap(marks, budget)
     if windows[0, SHIFT] > shift and not folds:

@@ -22,6 +22,8 @@ _FACTORS = 16
 _COUNTED = 4096
 # The sums that come before the calibration bins'.
 LOSSES = 3
+# One more clipped likelihood leaves this a normal float.
+_LEAST_PRODUCT = 2.0**-960
 
 _EPSILON = 2.0**-52
 _LN2 = math.log(2)
@@ -221,61 +223,87 @@ def sum_losses(
 
 
 @intrinsic
-def _add_four(_: Any, cells: Any, cell: Any, terms: Any, row: Any) -> Any:
-    """Add four terms to a cell's four sums, and what that rounds away to its other four, so that long sums hold."""
+def _add_terms(_: Any, cells: Any, cell: Any, terms: Any, row: Any, multiplied: Any) -> Any:
+    """Add a row's four terms to a cell's four sums, or multiply by the first. Return the first's new value."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, word = ir.VectorType(ir.DoubleType(), 4).as_pointer(), ir.IntType(64)
-        of_cells, of_terms = (
-            builder.bitcast(context.make_array(kind)(context, builder, array).data, vector)
-            for kind, array in ((cells, arguments[0]), (terms, arguments[2]))
+        vector, first = ir.VectorType(ir.DoubleType(), 4).as_pointer(), ir.IntType(32)(0)
+        sums, added = (
+            builder.gep(builder.bitcast(context.make_array(kind)(context, builder, array).data, vector), [index])
+            for kind, array, index in ((cells, *arguments[:2]), (terms, *arguments[2:4]))
         )
-        sums = builder.gep(of_cells, [builder.mul(arguments[1], word(2))])
-        errors = builder.gep(sums, [word(1)])
-        before, added = builder.load(sums, align=8), builder.load(builder.gep(of_terms, [arguments[3]]), align=8)
-        # With flags of their own, these steps are not reordered like the kernel's others.
-        strict = {"flags": ["nsz"]}
-        after = builder.fadd(before, added, **strict)
-        lost = builder.fsub(added, builder.fsub(after, before, **strict), **strict)
-        # An infinite sum has no error.
-        lost = builder.select(builder.fcmp_ordered("ord", lost, lost), lost, vector.pointee([0.0] * 4))
+        before, added = builder.load(sums, align=8), builder.load(added, align=8)
+        product, after = builder.extract_element(builder.fmul(before, added), first), builder.fadd(before, added)
+        after = builder.select(arguments[4], builder.insert_element(after, product, first), after)
         builder.store(after, sums, 8)
-        builder.store(builder.fadd(builder.load(errors, align=8), lost, **strict), errors, 8)
-        return context.get_dummy_value()
+        return builder.extract_element(after, first)
 
-    return types.void(cells, types.uint64, terms, types.uint64), emit
+    return types.float64(cells, types.uint64, terms, types.uint64, types.boolean), emit
 
 
-@summing_kernel
+@helper
+def _carry(held: tuple[np.ndarray, ...], cell: Any, multiplied: bool) -> None:
+    """Move a cell's recent sums to its unit's totals, each of which keeps what it rounds away in a second column."""
+    recent, rows, totals = held
+    bins = np.uint64(totals.shape[1] - LOSSES)
+    if multiplied:
+        recent[cell, 0] = -math.log(recent[cell, 0])
+    for field in range(LOSSES + 1):
+        unit, place = cell // bins, np.uint64(field) + cell % bins * np.uint64(field == LOSSES)
+        before, term, recent[cell, field] = totals[unit, place, 0], recent[cell, field], 0.0
+        totals[unit, place, 0] = after = before + term
+        totals[unit, place, 1] += term - (after - before) if after < np.inf else 0.0
+    recent[cell, 0], rows[cell] = 1.0 if multiplied else 0.0, 0
+
+
+@kernel
+def carry_losses(held: tuple[np.ndarray, ...], multiplied: bool) -> None:
+    for cell in range(np.uint64(len(held[1]))):
+        if held[1][cell]:
+            _carry(held, cell, multiplied)
+
+
+@kernel
 def sum_losses_by_slice(
     labels: np.ndarray,
     scores: np.ndarray,
     weights: Any,
     logits: Any,
     slices: np.ndarray,
-    first_class: int,
-    cells: np.ndarray,
+    layout: tuple[int, int],
+    held: tuple[np.ndarray, ...],
     scratch: tuple[Any, ...],
 ) -> None:
-    """Add w times each row's log loss, squared error, probability and residual to its (slice, class, bin)."""
-    _, _, places, _, step, terms = scratch
-    _, width, bins, _ = cells.shape
+    """Add w times each row's log loss, squared error, probability and residual to its cell: (slice, class, bin).
+
+    `layout` is the first class, and all. `held` has each cell's recent sums and their rows, and the totals that they
+    are carried to before they drift. Without weights or logits a cell holds the product of the likelihoods in place of
+    the loss, so that only a carry takes a logarithm.
+    """
+    (probabilities, _, places, _, step, terms), (recent, rows, totals) = scratch, held
+    bins, multiplied = np.int32(totals.shape[1] - LOSSES), weights is None and logits is None
     for k in range(len(labels)):
-        stride, first = np.int32(width * bins), np.int32((first_class + k) * bins - 1)
+        stride, first = np.int32(layout[1] * bins), np.int32((layout[0] + k) * bins - 1)
         for start in range(0, labels.shape[1], BLOCK):
             own_labels, own_scores, own_slices = labels[k, start : start + BLOCK], scores[k, start:], slices[start:]
-            for i in range(np.uint64(len(own_labels))):
+            count = np.uint64(len(own_labels))
+            for i in range(count):
                 y, w = own_labels[i] != 0, 1.0 if weights is None else weights[np.uint64(start) + i]
                 p, likelihood, remainder = _judge(np.float64(own_scores[i]), y, logits)
-                residual, at = p - 1 if y else p, np.uint64(4) * i
-                terms[at], terms[at + np.uint64(1)] = w * (remainder - _log(likelihood)), w * residual * residual
+                residual, at, probabilities[i] = p - 1 if y else p, np.uint64(4) * i, p
+                terms[at] = likelihood if multiplied else w * (remainder - _log(likelihood))
+                terms[at + np.uint64(1)] = w * residual * residual
                 terms[at + np.uint64(2)], terms[at + np.uint64(3)] = w * p, w * residual
-                place = min(max(_calibration_place(p, bins, step), np.int32(1)), np.int32(bins))
+            for i in range(count):
+                place = min(max(_calibration_place(probabilities[i], bins, step), np.int32(1)), bins)
                 places[i] = own_slices[i] * stride + first + place
-            for i in range(np.uint64(len(own_labels))):
-                # The intrinsic has no bounds check of its own. This read has, in checked runs.
-                cells[own_slices[i], first_class + k, 0, 7]
-                _add_four(cells, places[i], terms, i)
+            for i in range(count):
+                # The intrinsic has no bounds check of its own, but `rows` is as long.
+                cell = np.uint64(places[i])
+                rows[cell] = added = rows[cell] + 1
+                loss = _add_terms(recent, cell, terms, i, multiplied)
+                if added == BLOCK or (multiplied and loss < _LEAST_PRODUCT):
+                    _carry(held, cell, multiplied)
 
 
 def loss_scratch(calibration_bins: int) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.tally import LOSSES, loss_scratch, sum_losses, sum_losses_by_slice
+from fastcm.kernels.tally import LOSSES, carry_losses, loss_scratch, sum_losses, sum_losses_by_slice
 from fastcm.options.settings import Settings
 from fastcm.statistics.contract import Part, Summed, grown, register, with_whole
 from fastcm.statistics.rows import Problems, Rows
@@ -49,24 +49,36 @@ class _LossSums:
         self._settings, self._logits = settings, settings.raw_logits or None
         self._scratch = loss_scratch(settings.calibration_bins)
         self._whole = np.zeros((width, LOSSES + settings.calibration_bins))
-        self._cells = np.zeros((0, width, settings.calibration_bins, 8))
+        self._multiplied = not (settings.weighted or settings.raw_logits)
+        # For each slice and class: the recent sums of each calibration bin, and the totals that they are carried to.
+        self._recent = np.zeros((0, LOSSES + 1))
+        self._recent_rows = np.zeros(0, np.int32)
+        self._totals = np.zeros((0, LOSSES + settings.calibration_bins, 2))
 
     def add(self, problems: Problems, subsets: int) -> None:
         first, labels, scores, _, weights, groupings = problems
+        width = len(self._whole)
         if not groupings:
             # Fresh sums for each batch keep the rounding of long sums small.
             sums = np.zeros((len(labels), self._whole.shape[1]))
             sum_losses(labels, scores, weights, self._logits, sums, self._scratch)
             self._whole[first : first + len(labels)] += sums
-        elif len(self._cells) < subsets:
-            self._cells = grown(self._cells, subsets + subsets // 4)
+        elif len(self._totals) < subsets * width:
+            self._grow((subsets + subsets // 4) * width)
         for slices in groupings:
-            sum_losses_by_slice(labels, scores, weights, self._logits, slices, first, self._cells, self._scratch)
+            held = self._recent, self._recent_rows, self._totals
+            sum_losses_by_slice(labels, scores, weights, self._logits, slices, (first, width), held, self._scratch)
 
     def sums(self, subsets: int) -> np.ndarray:
         if not self._settings.by:
             return self._whole[None]
-        cells = grown(self._cells, subsets)[:subsets]
-        totals = cells.sum(axis=2)
-        sums = totals[..., :LOSSES] + totals[..., 4 : 4 + LOSSES], cells[..., LOSSES] + cells[..., 4 + LOSSES]
-        return with_whole(np.concatenate(sums, axis=-1), self._settings)
+        carry_losses((self._recent, self._recent_rows, self._totals), self._multiplied)
+        units = subsets * len(self._whole)
+        totals = grown(self._totals, units)[:units]
+        return with_whole((totals[..., 0] + totals[..., 1]).reshape(subsets, *self._whole.shape), self._settings)
+
+    def _grow(self, units: int) -> None:
+        known = len(self._recent)
+        self._recent = grown(self._recent, units * self._settings.calibration_bins)
+        self._recent[known:, 0] = self._multiplied
+        self._recent_rows, self._totals = grown(self._recent_rows, len(self._recent)), grown(self._totals, units)
