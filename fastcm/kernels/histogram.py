@@ -357,7 +357,7 @@ def gather_bins(
 
 @helper
 def _plan_bitmap(scores: np.ndarray, shift: Any, words: Any, windows: np.ndarray) -> Any:
-    """Lay windows over most of the scores, a bit a key, at the finest shift from `shift` that fits. Return their words."""
+    """Lay windows over most scores, a bit a key, at the finest shift from `shift` that fits. Return their words."""
     for region in range(4):
         windows[region, FIRST_KEY], windows[region, KEYS] = _MAGNITUDE, 0
     for i in range(_SAMPLE):
@@ -386,7 +386,7 @@ def _plan_bitmap(scores: np.ndarray, shift: Any, words: Any, windows: np.ndarray
 
 @helper
 def _fold_bitmap(marks: np.ndarray, budget: int) -> tuple[Any, Any]:
-    """Join neighbouring keys, each group into its lowest bit, until few enough are marked. Return the folds and those."""
+    """Join neighbouring keys into their lowest bit until few enough are marked. Return the folds and the marks."""
     folds = marked = _ZERO
     for i in range(len(marks)):
         marked += _bit_count(marks[i])
@@ -402,7 +402,7 @@ def _fold_bitmap(marks: np.ndarray, budget: int) -> tuple[Any, Any]:
 def _rank_rows(
     scores: np.ndarray, shift: int, budget: int, windows: np.ndarray, scratch: tuple[np.ndarray, ...]
 ) -> tuple[int, int]:
-    """Number the bins of most rows from 1, ascending, with no sort: mark each key in a bitmap, and count the marks below.
+    """Number the bins of most rows from 1, with no sort: mark each key in a bitmap, and count the marks below.
 
     Return the shift, raised as far as the marks prove it must be, and the bins. There are none if the bitmap is coarser
     than is proven. The numbers go to `scratch[1]`, where a row outside the bitmap gets 0.
@@ -457,7 +457,7 @@ def gather_rows(
     tables: tuple[np.ndarray, np.ndarray],
     scratch: tuple[np.ndarray, ...],
 ) -> None:
-    """Make entries of the rows of each of `units`, at its target's cursor. `limits` has the targets' shifts and budgets.
+    """Make entries of the rows of each of `units`, at its target's cursor. `limits` has shifts and budgets by target.
 
     `rows` holds labels, scores, and each unit's start and size. A row that `_rank_rows` leaves joins the latest entry
     with its key's hash, if that is of its bin. So ties cost no sort, and a collision only makes one more entry.
