@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from itertools import chain, dropwhile
+from itertools import dropwhile
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -20,7 +20,7 @@ from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Request, Split
 from fastcm.sources.columns.description import Description
 from fastcm.sources.folders.input_file import InputFile, OpenFile, damaged, refusing_damage
-from fastcm.sources.text import line_blocks
+from fastcm.sources.text import line_blocks, text_chunks
 
 
 @dataclass
@@ -32,9 +32,9 @@ class Format:
 
     name: str
     folder: str
-    # What the reader gets: a seekable pyarrow file, a stream of bytes, or blocks of whole UTF-8 lines.
-    access: Literal["file", "stream", "lines"]
-    # A pattern for the first 8 bytes, or for the first block of lines.
+    # What the reader gets: a seekable pyarrow file, a stream of bytes, or UTF-8 in pieces or in blocks of whole lines.
+    access: Literal["file", "stream", "text", "lines"]
+    # A pattern for the first 8 bytes, or for the first piece of text.
     start: bytes
     endings: tuple[str, ...] = ()
 
@@ -49,25 +49,30 @@ FORMATS = (
     Format("Arrow file", "arrow", "file", b"ARROW1", (".arrow", ".feather", ".ipc")),
     Format("Arrow stream", "arrow", "stream", b"\xff{4}", (".arrows",)),
     Format("Feather 1", "arrow", "file", b"FEA1\0"),
-    Format("JSON Lines", "json", "lines", rb'\s*(\[\s*)?\{\s*["}]', (".jsonl", ".ndjson")),
+    Format("npz", "npy", "file", b"PK\x03\x04", (".npz",)),
+    Format("npy", "npy", "stream", b"\x93NUMPY", (".npy",)),
+    Format("JSON array", "json", "text", rb'\s*\[\s*(\{\s*["}]|\]\s*\Z)'),
+    Format("JSON Lines", "json", "lines", rb'\s*\{\s*["}]', (".jsonl", ".ndjson")),
     Format("CSV", "csv", "lines", b""),
 )
-_BINARY = [each for each in FORMATS if each.access != "lines"]
-_TEXT = [each for each in FORMATS if each.access == "lines"]
+_BINARY = [each for each in FORMATS if each.access in ("file", "stream")]
+_TEXT = [each for each in FORMATS if each not in _BINARY]
 _ONE_READ_BYTES = 2**17
 _PIECE_BYTES = 2**24
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"\xfd7zXZ": "xz"} | {
     b"BZh%d%s" % (level, block): "bz2" for level in range(1, 10) for block in (b"1AY&", b"\x17rE8")
 }
 _UNREAD = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
-    b"\x93NUMPY": "a NumPy file. Load it in Python and pass the arrays",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
     b"\x80\x04\x95": "a pickle. Load it in Python and pass the frame",
     b"\x80\x05\x95": "a pickle. Load it in Python and pass the frame",
     b"Obj\x01": "an Avro file. Pass a frame or a stream of its rows from Python",
     b"ORC\n": "an ORC file. From Python, pass pyarrow.dataset.dataset(path, format='orc')",
     b"PARE\x15": "an encrypted Parquet file. From Python, pass a pyarrow.dataset that holds the keys",
+}
+_UNREAD_TEXT = {
+    rb"(?i)(?:\s++|%[^\r\n]*+)*+@relation\s": "an ARFF file. Save it as CSV, or load it with scipy.io.arff",
+    rb"(?s)\s*<.{0,1000}urn:schemas-microsoft-com:office:(spreadsheet|excel)": _UNREAD[b"\xd0\xcf\x11\xe0"],
 }
 
 
@@ -142,10 +147,11 @@ def _recognised(file: InputFile, data: Any, request: Request, stack: ExitStack) 
     ending = os.path.splitext(file.location.path)[1].lower()
     if stream.head and _format_by_ending(file):
         raise damaged(file.name, f"it does not start as a {ending} file does")
-    blocks = line_blocks(stream, request.encoding, file.name)
-    if (first := next(dropwhile(bytes.isspace, blocks), None)) is None:
-        raise InputError(f"{file.name} is empty. Its writer may have failed: write it again, or leave it out.")
-    return next(each for each in _TEXT if ending in each.endings or re.match(each.start, first)), chain([first], blocks)
+    first, chunks = text_chunks(stream, request.encoding, file.name)
+    if unread := next((kind for start, kind in _UNREAD_TEXT.items() if re.match(start, first)), None):
+        raise InputError(f"{file.name} is {unread}.")
+    form = next(each for each in _TEXT if ending in each.endings or re.match(each.start, first))
+    return form, chunks if form.access == "text" else dropwhile(bytes.isspace, line_blocks(chunks, file.name))
 
 
 def file_batches(file: InputFile, request: Request) -> Iterator[Batch]:

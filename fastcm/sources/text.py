@@ -1,7 +1,8 @@
 """Text files: their bytes as UTF-8, in blocks of whole lines."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from fastcm.errors import InputError
@@ -30,11 +31,19 @@ def _chunks(stream: Any, encoding: str | None, name: str) -> Iterator[bytes]:
         raise wrong_encoding(name, encoding) from None
 
 
-def line_blocks(stream: Any, encoding: str | None, name: str) -> Iterator[bytes]:
-    """Yield blocks that end at a line's end. A file that fits one block comes as one."""
-    rest = b""
+def text_chunks(stream: Any, encoding: str | None, name: str) -> tuple[bytes, Iterator[bytes]]:
+    """Return the first piece of the text that is more than white space, and all of the pieces from there on."""
     chunks = _chunks(stream, encoding, name)
-    chunk = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    chunks = chain([next(chunks, b"").removeprefix(codecs.BOM_UTF8)], chunks)
+    if (first := next((chunk for chunk in chunks if chunk and not chunk.isspace()), None)) is None:
+        raise InputError(f"{name} is empty. Its writer may have failed: write it again, or leave it out.")
+    return first, chain([first], chunks)
+
+
+def line_blocks(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
+    """Yield blocks that end at a line's end. A file that fits one block comes as one."""
+    rest, chunks = b"", iter(chunks)
+    chunk = next(chunks)
     for following in chunks:
         last = chunk.rfind(b"\n")
         end = max(last, chunk.rfind(b"\r", last + 1)) + 1

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from fastcm.sources.batch import (
     ragged,
 )
 from fastcm.sources.columns.from_numpy import numpy_column, numpy_width
-from fastcm.sources.columns.parsing import parsed
+from fastcm.sources.columns.parsing import Notation, parsed
 from fastcm.sources.columns.where import conditions
 
 _ELEMENT = re.compile(r"(.+)\[(\d+)\]", re.DOTALL)
@@ -105,7 +106,7 @@ class BatchDecoder:
         untyped: bool = False,
     ) -> None:
         self.origin = origin
-        self.decimal_mark = "."
+        self.notations: dict[str, Notation] = defaultdict(Notation)
         self._request, self._clean, self._untyped = request, clean, untyped
         self._partitions = partitions = {key: value for key, value in (partitions or {}).items() if key not in names}
         self._conditions = [each for each in conditions(request.where) if each.column not in partitions]
@@ -166,11 +167,11 @@ class BatchDecoder:
         return batch
 
     def _decode(self, arrays: Any, rows: int, reference: Reference, wanted: ColumnRequest) -> Column:
-        role, mark = wanted.role, self.decimal_mark
+        role = wanted.role
         if reference.column in self._partitions:
             if self._partitions[reference.column] is None:
                 return null_column(rows, role)
-            column, mark = Column(np.zeros(rows, np.int32), None, self._partition_levels[reference.column]), "."
+            column = Column(np.zeros(rows, np.int32), None, self._partition_levels[reference.column])
         elif isinstance(array := arrays[reference.column], Column):
             column = array
         elif isinstance(array, np.ndarray):
@@ -187,7 +188,7 @@ class BatchDecoder:
         if role in ("value", "id"):
             return column
         if column.levels is not None:
-            return parsed(column, role, mark)
+            return parsed(column, role, self.notations[reference.column])
         if (column.values.dtype.kind == "M") == (role == "time"):
             return column
         if not rows or (column.missing is not None and column.missing.all()):

@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -14,6 +13,7 @@ import numpy as np
 from fastcm.errors import InputError
 from fastcm.sources.batch import BadValue, Column, ColumnRequest, Partitions
 from fastcm.sources.columns.parsing import as_time
+from fastcm.sources.columns.times import AmbiguousDate, is_day_first, is_written_date
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)\s*([^<>=\s].*?)\s*", re.DOTALL)
 _VALUE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$)""", re.DOTALL)
@@ -50,9 +50,9 @@ class Condition:
             return False
         return (value := partitions[self.column]) is None or not self.holds_for_text(str(value))
 
-    def holds_for_text(self, text: str, untyped: bool = True) -> bool:
+    def holds_for_text(self, text: str, untyped: bool = True, day_first: bool | None = None) -> bool:
         """Judge a partition value or a level."""
-        pairs = [(_comparable if untyped else _as_times)(text, value) for value in self.values]
+        pairs = [(_comparable if untyped else _as_times)(text, value, day_first) for value in self.values]
         if self.sign in _ORDER:
             return _ORDER[self.sign](*pairs[0])
         return any(left == right for left, right in pairs) == (self.sign == "=")
@@ -64,7 +64,8 @@ class Condition:
         if column.missing is not None and column.missing.all():
             return np.zeros(len(values), bool)
         if column.levels is not None:
-            verdicts = [self.holds_for_text(str(level), column.untyped) for level in column.levels]
+            day_first = is_day_first(column.levels) if any(map(_DATE.match, self.values)) else None
+            verdicts = [self.holds_for_text(str(level), column.untyped, day_first) for level in column.levels]
             return np.array(verdicts, bool).take(values, mode="clip") & _present(column)
         # A Python number is rounded to the column's float type, as a threshold is.
         with np.errstate(over="ignore"):
@@ -99,21 +100,25 @@ def _present(column: Column) -> Any:
     return True if column.missing is None else ~column.missing
 
 
-def _comparable(left: str, right: str) -> tuple[Any, Any]:
+def _comparable(left: str, right: str, day_first: bool | None = None) -> tuple[Any, Any]:
     if _NUMBER.fullmatch(left) and _NUMBER.fullmatch(right):
         return Decimal(left), Decimal(right)
     if left.lower() in _TRUTH or right.lower() in _TRUTH:
         return str(_TRUTH.get(left.lower(), left)), str(_TRUTH.get(right.lower(), right))
-    return _as_times(left, right)
+    return _as_times(left, right, day_first)
 
 
-def _as_times(text: str, value: str) -> tuple[Any, Any]:
+def _as_times(text: str, value: str, day_first: bool | None) -> tuple[Any, Any]:
     """2026-12-24 is 2026-12-24 00:00:00, and 20261224. Anything else stays text."""
     if (_DATE.match(value) or (_DATE.match(text) and len(value) >= 8)) and not _ZONED.fullmatch(value):
-        with suppress(ValueError):
-            times = as_time(_SHORT_FIELD.sub(r"0\g<0>", text)), as_time(value)
-            if None not in times:
-                return times
+        try:
+            times = as_time(_SHORT_FIELD.sub(r"0\g<0>", text), day_first), as_time(value)
+        except AmbiguousDate as error:
+            raise InputError(f"--where compares {value!r} with {text!r}, which {error}") from None
+        except ValueError:
+            return text, value
+        if None not in times:
+            return times
     return text, value
 
 
@@ -138,6 +143,8 @@ def _parse(text: str) -> Condition:
     values = tuple("".join(found.groups("")) for found in _VALUE.finditer(rest) if found[0])
     if sign in _ORDER and _ZONED.fullmatch(values[0]):
         raise _zoned(text)
+    if sign in _ORDER and is_written_date(values[0]):
+        raise InputError(f"--where {text!r}: write the date with the year first, as in 2026-12-24.")
     if sign in _ORDER and len(values) > 1:
         raise InputError(f"--where {text!r}: {sign} takes one value.")
     return Condition(text, column, "=" if sign == "==" else sign, values)

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -34,15 +35,42 @@ class _FirstLines:
     def __init__(self, block: bytes) -> None:
         self.found = list(islice(_LINE.finditer(block), HEADER_LINES + 10))
         self.lines = [line[0].decode(errors="surrogateescape") for line in self.found]
+        self._trimmed = [line.strip() + "\n" for line in self.lines]
 
     def record(self, at: int, delimiter: str) -> tuple[list[str], int]:
         """Return the cells of the record that starts at a line, and the line after it."""
-        reader = csv.reader(self.lines[at:], delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(
+            (self._trimmed if delimiter == " " else self.lines)[at:], delimiter=delimiter, skipinitialspace=True
+        )
         try:
             cells = next(reader, [])
         except csv.Error:
             return self.lines[at].split(delimiter), at + 1
         return [cell.strip() for cell in cells], at + reader.line_num
+
+    def names(self, at: int, delimiter: str, wanted: Collection[str] = ()) -> tuple[list[str], int]:
+        """As `record`, less the # that numpy.savetxt puts before a header."""
+        cells, after = self.record(at, delimiter)
+        if self.lines[at].startswith("# ") and cells[0] not in wanted:
+            if cells[0] != "#":
+                cells[0] = cells[0][1:].strip()
+            elif all(len(row) < len(cells) for row in self.rows(after, delimiter, 1)):
+                del cells[0]
+        return cells, after
+
+    def has_row_names(self, at: int, delimiter: str, columns: int) -> bool:
+        """R starts each row with a name that the header leaves out. A stray delimiter must not pass for that."""
+        if [len(row) for row in self.rows(at, delimiter, 1)] != [columns + 1]:
+            return False
+        rows = [row for row in self.rows(at, delimiter, HEADER_LINES) if len(row) == columns + 1]
+        names = [row[0] for row in rows]
+        if len(set(names)) < len(names) or not any(row[-1] for row in rows):
+            return False
+        is_quoted = self.lines[at].startswith('"')
+        if delimiter == ",":
+            # Else the comma too many may be a decimal mark.
+            return is_quoted and any("." in cell and _NUMBER.fullmatch(cell) for row in rows for cell in row[1:])
+        return is_quoted or (all(map(str.isdigit, names)) and not set(names) <= {"0", "1"})
 
     def rows(self, at: int, delimiter: str, most: int) -> list[list[str]]:
         rows: list[list[str]] = []
@@ -58,7 +86,16 @@ class _FirstLines:
         for delimiter in _DELIMITERS:
             widths = (len(cells) for cells in self.rows(0, delimiter, HEADER_LINES))
             votes.update((delimiter, found) for found in widths if found > 1)
-        return max(votes, key=lambda shape: (shape[1] == width, votes[shape]), default=(",", 1))
+        shape = max(votes, key=lambda shape: (shape[1] == width, votes[shape]), default=(",", 1))
+        return self._spaced_shape(votes[shape]) or shape
+
+    def _spaced_shape(self, rival: int) -> tuple[str, int] | None:
+        """Prose has spaces too, so they count where they part numbers, and no other delimiter does as well."""
+        rows = self.rows(0, " ", HEADER_LINES)
+        numbers = [[bool(_NUMBER.fullmatch(cell)) for cell in cells] for cells in rows if len(cells) > 1]
+        are_all_numbers = 2 * rival > len(rows)
+        widths = Counter(len(row) for row in numbers if (all(row) if are_all_numbers else any(row)))
+        return next(((" ", width) for width, lines in widths.most_common(1) if 2 * lines >= len(rows)), None)
 
 
 def find_header(block: bytes, request: Request, name: str, partitions: Partitions) -> Header:
@@ -69,9 +106,11 @@ def find_header(block: bytes, request: Request, name: str, partitions: Partition
         return _given(top, list(request.names), name)
     wanted = {column.name for column in requested_columns(request, partitions)} - set(partitions)
     at, delimiter = _line_naming(top, wanted) or _first_full_line(top)
-    names, after = top.record(at, delimiter)
+    names, after = top.names(at, delimiter, wanted)
     if re.search("[\udc80-\udcff]", "".join(names)):
         raise wrong_encoding(name, request.encoding)
+    if top.has_row_names(after, delimiter, len(names)):
+        names.insert(0, "")
     below = top.rows(after, delimiter, 3)
     for above in range(at if wanted else 0):
         cells = top.record(above, delimiter)[0]
@@ -100,32 +139,42 @@ def _is_like(cells: list[str], rows: list[list[str]]) -> bool:
 def _line_naming(top: _FirstLines, wanted: set[str]) -> tuple[int, str] | None:
     """Find the first line that names every wanted column, or else the most."""
     best, most = None, 0
-    for at, line in enumerate(top.lines[:HEADER_LINES] if wanted else []):
-        for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
-            if delimiter not in line:
-                break
-            cells = top.record(at, delimiter)[0]
-            named = sum(bool(candidates(column, cells, any_case=True)) for column in wanted)
-            if named == len(wanted):
-                return at, delimiter
-            if named > most:
-                best, most = (at, delimiter), named
+    for at, delimiter in _cuts(top) if wanted else ():
+        cells = top.names(at, delimiter, wanted)[0]
+        named = sum(bool(candidates(column, cells, any_case=True)) for column in wanted)
+        if named == len(wanted):
+            return at, delimiter
+        if named > most:
+            best, most = (at, delimiter), named
     return best
+
+
+def _cuts(top: _FirstLines) -> Iterator[tuple[int, str]]:
+    """Yield the lines with each delimiter that they hold. Spaces come last, and not for a title that names columns."""
+    for at, line in enumerate(lines := top.lines[:HEADER_LINES]):
+        yield from ((at, each) for each in sorted(_DELIMITERS, key=line.count, reverse=True) if each in line)
+    for at in range(len(lines)):
+        cells, after = top.names(at, " ")
+        if len(cells) > 1 and all(len(row) - len(cells) in (0, 1) for row in top.rows(after, " ", 1)):
+            yield at, " "
 
 
 def _first_full_line(top: _FirstLines) -> tuple[int, str]:
     delimiter, width = top.shape(None)
-    records = (top.record(at, delimiter)[0] for at in range(len(top.lines)))
+    records = (top.names(at, delimiter)[0] for at in range(len(top.lines)))
     # A spreadsheet pads its title with empty cells, and pandas leaves its index unnamed.
     full = (at for at, cells in enumerate(records) if len(cells) == width and 2 * sum(map(bool, cells)) > width)
-    return next(full, 0), delimiter
+    at = next(full, 0)
+    is_short = at and len(top.record(at - 1, delimiter)[0]) == width - 1
+    is_data = any(map(_NUMBER.fullmatch, top.record(at, delimiter)[0]))
+    return at - 1 if is_short and is_data and top.has_row_names(at, delimiter, width - 1) else at, delimiter
 
 
 def _given(top: _FirstLines, names: list[str], name: str) -> Header:
     delimiter, width = top.shape(len(names))
     if width != len(names):
         raise InputError(f"--names gives {len(names):,} columns, but {name} has {width:,}. Name every column.")
-    cells, after = top.record(0, delimiter)
+    cells, after = top.names(0, delimiter)
     if list(map(folded, cells)) == list(map(folded, names)):
         return Header(delimiter, names, top.found[after - 1].end(), top.found[0][0].rstrip(b"\r\n"))
     return Header(delimiter, names, 0, b"")

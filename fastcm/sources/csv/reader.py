@@ -13,10 +13,11 @@ from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Request, shown
 from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.columns.description import Description
-from fastcm.sources.columns.parsing import NULL_WORDS, are_numbers, as_number, cell_value, decimal_mark_of
+from fastcm.sources.columns.parsing import NULL_WORDS, are_numbers, as_number, cell_value, decimal_mark_of, unwrapped
 from fastcm.sources.columns.where import conditions
 from fastcm.sources.csv.header import Header, find_header, looks_like_data, sample_rows
 from fastcm.sources.csv.quotes import UnclosedQuote, whole_rows
+from fastcm.sources.csv.spaces import single_spaced
 from fastcm.sources.folders.input_file import OpenFile
 from fastcm.sources.text import ROW_LIMIT, wrong_encoding
 
@@ -43,7 +44,7 @@ def describe(file: OpenFile, request: Request) -> Description:
     header = find_header(first, request, file.name, {})
     body = first[header.size :]
     rows = [row for row in sample_rows(body, header.delimiter) if len(row) == len(header.names)]
-    cells = [(column, [row[at] for row in rows]) for at, column in enumerate(header.names) if column]
+    cells = [(column, [unwrapped(row[at]) for row in rows]) for at, column in enumerate(header.names) if column]
     return Description(
         "TSV" if header.delimiter == "\t" else "CSV",
         [(column, _cell_type(each)) for column, each in cells],
@@ -90,7 +91,7 @@ class _Reader:
         roles: dict[str, set[str]] = {column: set() for column in decoder.needed}
         for wanted, reference in decoder.references.items():
             roles.get(reference.column, set()).add(wanted.role if reference.element is None else "vector")
-        self._numbers = [self._keys[column] for column in decoder.needed if "number" in roles[column]]
+        self._numbers = [column for column in decoder.needed if "number" in roles[column]]
         self._as_text = {
             key: _CODED_TEXT if roles[column] == {"value"} else pa.string() for column, key in self._keys.items()
         }
@@ -109,14 +110,16 @@ class _Reader:
         self._holds_numbers = dict.fromkeys(decoder.needed, False)
         self._offset = 0
         blank = rb'(?:[ \t%s]|"")++' % re.escape(header.delimiter.encode())
-        again = rb"|(?:\xef\xbb\xbf)?" + re.escape(header.line) if header.line else b""
+        line = single_spaced(header.line + b"\n")[:-1] if header.delimiter == " " else header.line
+        again = rb"|(?:\xef\xbb\xbf)?" + re.escape(line) if line else b""
         self._not_data = re.compile(rb"[\r\n](?:%s%s)(?=[\r\n])" % (blank, again))
 
     def batches(self, blocks: Iterable[bytes]) -> Iterator[Batch]:
         rest = b""
         for block in blocks:
+            lines = single_spaced(rest + block) if self._header.delimiter == " " else rest + block
             try:
-                rows, rest = whole_rows(rest + block, self._header.delimiter)
+                rows, rest = whole_rows(lines, self._header.delimiter)
             except UnclosedQuote as quote:
                 yield from self._read(quote.before)
                 raise self._unclosed(quote.line) from None
@@ -164,7 +167,8 @@ class _Reader:
             if table[key].type == _CODED_TEXT:
                 cells = map(str.strip, _cells(table[key]))
                 if not any(
-                    cell == "" or cell.lstrip('\ufeff"').casefold().startswith(column.casefold()) for cell in cells
+                    cell in ("", "#") or cell.lstrip('\ufeff"# ').casefold().startswith(column.casefold())
+                    for cell in cells
                 ):
                     return False
         return True
@@ -205,6 +209,7 @@ class _Reader:
         way = "A value that holds the delimiter needs quotes"
         if found < expected:
             way = "Complete the row or remove it; the file may have been cut short"
+            way += ". Between spaces, write an empty value as NA" if self._header.delimiter == " " else ""
         raise InputError(
             f"{self._name}, row {self._offset + row:,}: expected {expected:,} fields but found {found:,}, "
             f"in {shown(ragged[4])}. {way}."
@@ -212,13 +217,16 @@ class _Reader:
 
     def _note_decimal_mark(self, table: pa.Table) -> None:
         """The first fraction settles the mark for the whole file, so that 1.234 cannot mean two things in it."""
-        for key in self._numbers:
-            for chunk in table[key].chunks:
-                if self._decimal_mark:
-                    break
+        words: list[Iterable[str]] = []
+        for column in self._numbers:
+            notation = self._decoder.notations[column]
+            for chunk in table[self._keys[column]].chunks:
                 if chunk.type == pa.string():
-                    self._decimal_mark = decimal_mark_of(chunk.to_pylist(), self._header.delimiter)
-                elif len(chunk):
+                    words.append(map(str, chunk))
+                elif len(chunk) and not notation.has_fractions:
                     values = np.frombuffer(chunk.buffers()[1], np.float64, len(chunk))
-                    self._decimal_mark = "." if (np.floor(values) < values).any() else None
-        self._decoder.decimal_mark = self._decimal_mark or "."
+                    notation.has_fractions = bool((np.floor(values) < values).any())
+                    self._decimal_mark = self._decimal_mark or ("." if notation.has_fractions else None)
+        self._decimal_mark = self._decimal_mark or decimal_mark_of(chain(*words), self._header.delimiter)
+        for column in self._numbers:
+            self._decoder.notations[column].decimal_mark = self._decimal_mark

@@ -1,1 +1,1 @@
-"""JSON Lines."""
+"""JSON Lines, and a JSON array of objects."""

@@ -1,7 +1,6 @@
 """pyarrow parses each block with the types of its first rows, and Python where types are mixed."""
 
 import json
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -15,19 +14,27 @@ from fastcm.sources.batch import Batch, Request, shown
 from fastcm.sources.columns.decoder import BatchDecoder, candidates, requested_columns
 from fastcm.sources.columns.description import SAMPLE_ROWS, Description, typed_columns
 from fastcm.sources.columns.from_numpy import object_array
+from fastcm.sources.columns.parsing import unwrapped
 from fastcm.sources.folders.input_file import OpenFile
+from fastcm.sources.json.array import element_lines
 from fastcm.sources.text import BLOCK_BYTES, wrong_encoding
 
 _TYPING_ROWS = 100
 
 
 def batches(file: OpenFile, request: Request) -> Iterator[Batch]:
-    first = next(file.data)
-    return _Reader(first, request, file).batches(chain([first], file.data))
+    blocks = _lines(file)
+    first = next(blocks, None)
+    return _Reader(first, request, file).batches(chain([first], blocks)) if first else iter(())
+
+
+def _lines(file: OpenFile) -> Iterator[bytes]:
+    return element_lines(file.data, file.name) if file.format == "JSON array" else file.data
 
 
 def describe(file: OpenFile, request: Request) -> Description:
-    rest, is_small = _records(next(file.data), file.name, request.encoding), next(file.data, None) is None
+    blocks = _lines(file)
+    rest, is_small = _records(next(blocks, b""), file.name, request.encoding), next(blocks, None) is None
     sample = list(islice(rest, SAMPLE_ROWS))
     rows = sum(1 for _ in chain(sample, rest)) if is_small else None
     columns = list(typed_columns(_arrow_type(sample)))
@@ -43,8 +50,6 @@ def _field(record: Any, column: str) -> Any:
 
 
 def _records(block: bytes, name: str, encoding: str | None, offset: int = 0) -> Iterator[dict[str, Any]]:
-    if not offset and re.match(rb"\s*\[\s*\{", block):
-        raise InputError(f"{name} is one JSON array. Write JSON Lines, one object a line: jq -c '.[]' does that.")
     lines = (line for line in block.splitlines() if line and not line.isspace())
     for row, line in enumerate(lines, offset + 1):
         try:
@@ -84,7 +89,7 @@ def _has_fields(kind: pa.DataType, fields: tuple[str, ...]) -> bool:
 
 
 def _composed(column: str, text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", unwrapped(text))
 
 
 class _Reader:

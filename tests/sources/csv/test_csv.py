@@ -2,12 +2,17 @@ import csv
 import io
 import unicodedata
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fastcm.sources import text
-from sources.reading import read, refusal, saved
+from fastcm.sources.folders.dead_files import DeadFiles
+from fastcm.sources.folders.listing import list_files
+from fastcm.sources.formats import describe
+from sources.reading import read, refusal, request, saved
 
 COLUMNS = "label", "score:number"
 
@@ -34,6 +39,21 @@ CLEAN = "label,score\n0,1\n1,0.25\n1,0.5\n"
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n", "\n\n  \n,\n"),
         CLEAN.upper(),
+        CLEAN.replace(",", " "),
+        CLEAN.replace(",", " ").replace(".", ","),
+        "# " + CLEAN,
+        "# " + CLEAN.replace(",", " "),
+        "The label and score of each row\n" + CLEAN.replace(",", " "),
+        "The label score table\n" + CLEAN,
+        "  label  score \r\n      0      1\r\n      1   0.25  \r\n  label  score \r\n      1    0.5\r\n",
+        "   label  score\n0      0   1.00\n1      1   0.25\n2      1   0.50\n",
+        '"label" "note" "score"\n"1" 0 "a  b" 1\n"2" 1 " \\"c\\" " 0.25\n"3" 1 "" 0.5\n',
+        '"label"\t"score"\n"a"\t0\t1\n"b"\t1\t0.25\n"c"\t1\t0.5\n',
+        '"label","score"\n"1",0,1\n"2",1,0.25\n"3",1,0.5\n',
+        "label;score\n1;0;1\n2;1;0,25\n3;1;0,5\n",
+        "label,score\nnp.int64(0),np.float32(1.0)\ntensor(1),tensor(0.2500)\n1,array(0.5)\n",
+        "label\tscore\ntensor(0, device='cuda:0')\ttensor(1., grad_fn=<SigmoidBackward0>)\n"
+        "np.str_('1')\ttf.Tensor(0.25, shape=(), dtype=float32)\n1\tArray(0.5, dtype=float32)\n",
         "label,score\n0,1,\n1,0.25,\n1,0.5,\n",
         "label,score,\n0,1\n1,0.25\n1,0.5\n",
         'label,score\n0,1\n1,"0,25"\n1,"0,5"\n',
@@ -82,7 +102,7 @@ def test_vectors_in_cells(file):
 def test_names(file):
     names = "label", "score"
     assert "--names" in refusal(file("0,1\n1,0.25\n1,0.5\n"), *COLUMNS)
-    for rows in ("0,1\n1,0.25\n1,0.5\n", "0;1,0\n1;0,25\n1;0,5\n", CLEAN):
+    for rows in ("0,1\n1,0.25\n1,0.5\n", "0;1,0\n1;0,25\n1;0,5\n", CLEAN, "# " + CLEAN, "0   1\n1 0.25\n1 0.5\n"):
         assert read(file(rows), *COLUMNS, names=names) == EXPECTED
     assert "--names gives 2 columns, but" in refusal(file("7,0,1\n"), *COLUMNS, names=names)
 
@@ -139,3 +159,52 @@ def test_a_ragged_row_is_found_among_bytes_that_are_not_utf_8(file):
 
 def test_nulls_and_decimal_commas_in_joined_parts(file):
     assert read(file("label;score\n0;0,5\n1;NA\n" * 20), "score:number") == [0.5, None] * 20
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "[np.float32(0.1), np.float32(0.9)]",
+        "tensor([0.1000, 0.9000])",
+        "array([0.1, 0.9], dtype=float32)",
+        "(0.1, 0.9)",
+    ],
+)
+def test_vectors_as_python_prints_them(file, cell):
+    assert read(file(f'y,p\nnp.True_,"{cell}"\n'), "y", "p:number") == [["True"], [[0.1, 0.9]]]
+
+
+def test_what_numpy_and_pandas_write_with_spaces(tmp_path):
+    frame, path = pd.DataFrame({"label": [0, 1, 1], "score": [1, 0.25, 0.5]}), tmp_path / "a.txt"
+    for write in (
+        lambda: np.savetxt(path, frame, header="label score"),
+        lambda: np.savetxt(path, frame, "%8.3f", header="label score", comments=""),
+        lambda: frame.to_csv(path, sep=" "),
+        lambda: frame.to_string(path),
+    ):
+        write()
+        assert read(path, "label:number", "score:number") == [[0, 1, 1], [1, 0.25, 0.5]]
+        [file] = list_files([path], DeadFiles()).files
+        assert [name for name, _ in describe(file, request(), with_sample=False).columns] == ["label", "score"]
+
+
+@pytest.mark.parametrize(
+    ("score", "cells"),
+    [
+        ("0.5", ["1,234", "12", "1,234,567"]),
+        ("1", ["1,234", "12.0", "12,34,567"]),
+        ("1", ["1,234.00", "12.00", "1,234,567.00"]),
+        ("0,5", ["1.234", "12", "1.234.567"]),
+        ("1", ["1.234,0", "12", "1.234.567,0"]),
+        ("0,5", ["1\xa0234,0", "12", "1 234 567"]),
+        ("0.5", ["1'234", "12", "1’234’567.0"]),
+    ],
+)
+def test_thousands_separators(tmp_path, score, cells):
+    path = saved(tmp_path / "a.tsv", "w\tscore\n" + "".join(f"{cell}\t{score}\n" for cell in cells))
+    assert read(path, "w:number", "score:number")[0] == [1234, 12, 1234567]
+
+
+def test_one_separator_is_read_only_where_the_decimal_mark_is_known(file):
+    assert read(file('score,w\n0.5,"1,234"\n1,7\n'), "score:number", "w:number")[1] == [1234, 7]
+    assert "thousands separator" in refusal(file('score,w\n0,"1,234"\n1,7\n'), "score:number", "w:number")
