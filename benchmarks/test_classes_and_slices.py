@@ -67,3 +67,14 @@ def test_memory_of_1000_classes(contest, scratch):
     )
     contest.record("peak MiB", peak, at_most=2048, better="lower")
     assert json.loads(output)["metrics"]["accuracy"] == pytest.approx(np.mean(score.argmax(axis=1) == label))
+
+
+def test_memory_of_4000_classes(contest, scratch):
+    label, score = class_scores(sized(10_000, 500), classes := sized(4000, 50))
+    path = scratch / "dump.parquet"
+    pq.write_table(pa.table({"label": label, "score": pa.FixedSizeListArray.from_arrays(score.ravel(), classes)}), path)
+    peak, output = contest.ours(
+        lambda: peak_memory([*FASTCM, "eval", path, "--json"]), len(label), rounds=1, warm=False
+    )
+    contest.record("peak MiB", peak, at_most=1.2 * 1024, better="lower")
+    assert len(json.loads(output)["classes"]) == classes

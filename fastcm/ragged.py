@@ -35,7 +35,7 @@ def rectangles(values: np.ndarray, offsets: np.ndarray, items: int = 2**14) -> I
     `values` has the shape (fields, all items) and a block (fields, segments, width), for formulas along the last axis.
     A segment's width depends on its length alone, which keeps the rounding of its sums the same in any company.
     """
-    lengths = np.diff(offsets)
+    lengths, by_item = np.diff(offsets), np.ascontiguousarray(values.T)
     step = 1 << np.maximum(np.frexp(lengths)[1] - 3, 0).astype(np.int64)
     widths = np.where(lengths > items // 8, lengths, np.maximum(-(-lengths // step) * step, 1))
     order = np.argsort(widths, kind="stable")
@@ -44,10 +44,12 @@ def rectangles(values: np.ndarray, offsets: np.ndarray, items: int = 2**14) -> I
         count = max(1, items // width)
         for first in range(0, len(alike), count):
             segments = alike[first : first + count]
-            found = values[:, positions(offsets[segments], lengths[segments])]
-            if found.shape[1] == len(segments) * width:
-                yield segments, found.reshape(len(values), len(segments), width)
-            else:
-                block = np.zeros((len(values), len(segments), width))
-                block[:, np.arange(width) >= width - lengths[segments, None]] = found
-                yield segments, block
+            if len(segments) == 1 and lengths[segments[0]] == width:
+                yield segments, values[:, None, offsets[segments[0]] : offsets[segments[0] + 1]]
+                continue
+            block = np.zeros((len(values), len(segments), width))
+            if len(by_item):
+                places = offsets[segments + 1, None] - width + np.arange(width)
+                held = places >= offsets[segments, None]
+                np.copyto(block, np.moveaxis(by_item.take(places, axis=0, mode="clip"), -1, 0), where=held)
+            yield segments, block

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastcm.kernels.threads import in_parallel
-from fastcm.render.json_columns import Batches, Coded, Column, Ragged, Sparse, expanded, is_wide
+from fastcm.render.json_columns import Batches, Coded, Column, Ragged, Sparse, expanded, is_wide, strict
 
 # Each holds the text of a batch several times over.
 _MOST_THREADS = 8
@@ -67,12 +67,10 @@ def _numbers(values: np.ndarray) -> pa.Array:
     found = pa.array(values).cast(pa.string())
     if values.dtype.kind != "f":
         return found
-    # Arrow writes 1.0 as 1, which would be read as an integer.
-    if (whole := values == np.floor(values)).any():
-        found = pc.if_else(pc.and_not(whole, pc.match_substring(found, "e")), _concatenated(found, ".0"), found)
-    if not np.isfinite(values).all():
-        for which, text in ((np.isnan(values), "null"), (values == np.inf, '"inf"'), (values == -np.inf, '"-inf"')):
-            found = pc.if_else(which, text, found)
+    # Arrow writes 1.0 as 1, which would be read as an integer, and its NaN and infinity are no JSON.
+    if (special := ~np.isfinite(values) | (values == np.floor(values))).any():
+        bits, codes = np.unique(values[special].view(np.int64), return_inverse=True)
+        found = pc.replace_with_mask(found, special, texts(Coded(strict(bits.view(float).tolist()), codes)))
     return found
 
 
@@ -87,13 +85,13 @@ def _objects(members: dict[str, pa.Array]) -> pa.Array:
 
 
 def _concatenated(*parts: Any) -> pa.Array:
-    return pc.binary_join_element_wise(*map(_arrow, parts), _arrow(""))
+    return pc.binary_join_element_wise(*(_scalar(part) if isinstance(part, str) else part for part in (*parts, "")))
 
 
 def _joined(values: pa.Array, offsets: np.ndarray) -> pa.Array:
     return pc.binary_join(pa.LargeListArray.from_arrays(offsets, values), ", ")
 
 
-def _arrow(piece: Any) -> Any:
-    # With no type given, pyarrow is many times slower.
-    return pa.scalar(piece, pa.string()) if isinstance(piece, str) else piece
+@lru_cache(1024)
+def _scalar(text: str) -> pa.Scalar:
+    return pa.scalar(text, pa.string())

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 
@@ -38,6 +39,17 @@ class MetricTable:
             self.reasons.append((names, items, reason))
             for name in names:
                 self.values[name] = np.where(items, np.nan, self.values[name])
+
+    def cut(self, items: np.ndarray) -> Self:
+        """A table of some items, so that a wide one is never copied whole."""
+        if len(items) == 1 == len(next(iter(self.values.values()))):
+            return self
+        columns = {
+            kind.name: {name: column[..., items] for name, column in held.items()}
+            for kind in fields(self)
+            if isinstance(held := getattr(self, kind.name), dict)
+        }
+        return replace(self, **columns, reasons=[(names, marked[items], why) for names, marked, why in self.reasons])
 
     def ends(self, name: str) -> np.ndarray:
         """The least and the greatest that the exact value can be."""

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from fastcm.options.keys import Key
 from fastcm.options.spellings import SliceKey, identities, with_nulls
 from fastcm.state.state import State
@@ -35,29 +37,28 @@ class Slices:
 
     @cached_property
     def order(self) -> list[int]:
-        ranks = [
-            [{name: at for at, name in enumerate(key.ranges())} if key.cuts else {} for key in keys]
-            for keys in self._state.settings.by
-        ]
-
-        def place(subset: int) -> tuple[int, list[tuple[bool, Any]]]:
-            grouping = self._state.slices[subset - 1][0]
-            values = zip(ranks[grouping], self._values[subset - 1], strict=True)
-            return grouping, [(value is None, rank.get(value, value)) for rank, value in values]
-
-        return sorted(range(1, self._state.subsets), key=place)
+        found: list[int] = []
+        for keys, (subsets, columns) in zip(self._state.settings.by, self._by_grouping, strict=True):
+            found += np.array(subsets)[np.lexsort(list(map(_ranks, keys, columns))[::-1])].tolist() if subsets else []
+        return found
 
     @cached_property
     def _values(self) -> list[tuple[Any, ...]]:
-        typed: list[tuple[Any, ...]] = []
+        return [values for _, columns in self._by_grouping for values in zip(*columns, strict=True)]
+
+    @cached_property
+    def _by_grouping(self) -> list[tuple[list[int], list[list[Any]]]]:
+        """For each `--by`: its subsets, and each key's typed values."""
+        found = []
         for number, keys in enumerate(self._state.settings.by):
-            rows = [values for grouping, values in self._shown if grouping == number]
+            subsets = [subset for subset, (grouping, _) in enumerate(self._shown, 1) if grouping == number]
             columns = []
-            for key, texts in zip(keys, zip(*rows, strict=True), strict=False):
+            for at, key in enumerate(keys):
+                texts = [self._shown[subset - 1][1][at] for subset in subsets]
                 read = self._reader(key, {text for text in texts if text is not None})
                 columns.append([None if text is None else read(text) for text in texts])
-            typed += zip(*columns, strict=True)
-        return typed
+            found.append((subsets, columns))
+        return found
 
     def _reader(self, key: Key, texts: set[str]) -> Callable[[str], Any]:
         if key.name not in self._state.text_keys:
@@ -66,3 +67,10 @@ class Slices:
             if texts <= {"true", "false"}:
                 return "true".__eq__
         return str
+
+
+def _ranks(key: Key, values: list[Any]) -> list[int]:
+    """Nulls come last."""
+    ordered = key.ranges() if key.cuts else sorted(set(values) - {None})
+    rank_of = {value: rank for rank, value in enumerate([*ordered, None])}
+    return [rank_of[value] for value in values]

@@ -18,21 +18,19 @@ _BATCH_SLICES, _BATCH_CLASSES = 1000, 10_000
 
 def summaries(selection: Selection, deltas: Deltas | None = None, brief: bool = False) -> Columns:
     """The keys that the whole, slices, classes and operating points share. Brief ones have no classes and no matrix."""
-    table, options, items = selection.table, selection.evaluation.options, selection.items
-    values = table.value_matrix[:, items]
+    table, options, items = selection.table.cut(selection.items), selection.evaluation.options, selection.items
+    is_undefined = np.isnan(table.value_matrix)
     found = _identity(selection) | {"rows": dict(selection.rows())}
     if (thresholds := selection.thresholds()) is not None:
         found["threshold"] = thresholds
-    found["metrics"] = _metrics(table, values)
-    undefined = np.vstack([np.isnan(values), *(marked[items] for _, marked, _ in table.reasons)])
-    found["undefined"] = _reasons(table.undefined_of, items, undefined)
+    found["metrics"] = _metrics(table)
+    found["undefined"] = _reasons(table.undefined_of, is_undefined, *(marked for _, marked, _ in table.reasons))
     if table.bounds:
-        found["bounds"] = _ranges(table.bounds, table.bound_matrix, items)
+        found["bounds"] = _ranges(table.bounds, table.bound_matrix)
     if options.ci:
         found["confidence"] = _constant(options.confidence, items)
-        found["ci"] = _ranges(table.ci, table.interval_matrix, items)
-        lacking = np.vstack([np.isnan(values), np.isnan(table.interval_matrix[:, 0, items])])
-        found["no_ci"] = _reasons(table.no_ci_of, items, lacking)
+        found["ci"] = _ranges(table.ci, table.interval_matrix)
+        found["no_ci"] = _reasons(table.no_ci_of, is_undefined, np.isnan(table.interval_matrix[:, 0]))
     if deltas and deltas.values:
         found["delta"] = delta_columns(deltas, items)
     if points := selection.operating_points():
@@ -50,15 +48,14 @@ def in_batches(slices: Selection, columns: Callable[[slice], Columns]) -> Batche
 
 
 def delta_columns(deltas: Deltas, items: np.ndarray) -> Columns:
-    found: dict[str, Any] = {
-        name: {"value": values} for name, values in _metrics(deltas, deltas.value_matrix[:, items]).items()
-    }
+    deltas = deltas.cut(items)
+    found: dict[str, Any] = {name: {"value": values} for name, values in _metrics(deltas).items()}
     extras = {
-        "bounds": _ranges(deltas.bounds, deltas.bound_matrix, items),
-        "ci": _ranges(deltas.ci, deltas.interval_matrix, items),
+        "bounds": _ranges(deltas.bounds, deltas.bound_matrix),
+        "ci": _ranges(deltas.ci, deltas.interval_matrix),
     }
     for key, tests in (("p_value", deltas.p_values), ("p_holm", deltas.p_holm)):
-        extras[key] = {name: _where_defined(values[items]) for name, values in tests.items()}
+        extras[key] = {name: _where_defined(values) for name, values in tests.items()}
     for key, columns in extras.items():
         for name, column in columns.items():
             found[name][key] = column
@@ -92,8 +89,8 @@ def _constant(value: Any, items: np.ndarray) -> Coded:
     return Coded([value], np.zeros(len(items), np.int8))
 
 
-def _metrics(table: MetricTable, values: np.ndarray) -> Columns:
-    found: dict[str, Any] = dict(zip(table.values, values, strict=True))
+def _metrics(table: MetricTable) -> Columns:
+    found: dict[str, Any] = dict(table.values)
     for name in table.integers:
         if np.isnan(counts := found[name]).any():
             found[name] = [None if count != count else int(count) for count in counts.tolist()]
@@ -102,8 +99,8 @@ def _metrics(table: MetricTable, values: np.ndarray) -> Columns:
     return found
 
 
-def _ranges(names: Iterable[str], ends: np.ndarray, items: np.ndarray) -> Columns:
-    return dict(zip(names, map(_where_defined, ends[..., items].swapaxes(1, 2)), strict=True)) if len(ends) else {}
+def _ranges(names: Iterable[str], ends: np.ndarray) -> Columns:
+    return dict(zip(names, map(_where_defined, ends.swapaxes(1, 2)), strict=True)) if len(ends) else {}
 
 
 def _where_defined(values: np.ndarray) -> Column:
@@ -111,10 +108,10 @@ def _where_defined(values: np.ndarray) -> Column:
     return Sparse(np.where(np.isnan(values), 0, values), ~undefined) if undefined.any() else values
 
 
-def _reasons(reasons_of: Callable[[int], dict[str, str]], items: np.ndarray, marks: np.ndarray) -> Coded:
+def _reasons(reasons_of: Callable[[int], dict[str, str]], *marks: np.ndarray) -> Column:
     """Items that agree in every row of `marks` have the same reasons."""
-    if len(items) == 1:
-        return _constant(reasons_of(items.item()), items)
-    packed = np.ascontiguousarray(np.packbits(marks, axis=0).T)
+    if marks[0].shape[-1] == 1:
+        return [reasons_of(0)]
+    packed = np.ascontiguousarray(np.packbits(np.vstack(marks), axis=0).T)
     _, firsts, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    return Coded([reasons_of(item) for item in items[firsts].tolist()], codes)
+    return Coded(list(map(reasons_of, firsts.tolist())), codes)
