@@ -46,35 +46,43 @@ def test_100_slices(contest):
     assert sum(part["metrics"]["tp"] for part in ours["slices"]) == plain["metrics"]["tp"]
 
 
-def test_memory_of_100000_slices(contest, scratch):
-    rows, slices, rng = sized(10 * MILLION), sized(100_000, 200), np.random.default_rng(1)
-    path = write_dump(
-        scratch / "dump.parquet", rows, lambda y, p: {"label": y, "score": p, "shop": rng.integers(slices, size=len(y))}
-    )
-    peak, output = contest.ours(
-        lambda: peak_memory([*FASTCM, "eval", path, "--by", "shop", "--json"]), rows, rounds=1, warm=False
-    )
-    contest.record("peak MiB", peak, at_most=2048, better="lower")
-    assert len(json.loads(output)["slices"]) == slices
+@pytest.fixture
+def shops(scratch):
+    """A file of two models' scores in 100,000 slices, its rows, and its slices."""
+    rows, slices, rng = sized(10 * MILLION), sized(100_000, 1100), np.random.default_rng(1)
+
+    def columns(label, score):
+        other = score ** rng.uniform(0.8, 1.2, len(label)).astype(np.float32)
+        return {"label": label, "score": score, "other": other, "shop": rng.integers(slices, size=len(label))}
+
+    return write_dump(scratch / "dump.parquet", rows, columns), rows, slices
 
 
-def test_memory_of_1000_classes(contest, scratch):
-    label, score = class_scores(sized(200_000, 2000), classes := sized(1000, 50))
+def test_100000_slices(contest, shops):
+    path, rows, slices = shops
+    command = [*FASTCM, "eval", path, "--by", "shop", "--ci", "--at", "max-f1", "--json"]
+    peak, output = contest.ours(lambda: peak_memory(command), rows, rounds=2, warm=False)
+    contest.record("peak MiB", peak, at_most=1024, better="lower")
+    # Release 0.1 took about three times as long as Python takes to parse its output.
+    parsed = contest.relative_to("parsing its JSON", lambda: json.loads(output), at_most=1, rounds=1)
+    assert len(parsed["slices"]) == slices
+
+
+def test_comparison_of_100000_slices(contest, shops):
+    path, rows, slices = shops
+    command = [*FASTCM, "compare", path, "--baseline", "score", "--candidate", "other", "--by", "shop", "--json"]
+    peak, output = contest.ours(lambda: peak_memory(command), rows, rounds=1, warm=False)
+    contest.record("peak MiB", peak, at_most=1.5 * 1024, better="lower")
+    assert output.count('"only_right"') == 1 + slices
+
+
+@pytest.mark.parametrize(("rows", "classes", "most_gib"), [(200_000, 1000, 2), (10_000, 4000, 1.2)])
+def test_memory_of_many_classes(contest, scratch, rows, classes, most_gib):
+    label, score = class_scores(sized(rows, 2000), classes := sized(classes, 50))
     path = scratch / "dump.parquet"
     pq.write_table(pa.table({"label": label, "score": pa.FixedSizeListArray.from_arrays(score.ravel(), classes)}), path)
     peak, output = contest.ours(
         lambda: peak_memory([*FASTCM, "eval", path, "--json"]), len(label), rounds=1, warm=False
     )
-    contest.record("peak MiB", peak, at_most=2048, better="lower")
+    contest.record("peak MiB", peak, at_most=most_gib * 1024, better="lower")
     assert json.loads(output)["metrics"]["accuracy"] == pytest.approx(np.mean(score.argmax(axis=1) == label))
-
-
-def test_memory_of_4000_classes(contest, scratch):
-    label, score = class_scores(sized(10_000, 500), classes := sized(4000, 50))
-    path = scratch / "dump.parquet"
-    pq.write_table(pa.table({"label": label, "score": pa.FixedSizeListArray.from_arrays(score.ravel(), classes)}), path)
-    peak, output = contest.ours(
-        lambda: peak_memory([*FASTCM, "eval", path, "--json"]), len(label), rounds=1, warm=False
-    )
-    contest.record("peak MiB", peak, at_most=1.2 * 1024, better="lower")
-    assert len(json.loads(output)["classes"]) == classes

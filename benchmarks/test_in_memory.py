@@ -10,6 +10,13 @@ import fastcm
 import peers
 from harness import CORES, FASTCM, MILLION, peak_memory, predictions, sized
 
+SPEED_UPS = {
+    ("scikit-learn", 100_000): 20,
+    ("scikit-learn", MILLION): 80,
+    ("scikit-learn", 10 * MILLION): 300,
+    ("rapidstats", 10 * MILLION): 45,
+}
+
 
 def evaluate(label, score, **options):
     return fastcm.evaluate(label=label, score=score, **options).to_dict()["metrics"]
@@ -17,7 +24,7 @@ def evaluate(label, score, **options):
 
 @pytest.mark.parametrize("rows", [1000, 100_000, MILLION, 10 * MILLION, 100 * MILLION])
 def test_throughput(contest, rows):
-    headline, slow_rounds = rows == 10 * MILLION, 5 if rows < MILLION else 2
+    slow_rounds = 5 if rows < MILLION else 2
     label, score = predictions(sized(rows))
     exact, table = peers.sorted_auc(label, score), pa.table({"label": label, "score": score})
     ours = contest.ours(lambda: evaluate(label, score), len(label), rounds=5 if rows > 10 * MILLION else 25)
@@ -35,7 +42,7 @@ def test_throughput(contest, rows):
             "rapidstats": lambda: peers.rapid_stats(label, score),
         }
     for peer, call in others.items():
-        target = {"scikit-learn": 300, "rapidstats": 45}.get(peer) if headline else None
+        target = SPEED_UPS.get((peer, rows))
         auc = contest.faster_than(peer, call, at_least=target, rounds=slow_rounds)
         contest.record(f"AUC error of {peer}", abs(auc - exact))
         assert auc == pytest.approx(ours["roc_auc"], abs=1e-4)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastcm.kernels.threads import in_parallel
-from fastcm.render.json_columns import Batches, Coded, Column, Ragged, Sparse, expanded, is_wide, strict
+from fastcm.render.json_columns import Batches, Coded, Column, Columns, Ragged, Sparse, expanded, is_wide, strict
 
 # Each holds the text of a batch several times over.
 _MOST_THREADS = 8
 _dumps = json.JSONEncoder(allow_nan=False).encode
+# What is joined, for each result, into its text: an array has a text for each, and a str is shared by all.
+Fragments = list[Any]
 
 
 def pieces(summary: Any, threads: int) -> Iterator[str]:
@@ -43,24 +46,27 @@ def _batch_text(batches: Batches, span: slice) -> str:
 
 
 def texts(column: Column) -> pa.Array:
-    """Each result's value, as JSON. Null where it has none."""
+    """Each result's value, as JSON."""
+    return _concatenated(_fragments(column))
+
+
+def _fragments(column: Column) -> Fragments:
     match column:
         case np.ndarray() if column.ndim > 1:
-            return texts(tuple(column.swapaxes(0, 1)))
+            return _fragments(tuple(column.swapaxes(0, 1)))
         case np.ndarray():
-            return _numbers(column)
+            return [_numbers(column)]
         case dict():
-            return _objects({_dumps(key): texts(member) for key, member in column.items()})
+            return ["{", *_members(column), "}"]
         case tuple():
-            members = [piece for member in column for piece in (", ", texts(member))]
-            return _concatenated("[", *members[1:], "]")
+            return ["[", *[fragment for member in column for fragment in (", ", *_fragments(member))][1:], "]"]
         case Coded(values, codes):
-            return texts(values).take(codes)
-        case Sparse(member, present):
-            return pc.if_else(present, texts(member), None)
+            return [texts(values).take(codes)]
+        case Sparse(member):
+            return _fragments(member)
         case Ragged(member, offsets):
-            return _concatenated("[", _joined(texts(member), offsets), "]")
-    return pa.array(list(map(_dumps, column)), pa.string())
+            return ["[", _joined(texts(member), offsets), "]"]
+    return [pa.array(list(map(_dumps, column)), pa.string())]
 
 
 def _numbers(values: np.ndarray) -> pa.Array:
@@ -74,18 +80,21 @@ def _numbers(values: np.ndarray) -> pa.Array:
     return found
 
 
-def _objects(members: dict[str, pa.Array]) -> pa.Array:
-    parts: list[Any] = []
-    for key, values in members.items():
-        parts += [_concatenated(f", {key}: ", values).fill_null("")] if values.null_count else [f", {key}: ", values]
-    if isinstance(parts[0], str):
-        return _concatenated("{" + parts[0][2:], *parts[1:], "}")
-    # Which member comes first differs, so its comma is cut afterwards.
-    return _concatenated("{", pc.ascii_ltrim(_concatenated(*parts), ", "), "}")
+def _members(columns: Columns) -> Fragments:
+    found: Fragments = []
+    for key, member in columns.items():
+        own = [", ", f"{_dumps(key)}: ", *_fragments(member)]
+        found += [pc.if_else(member.present, _concatenated(own), _scalar(""))] if isinstance(member, Sparse) else own
+    # No comma comes before the first member, and if that is sparse, another may be first.
+    return found[1:] if isinstance(found[0], str) else [pc.ascii_ltrim(_concatenated(found), ", ")]
 
 
-def _concatenated(*parts: Any) -> pa.Array:
-    return pc.binary_join_element_wise(*(_scalar(part) if isinstance(part, str) else part for part in (*parts, "")))
+def _concatenated(fragments: Fragments) -> pa.Array:
+    arguments: list[Any] = []
+    for is_shared, alike in groupby(fragments, lambda fragment: isinstance(fragment, str)):
+        adjacent = list(alike)
+        arguments += [_scalar("".join(adjacent))] if is_shared else adjacent
+    return pc.binary_join_element_wise(*arguments, _scalar(""))
 
 
 def _joined(values: pa.Array, offsets: np.ndarray) -> pa.Array:
