@@ -6,6 +6,7 @@ from typing import Any, Unpack, overload
 from fastcm.api.columns import as_source, candidate_arrays
 from fastcm.api.evaluating import engine_for, final_states, record
 from fastcm.api.reporting import Reporter
+from fastcm.api.settling import settled
 from fastcm.engines.jobs import open_job
 from fastcm.engines.passes import Progress
 from fastcm.errors import InputError
@@ -15,7 +16,7 @@ from fastcm.results.leaderboard import Leaderboard
 from fastcm.results.pairing import Pairing
 from fastcm.scan.passes import ScanPass, SecondPass
 from fastcm.scan.reader import Model
-from fastcm.state.state import Note
+from fastcm.state.state import Note, State
 from fastcm.statistics.contract import OtherRows
 
 _OF_SCORES = ("at", "max_fpr", "top_k", "group", "logits", "pin")
@@ -60,19 +61,22 @@ def run_comparison(
     scan = ScanPass(options, reporter.refusals, models)
     with open_job(source, scan.request, engine_for(options), progress, passes=2) as job:
         states, changes = final_states(job, scan, reporter)
-        evaluations = [
-            reporter.evaluation(state, (record(job, options.replace(**model._asdict())),))
-            for state, model in zip(states, models, strict=True)
-        ]
-        state = evaluations[0].state
+        runs = [(record(job, options.replace(**model._asdict())),) for model in models]
+        binned = list(map(reporter.evaluation, states, runs))
+        state = binned[0].state
         # Hard predictions show their task only once all labels are seen.
         if refusal := reporter.refusals.get(state.task):
             raise InputError(refusal)
-        pairing = Pairing(evaluations)
+        pairing = Pairing(binned)
         part, rows = job.run(SecondPass(scan, state, pairing.statistic))
-    if (rows != state.rows[:, 0]).any():
-        raise OtherRows.of(job.name)
-    return reporter.comparison(pairing.pairs(part, changes))
+        if (rows != state.rows[:, 0]).any():
+            raise OtherRows.of(job.name)
+
+        def judge(judged: Sequence[State]) -> Comparison | Leaderboard:
+            paired = pairing if judged is states else Pairing(list(map(reporter.evaluation, judged, runs)))
+            return reporter.comparison(paired.pairs(part, changes))
+
+        return settled(judge, states, job, scan, reporter)
 
 
 def _models(options: Options) -> list[Model]:

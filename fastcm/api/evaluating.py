@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Unpack
 
 from fastcm.api.columns import as_source
 from fastcm.api.reporting import Reporter
+from fastcm.api.settling import memory_of, refined, settled
 from fastcm.engines.jobs import Engine, Job, open_job
 from fastcm.engines.passes import Progress
 from fastcm.errors import InputError
@@ -13,11 +14,8 @@ from fastcm.options.table import Keywords, Options, check_keywords, parse_option
 from fastcm.results.result import Result
 from fastcm.scan.passes import ScanPass
 from fastcm.state.coverage import Run
-from fastcm.state.merging import distinct_slices
 from fastcm.state.state import Note, State
 from fastcm.statistics.contract import Part
-
-_USUAL_MEMORY = 10**9
 
 
 def evaluate(
@@ -39,12 +37,13 @@ def run_evaluation(
     reporter.check_scan(options)
     scan, passes = ScanPass(options, reporter.refusals), 2 if options.score and (options.exact or options.group) else 1
     with open_job(source, scan.request, engine_for(options), progress, passes) as job:
-        [state] = final_states(job, scan, reporter).states
-    return reporter.result(state, (record(job, options),))
+        states, runs = final_states(job, scan, reporter).states, (record(job, options),)
+        return settled(lambda states: reporter.result(states[0], runs), states, job, scan, reporter)
 
 
 def engine_for(options: Options) -> Engine:
-    if options.memory is not None and not options.exact and not options.group:
+    may_settle = (options.require or options.require_each) and not options.one_pass
+    if options.memory is not None and not (options.exact or options.group or may_settle):
         raise InputError("--memory caps what --exact or --group holds, and any other run has flat memory. Add --exact.")
     # Before a scheduler is called. A frame's own engine shows once the job is open.
     if options.scheduler is not None:
@@ -82,19 +81,12 @@ def final_states(job: Job, scan: ScanPass, reporter: Reporter) -> Final:
     states[0].check_counted(job.name)
     # The counts of hard predictions are exact as they are.
     if options.exact and options.score:
-        from fastcm.exact.refining import Refining
-
-        refining = Refining(memory_of(options), scan.threads, reporter.points, options.max_fpr)
-        states = [refining.refined(distinct_slices(state), job, scan, model) for model, state in enumerate(states)]
+        states = refined(states, job, scan, reporter)
     if options.group:
         from fastcm.groups.grouping import Grouper
 
         return Final(*Grouper(memory_of(options), reporter.points, options).read(states, job, scan))
     return Final(states)
-
-
-def memory_of(options: Options) -> int:
-    return options.memory or _USUAL_MEMORY
 
 
 def _check_exact(options: Options, remote: str | None) -> None:

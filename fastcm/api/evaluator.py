@@ -7,9 +7,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from fastcm.api.columns import by_name, flattened, named_arrays, row_axes
-from fastcm.api.evaluating import engine_for, memory_of, record, scanned
+from fastcm.api.evaluating import engine_for, record, scanned
 from fastcm.api.frames import Names
-from fastcm.api.reporting import NamedState, Reporter
+from fastcm.api.reporting import Reporter
+from fastcm.api.settling import memory_of
+from fastcm.api.states import NamedState
 from fastcm.engines.jobs import open_job
 from fastcm.errors import InputError
 from fastcm.options.layout import Widths, settle

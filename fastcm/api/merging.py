@@ -1,11 +1,10 @@
 """`merge` and `load`: results from saved states."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-from fastcm import storage
-from fastcm.api.reporting import Reporter, opened
+from fastcm.api.reporting import Reporter
+from fastcm.api.states import each_state, opened
 from fastcm.errors import InputError
 from fastcm.kernels.threads import usable_cores
 from fastcm.options.settings import Settings
@@ -29,7 +28,7 @@ def run_merge(states: Any, keywords: Mapping[str, Any], notes: Sequence[Note] = 
     reporter, count = Reporter(options, notes), 0
     merger = StateMerger(options.allow_overlap, options.threads or usable_cores())
     named: dict[tuple[str, ...], str] = {}
-    for count, state in enumerate(_each(states, options.filesystem), 1):
+    for count, state in enumerate(each_state(states, options.filesystem), 1):
         name, saved = opened(state, options.filesystem, f"result {count}")
         if count == 1:
             _refuse_scan_options(saved.state.settings, keywords)
@@ -53,16 +52,13 @@ def load(path: Any, *, filesystem: Any = None, **options: Unpack[ReportKeywords]
     check_keywords("load", options, "eval")
     _, saved = opened(path, parse_options({"filesystem": filesystem}).filesystem, "the result")
     _refuse_scan_options(saved.state.settings, options)
-    reporter = Reporter(parse_options({**saved.options.written(REPORT), **options, "filesystem": filesystem}))
+    kept = saved.options.written(REPORT)
+    kept["simultaneous"] &= bool(options.get("ci", True))
+    # New rules judge every slice unless told otherwise, but simultaneous intervals hold only for those they counted.
+    if options.get("require_each") and not kept["simultaneous"]:
+        del kept["min_rows"]
+    reporter = Reporter(parse_options({**kept, **options, "filesystem": filesystem}))
     return reporter.result(saved.state, saved.runs)
-
-
-def _each(states: Any, filesystem: Any) -> Iterator[Any]:
-    for state in states if isinstance(states, Iterable) and not isinstance(states, str) else [states]:
-        if isinstance(state, str | os.PathLike):
-            yield from storage.expand(state, filesystem)
-        else:
-            yield state
 
 
 def _refuse_scan_options(settings: Settings, keywords: Mapping[str, Any]) -> None:

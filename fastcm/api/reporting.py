@@ -1,10 +1,8 @@
 """The report options and gates of a call: checked before any data is read, and then applied to its state."""
 
-import os
 from collections.abc import Sequence
-from typing import Any
 
-from fastcm import storage
+from fastcm.api.states import NamedState, baseline_of
 from fastcm.errors import InputError
 from fastcm.options.points import PointRule
 from fastcm.options.settings import Settings
@@ -20,35 +18,23 @@ from fastcm.results.result import Result
 from fastcm.results.rules import gates_of
 from fastcm.results.selection import Selection
 from fastcm.results.views import columns_of
-from fastcm.state import file
 from fastcm.state.coverage import Run
 from fastcm.state.merging import distinct_slices
 from fastcm.state.state import Note, State
 from fastcm.statistics.exact import inexact_notes
 
-NamedState = tuple[str, file.Saved]
-
-
-def opened(state: Any, filesystem: Any, name: str) -> NamedState:
-    """Return the name and the content of a saved state or of a result, which goes by `name`."""
-    if isinstance(state, Result):
-        return name, state._saved()
-    if not isinstance(state, str | os.PathLike):
-        raise InputError(f"A state is the path of a .fcm file or a Result, not {type(state).__name__}.")
-    name = storage.redacted(os.fspath(state))
-    saved = file.read(storage.read_bytes(state, filesystem), name)
-    saved.state.check_counted(name)
-    return name, saved
-
 
 class Reporter:
     def __init__(self, options: Options, notes: Sequence[Note] = (), baseline: NamedState | None = None) -> None:
         """`notes` are warnings about the call, which no state keeps. `baseline` is that of `against`, if it is open."""
-        self.options, self._notes, self._gates = options, notes, gates_of(options)
+        self.options, self._notes, self._gates = options, tuple(notes), gates_of(options)
         self.refusals = self._gates.refusals()
-        if baseline is None and options.against is not None:
-            baseline = opened(options.against, options.filesystem, "the baseline")
+        if baseline is None and options.against:
+            baseline = baseline_of(options)
         self.baseline = baseline
+
+    def note(self, code: str, message: str) -> None:
+        self._notes += ((code, message),)
 
     @property
     def points(self) -> tuple[PointRule, ...]:
@@ -58,9 +44,9 @@ class Reporter:
     def check_scan(self, options: Options, paired: bool = False) -> None:
         self._gates.check(self.options, Settings.of(options), paired or self.baseline is not None)
 
-    def evaluation(self, state: State, runs: tuple[Run, ...]) -> Evaluation:
+    def evaluation(self, state: State, runs: tuple[Run, ...], beside: Evaluation | None = None) -> Evaluation:
         options = self.options.only(REPORT).replace(threads=self.options.threads)
-        return Evaluation(distinct_slices(state), runs, options)
+        return Evaluation(distinct_slices(state), runs, options, beside)
 
     def result(self, state: State, runs: tuple[Run, ...]) -> Result:
         self._gates.check(self.options, state.settings, self.baseline is not None)
@@ -71,7 +57,7 @@ class Reporter:
         notes = [*self._notes, *self._inexact_notes(state, self.points, "The exact run")]
         if self.baseline is not None:
             name, saved = self.baseline
-            against = Against(evaluation, self.evaluation(saved.state, saved.runs), name)
+            against = Against(evaluation, self.evaluation(saved.state, saved.runs, evaluation), name)
             points = [rule.point for rule in self._gates.rules if rule.delta and rule.point]
             notes += [*against.warnings(), *self._inexact_notes(saved.state, points, f"The run of {name}")]
         missing = against.missing_slices() if against else ()
@@ -90,7 +76,7 @@ class Reporter:
         if several:
             correct_together(pairs)
         for paired in pairs:
-            checks, _ = judge(self._gates, paired.new, paired.deltas_for)
+            checks, _ = judge(self._gates, paired.new, paired.deltas_for, paired=True)
             if several:
                 name = columns_of(paired.new)
                 checks = [{"candidate": name} | each | {"message": f"{name}: {each['message']}"} for each in checks]

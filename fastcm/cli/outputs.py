@@ -31,8 +31,9 @@ class Outputs:
         if "curve" in self._paths and keywords.get("predictions"):
             raise InputError("--curve needs scores, but --predictions says that the columns are predictions.")
         self._refuse_to_overwrite(map(os.path.realpath, inputs), may_replace_input)
-        if keywords.get("against"):
-            self._refuse_to_overwrite([os.path.realpath(keywords["against"])], "save")
+        baselines = (path for pattern in keywords.get("against", ()) for path in storage.expand(pattern))
+        self._refuse_to_overwrite(map(os.path.realpath, baselines), "save")
+        self._undecided = {"pass": DONE, "fail": RULE_FAILED}.get(keywords.get("undecided", ""), UNDECIDED)
 
     def deliver(self, result: Any, seconds: float | None = None) -> int:
         """Take a result, a comparison or a leaderboard. Its files appear together, once all of them are written."""
@@ -47,7 +48,7 @@ class Outputs:
         for warning in result.warnings:
             click.echo(f"Warning: {printable(warning['message'])}", err=True)
         verdicts = {check["verdict"] for check in result.checks}
-        return RULE_FAILED if "fail" in verdicts else UNDECIDED if "undecided" in verdicts else DONE
+        return RULE_FAILED if "fail" in verdicts else self._undecided if "undecided" in verdicts else DONE
 
     def _print(self, result: Any, seconds: float | None, threads: int | None) -> None:
         if self._as_json:

@@ -43,6 +43,8 @@ class Job:
     shuffle: Callable[[Shuffle[Any]], Any] | None = None
     # Runs a pass on this machine's threads, whatever the engine. A cluster's frame has none.
     run_here: Any = None
+    # Whether one more pass than was planned can run here. What a cluster reads from a store is left to the cluster.
+    repeatable_here: bool = False
 
 
 @contextmanager
@@ -72,7 +74,9 @@ def open_job(
 
         shuffle = _dask_shuffle(executor, splits) if remote == "Dask" else None
         run_here = partial(run, _runner(None, threads, opened.rows)[1])
-        yield Job(opened.name, opened.files, partial(run, run_splits), remote, opened.notes, shuffle, run_here)
+        repeatable = (passes > 1 or not is_stream) and not (remote and any("://" in each[0] for each in opened.files))
+        everywhere = partial(run, run_splits)
+        yield Job(opened.name, opened.files, everywhere, remote, opened.notes, shuffle, run_here, repeatable)
 
 
 def _dask_shuffle(client: Any, splits: Iterable[Split]) -> Callable[[Shuffle[Any]], Any] | None:

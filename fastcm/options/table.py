@@ -104,10 +104,15 @@ class ReportKeywords(TypedDict, total=False):
         "Exit 1 unless it holds, as 'roc_auc>=0.9' or 'recall[fpr<=0.01]>=0.3'.", (), _JUDGING)]
     require_each: Annotated[Any, Option(GATE, values.texts, "Gates", "RULE",
         "The same, for every slice.", (), _JUDGING)]
-    min_rows: Annotated[int | None, Option(GATE, values.whole_between(0), "Gates", "N",
+    min_rows: Annotated[int | None, Option(REPORT, values.whole_between(0), "Gates", "N",
         "Judge only the slices with this many rows.", 1, _JUDGING)]
-    against: Annotated[Any, Option(GATE, values.as_given, "Gates", "STATE",
-        "Show the changes since a state, for rules like 'delta.roc_auc>=-0.005'.", commands="eval Evaluator merge")]
+    against: Annotated[Any, Option(GATE, values.states, "Gates", "STATE",
+        "Show the changes since a state, for rules like 'delta.roc_auc>=-0.005' or 'delta.roc_auc>=-1%'. Several, or a "
+        "glob, merge into one baseline.", (), "eval Evaluator merge")]
+    simultaneous: Annotated[bool, Option(REPORT, values.switch, "Gates", "",
+        "With --ci: make the slices' intervals hold all at once.", False, _JUDGING)]
+    undecided: Annotated[str | None, Option(GATE, values.one_of("pass", "fail"), "Gates", "pass|fail",
+        "The exit status of undecided checks: 0 or 1, in place of 3.", commands=_JUDGING)]
 
 
 class Keywords(ReportKeywords, total=False):
@@ -147,6 +152,8 @@ class Keywords(ReportKeywords, total=False):
         "N", "The equal-width bins of ece.", 10)]
     exact: Annotated[bool, Option(SCAN, values.switch, "Precision", "",
         "Make ranking metrics and operating points exact, using temporary files.", False)]
+    one_pass: Annotated[bool, Option(SCAN, values.switch, "Precision", "",
+        "Do not read the rows again to settle a rule that the bounds leave undecided.", False)]
     memory: Annotated[Any, Option(SCAN, values.byte_size, "Precision", "SIZE",
         "The most that --exact or --group holds in memory [default: 1GB].")]
     pin: Annotated[Any, Option(MATCH, values.pins, "Precision", "SCORE",

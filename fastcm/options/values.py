@@ -3,7 +3,7 @@
 import codecs
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -35,6 +35,19 @@ def several(value: Any) -> tuple[Any, ...]:
     if hasattr(value, "tolist"):
         value = value.tolist()
     return tuple(value) if isinstance(value, list | tuple | range) else (value,)
+
+
+def states(flag: str, value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, Iterator) else several(value)
+
+
+def one_of(*choices: str) -> Callable[[str, Any], str]:
+    def parse(flag: str, value: Any) -> str:
+        if value not in choices:
+            raise InputError(f"{flag} must be {' or '.join(choices)}, not {value!r}.")
+        return str(value)
+
+    return parse
 
 
 def comma_separated(value: Any) -> tuple[Any, ...]:

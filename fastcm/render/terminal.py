@@ -58,14 +58,14 @@ def _lines(view: View, room: int, colour: bool, seconds: float | None = None) ->
     # Verdicts come last, where they stay on the screen.
     verdicts = whole.verdicts(summary, SCREEN.rows)
     if findings := leaderboard.findings(summary):
-        lines += [*_verdict_lines(findings, room, colour), ""]
-    return lines + _verdict_lines(verdicts, room, colour) if verdicts else lines[:-1]
+        lines += [*_verdict_lines(findings, len(findings) > 2, room, colour), ""]
+    return lines + _verdict_lines(verdicts, len(summary["checks"]) > 1, room, colour) if verdicts else lines[:-1]
 
 
-def _verdict_lines(verdicts: list[whole.Verdict], room: int, colour: bool) -> list[str]:
-    """The first verdict sums up the others, and is left out where there is only one."""
+def _verdict_lines(verdicts: list[whole.Verdict], several: bool, room: int, colour: bool) -> list[str]:
+    """The first verdict sums up the others, and is left out unless there are `several`."""
     indent, lines = 2 + max(len(verdict.word) for verdict in verdicts), []
-    if len(verdicts) > 2:
+    if several:
         lines += [styled(line, "title", colour) for line in wrapped(verdicts[0].message, room)]
     for word, tone, message in verdicts[1:]:
         first, *rest = wrapped(message, room - indent)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fastcm.errors import listing
 from fastcm.options.labels import sorted_labels
 from fastcm.results.evaluation import Evaluation
+from fastcm.state.coverage import OverlapGuard
 
 # A condition that picks the period, which differs from one night to the next by design.
 _PERIOD = re.compile(
@@ -32,6 +33,20 @@ def setting_warnings(new: Evaluation, old: Evaluation, name: str) -> list[tuple[
             "Evaluate both with the same setting.",
         )
         for option, here, there, moved in _differences(new, old)
+    ]
+
+
+def overlap_warnings(new: Evaluation, old: Evaluation) -> list[tuple[str, str]]:
+    """When a job is run again, a glob of states takes in the one that its first run saved."""
+    guard = OverlapGuard()
+    guard.add("the baseline", old.runs if len(old.runs) > 1 else ())
+    shared = [path for run in new.runs for other, path in guard.sharing_files(run) if other.options == run.options]
+    return [
+        (
+            "baseline_overlaps",
+            f"The baseline holds this run's own rows of {path}, which shrinks every delta. Leave their state out.",
+        )
+        for path in shared[:1]
     ]
 
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.errors import InputError
-from fastcm.formulas.intervals import critical
-from fastcm.results.baseline import MissingSlice, missing_slices, setting_warnings
+from fastcm.results.baseline import MissingSlice, missing_slices, overlap_warnings, setting_warnings
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.metric_table import MetricTable
 from fastcm.results.rules import Rule
@@ -86,7 +85,7 @@ class Against:
         self._places = np.array([subset_of.get(identity, -1) for identity in new.slices.identities()])
 
     def warnings(self) -> list[tuple[str, str]]:
-        return setting_warnings(self._new, self._old, self._name)
+        return setting_warnings(self._new, self._old, self._name) + overlap_warnings(self._new, self._old)
 
     def missing_slices(self) -> tuple[MissingSlice, ...]:
         return missing_slices(self._new, self._old)
@@ -109,6 +108,4 @@ class Against:
         delta, (down, up) = deltas.values[name], np.hypot(of_new, of_old)
         deltas.ci[name] = np.array([delta - down, delta + up])
         with np.errstate(all="ignore"):
-            deltas.p_values[name] = p_value(
-                delta / np.where(delta > 0, down, up) * critical(self._new.options.confidence)
-            )
+            deltas.p_values[name] = p_value(delta / np.where(delta > 0, down, up) * self._new.critical)

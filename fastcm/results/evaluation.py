@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fastcm.formulas.catalog import CATALOG
 from fastcm.formulas.counts import ratio
+from fastcm.formulas.intervals import critical
 from fastcm.options.class_names import check_count, check_named, shown_names
 from fastcm.options.labels import Label, canonical
 from fastcm.options.points import PointRule
@@ -23,11 +25,23 @@ from fastcm.state.state import State
 
 # Above this many classes, the matrix is left out.
 _MATRIX_CLASSES = 1000
+# With fewer rows of a class, a ranking metric's standard error is too unsure for the far tail of a simultaneous level.
+_FEWEST = 5
+
+
+def _slice_confidence(state: State, options: Options) -> float:
+    """Bonferroni's level, over the slices that gates judge."""
+    slices = np.count_nonzero(state.rows[1:, 0] >= max(options.min_rows, 1)) if options.simultaneous else 0
+    return float(1 - (1 - options.confidence) / slices if slices > 1 else options.confidence)
 
 
 class Evaluation:
-    def __init__(self, state: State, runs: tuple[Run, ...], options: Options) -> None:
+    def __init__(
+        self, state: State, runs: tuple[Run, ...], options: Options, beside: "Evaluation | None" = None
+    ) -> None:
+        """A baseline takes the levels of its intervals from the evaluation that it stands `beside`."""
         self.state, self.runs, self.options = state, runs, options
+        self.slice_confidence: float = beside.slice_confidence if beside else _slice_confidence(state, options)
         self.task = state.task
         self.slices = Slices(state)
         self._points: dict[PointRule, tuple[MetricTable, np.ndarray]] = {}
@@ -43,13 +57,44 @@ class Evaluation:
     def _binary(self) -> tuple[MetricTable, dict[str, np.ndarray]]:
         return binary_table(self.state, self.cells, self.options)
 
-    @property
+    @cached_property
+    def _strict(self) -> "Evaluation | None":
+        """The same at the level of the slices' intervals, if that is another."""
+        if self.slice_confidence == self.options.confidence:
+            return None
+        options = self.options.replace(confidence=self.slice_confidence, simultaneous=False)
+        return Evaluation(self.state, self.runs, options)
+
+    @cached_property
+    def critical(self) -> np.ndarray:
+        """The normal quantile of each subset's intervals."""
+        return np.repeat(
+            [critical(self.options.confidence), critical(self.slice_confidence)], [1, len(self.state.slices)]
+        )
+
+    def _with_slice_intervals(self, table: MetricTable, strict: MetricTable, whole: int) -> MetricTable:
+        """Keep the intervals of the first `whole` items."""
+        ci = {name: np.hstack([ends[:, :whole], strict.ci[name][:, whole:]]) for name, ends in table.ci.items()}
+        if ranked := [name for name in ci if name in CATALOG and CATALOG[name].family == "ranking"]:
+            c, squares = self.cells.counts, self.cells.squares
+            few = (c.tp + c.fn) ** 2 < _FEWEST * (squares.tp + squares.fn)
+            few |= (c.fp + c.tn) ** 2 < _FEWEST * (squares.fp + squares.tn)
+            few[:whole] = False
+            ci |= {name: np.where(few, np.nan, ci[name]) for name in ranked}
+        return replace(table, ci=ci)
+
+    @cached_property
     def items(self) -> MetricTable:
         """The metrics of each binary problem: each subset of a binary task, or else each class in each subset."""
+        if self._strict:
+            return self._with_slice_intervals(self._binary[0], self._strict.items, len(self.items_of(0)))
         return self._binary[0]
 
     @cached_property
     def overall(self) -> MetricTable:
+        return self._with_slice_intervals(self._overall(), self._strict.overall, 1) if self._strict else self._overall()
+
+    def _overall(self) -> MetricTable:
         if not self.task.has_classes:
             table = replace(self.items, values=dict(self.items.values), ci=dict(self.items.ci))
             add_estimates(table, self.state, self.options)
@@ -67,7 +112,10 @@ class Evaluation:
     def point(self, rule: PointRule) -> tuple[MetricTable, np.ndarray]:
         """The metrics of each binary problem at an operating point, and its thresholds."""
         if rule not in self._points:
-            self._points[rule] = point_table(self.state, rule, self.options)
+            table, thresholds = point_table(self.state, rule, self.options)
+            if self._strict:
+                table = self._with_slice_intervals(table, self._strict.point(rule)[0], self.state.settings.width)
+            self._points[rule] = table, thresholds
         return self._points[rule]
 
     def table_for(self, rule: Rule) -> MetricTable:

@@ -42,7 +42,7 @@ class Paired:
     def __init__(self, old: Evaluation, new: Evaluation, sums: Sums, variances: Mapping[str, np.ndarray]) -> None:
         """`variances` are those of the differences in the metrics over all classes' counts."""
         self.old, self.new, self.places = old, new, baseline_items(old, new)
-        self._same, self._z = np.arange(new.state.subsets), intervals.critical(new.options.confidence)
+        self._same = np.arange(new.state.subsets)
         self.deltas = subtract(new.overall, old.overall, self._same)
         self.item_deltas = subtract(new.items, old.items, self.places) if new.task.has_classes else self.deltas
         scores = PairedSums.of(sums["scores"]) if "scores" in sums else None
@@ -149,7 +149,8 @@ class Paired:
 
     def _add(self, deltas: Deltas, name: str, error: np.ndarray, rows: np.ndarray, reach: float | None = None) -> None:
         """`reach` is the most that a delta can be, if the metric's range does not say."""
-        delta, z, (low, high) = deltas.values[name], self._z, find(name).range
+        delta, (low, high) = deltas.values[name], find(name).range
+        z = self.new.critical if deltas is self.deltas else self.new.critical[self.new.cells.subsets]
         reach = reach or high - low
         span = _WORST_LOSS if name == "log_loss" else reach
         # Where no row tells the models apart, up to Wilson's share of the unseen rows still could.

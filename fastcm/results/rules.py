@@ -25,6 +25,8 @@ class Rule:
     operator: str
     limit: float
     each: bool
+    # Whether the limit is a percentage of the baseline's absolute value.
+    relative: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Gates:
         """Refuse what the options cannot give."""
         if not settings.scored and (options.at or options.max_fpr):
             raise InputError("--at and --max-fpr need scores, and there are only predictions. Evaluate with --score.")
+        if options.simultaneous and not options.ci:
+            raise InputError("--simultaneous widens the intervals of the slices, so it needs --ci.")
         for rule in self.rules:
             if rule.each and not settings.by:
                 lack = "slices: evaluate with --by"
@@ -74,10 +78,15 @@ def _parse(text: str, each: bool) -> Rule:
         raise InputError(f"In the rule {text!r}: {error}{suggestion(name, ROW_METRICS)}") from None
     if point and (metric not in CATALOG or CATALOG[metric].family not in ("counts", "operating point")):
         raise InputError(f"In the rule {text!r}: {metric} does not depend on a threshold, so it takes no [...].")
-    value = number(f"The limit in {text!r}", limit)
+    if (relative := limit.endswith("%")) and not delta:
+        raise InputError(
+            f"In the rule {text!r}: a limit in % is a share of the baseline's value, so it needs a delta, as in "
+            "'delta.roc_auc>=-1%'. Write any other limit as a number, such as 0.9."
+        )
+    value = number(f"The limit in {text!r}", limit.removesuffix("%"))
     if not math.isfinite(value):
         raise InputError(f"The limit in {text!r} must be finite.")
-    return Rule(text, bool(delta), metric, parse_point(point) if point else None, operator, value, each)
+    return Rule(text, bool(delta), metric, parse_point(point) if point else None, operator, value, each, relative)
 
 
 def _lack(rule: Rule, metric: Metric, options: Options, settings: Settings) -> str:

@@ -51,6 +51,10 @@ def overlaid(exact: Part, name: str, binned: np.ndarray) -> np.ndarray:
     return np.where(exact[SORTED], exact[name], binned) if name in exact else binned
 
 
+def without_ties(exact: Part) -> Part:
+    return {**exact, TIES: np.full_like(exact[TIES], np.nan)}
+
+
 def inexact_notes(exact: Part, rules: Iterable[PointRule], max_fpr: float | None, run: str) -> list[tuple[str, str]]:
     """Return a warning if an exact run has left some of these to bins that are not exact."""
     texts = [rule.name for rule in rules if point_name(rule) not in exact]

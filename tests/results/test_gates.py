@@ -1,3 +1,7 @@
+import pickle
+import re
+from statistics import NormalDist
+
 import numpy as np
 import pytest
 
@@ -128,3 +132,98 @@ def test_a_rule_or_a_baseline_for_another_task_is_refused():
     with pytest.raises(fastcm.InputError, match="task"):
         fastcm.evaluate(label=y, score=p, against=PLAIN)
     assert verdicts(label=y, score=p, by=None, require=["roc_auc_macro>0.5", "log_loss<0"]) == ["pass", "fail"]
+
+
+def test_a_relative_limit_is_a_share_of_the_baseline():
+    options = {"label": Y[200:], "score": P[200:], "by": {"k": K[200:]}, "against": PLAIN}
+    assert verdicts(require=["delta.rows>=-10%", "delta.rows>-10%", "delta.rows<=-9.9%"], **options) == [
+        "pass",
+        "fail",
+        "pass",
+    ]
+    r = fastcm.evaluate(require_each="delta.log_loss<=2.5%", min_rows=31, **options)
+    limits = [part["log_loss"] * 0.025 for part in PLAIN.slices[:2]]
+    assert [check["limit"] for check in r.checks] == pytest.approx(limits)
+    with pytest.raises(fastcm.InputError, match="needs a delta"):
+        verdicts(require="recall>=90%")
+
+
+def test_a_relative_limit_on_a_negative_baseline_goes_by_its_size():
+    old = fastcm.evaluate(label=Y, score=1 - P)
+    change = 100 * (PLAIN["mcc"] - old["mcc"]) / -old["mcc"]
+    assert verdicts(against=old, require=[f"delta.mcc>={change + by}%" for by in (-1, 1)]) == ["pass", "fail"]
+
+
+def test_several_baselines_are_merged(tmp_path):
+    paths = [tmp_path / f"{day}.fcm" for day in range(3)]
+    for day, path in enumerate(paths):
+        fastcm.evaluate(label=Y[day::3], score=P[day::3], by={"k": K[day::3]}).save(path)
+    for against in (paths, str(tmp_path / "*.fcm"), tmp_path.glob("*.fcm"), [fastcm.load(paths[0]), *paths[1:]]):
+        r = fastcm.evaluate(label=Y, score=P, by={"k": K}, against=against)
+        assert [part.delta[name]["value"] for part in (r, *r.slices) for name in ("tp", "roc_auc")] == [0] * 8
+    with pytest.raises(fastcm.InputError, match=r"--against merges its states.*overlap"):
+        verdicts(against=[paths[0], paths[0]])
+
+
+def test_a_baseline_that_holds_the_same_rows_gets_a_warning(tmp_path):
+    for day in "12":
+        np.savetxt(tmp_path / f"{day}.csv", np.c_[Y, P], "%g", ",", header="label,score", comments="")
+    days = [fastcm.evaluate(tmp_path / f"{day}.csv") for day in "12"]
+    assert [each["code"] for each in fastcm.evaluate(tmp_path / "2.csv", against=days).warnings] == [
+        "baseline_overlaps"
+    ]
+
+
+@pytest.mark.parametrize("data", [(Y, P), multiclass(2000)])
+def test_simultaneous_intervals_are_bonferronis(data):
+    def run(**options):
+        columns = {"label": data[0], "score": data[1], "by": {"k": K}}
+        return fastcm.evaluate(**columns, ci=True, at="max-f1", against=fastcm.evaluate(**columns), **options)
+
+    def intervals(part):
+        return part.ci, part.delta["accuracy"], [each.ci for each in (*part.classes, *part.operating_points)]
+
+    joint, plain, strict = run(simultaneous=True, min_rows=31), run(), run(confidence=0.975)
+    assert intervals(joint) == intervals(plain)
+    assert intervals(joint.slices[0]) == intervals(strict.slices[0]) != intervals(plain.slices[0])
+    assert pickle.loads(pickle.dumps(joint)).to_dict() == joint.to_dict()
+
+
+def test_paired_intervals_can_be_simultaneous():
+    options = {"label": Y, "baseline": P, "candidate": (P + P[::-1]) / 2, "by": {"k": K}, "ci": True}
+    joint = fastcm.compare(**options, simultaneous=True)
+    assert joint.delta == fastcm.compare(**options).delta
+    assert joint.slices[0].delta == fastcm.compare(**options, confidence=1 - 0.05 / 3).slices[0].delta
+    with pytest.raises(fastcm.InputError, match="needs --ci"):
+        verdicts(simultaneous=True)
+
+
+def test_a_gate_on_200_slices_is_quiet_until_one_drops():
+    rng = np.random.default_rng(0)
+    k = np.repeat(np.arange(200), [20_000, *np.geomspace(10, 1500, 199).astype(int)])
+    lead, dropped = (np.sqrt(2) * NormalDist().inv_cdf(auc) for auc in (0.8, 0.75))
+
+    def night(lead, **options):
+        y = rng.random(len(k)) < 0.2
+        return fastcm.evaluate(label=y, score=(rng.normal(size=len(k)) + lead * y).round(2), by={"k": k}, **options)
+
+    def alarms(lead):
+        options = {"ci": True, "simultaneous": True, "undecided": "pass", "require_each": "delta.roc_auc>=0"}
+        nights.append(night(lead, against=nights[-7:], **options))
+        return [check["by"]["k"] for check in nights[-1].checks if check["verdict"] == "fail"]
+
+    nights = [night(lead)]
+    assert sum(bool(alarms(lead)) for _ in range(20)) <= 1
+    assert alarms(np.where(k == 0, dropped, lead)) == [0]
+
+
+def test_failed_checks_are_listed_worst_first_and_the_rest_in_a_line():
+    k = np.arange(2000) % 20
+    r = fastcm.evaluate(label=Y, score=P, by={"k": k}, require_each=["accuracy>=0.7", "fpr<=0.25"])
+    failed = [check for check in r.checks if check["verdict"] == "fail"]
+    failed.sort(key=lambda check: -abs(check["value"] - check["limit"]))
+    text = repr(r).partition("40 checks: ")[2]
+    assert text.startswith(f"{len(failed)} failed, {40 - len(failed)} passed.")
+    assert re.findall(r"FAIL +\w+ for k=(\d+)", text) == [str(check["by"]["k"]) for check in failed[:12]]
+    assert "PASS" not in text
+    assert repr(fastcm.evaluate(label=Y, score=P, by={"k": k}, require_each="rows>0")).endswith("20 checks: 20 passed.")

@@ -1,5 +1,6 @@
 """The rows, the metrics and the checks of the whole."""
 
+import math
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from fastcm.render.text import name_of, printable, slice_name
 from fastcm.tasks import TASKS, Task
 
 _TONES: dict[str, Tone] = {"fail": "bad", "undecided": "unsure", "pass": "good"}
+_UNDECIDED_SHOWN = 3
 
 
 class Verdict(NamedTuple):
@@ -73,18 +75,35 @@ def warnings(summary: Summary) -> list[str]:
 
 
 def verdicts(summary: Summary, most: int) -> list[Verdict]:
-    """Return the verdict of all checks together, and then the checks, failures first."""
-    checks = sorted(summary.get("checks", ()), key=lambda check: list(_TONES).index(check["verdict"]))
+    """Return the verdict of all checks together, and then the checks, the worst first.
+
+    Of more than `most`, it lists the failed ones or, if none failed, a few undecided ones.
+    """
+    checks = sorted(summary.get("checks", ()), key=_severity)
     if not checks:
         return []
-    tally = Counter(check["verdict"] for check in checks)
+    tally, worst = Counter(check["verdict"] for check in checks), checks[0]["verdict"]
     words = {"fail": "failed", "undecided": "undecided", "pass": "passed"}
     counted = ", ".join(f"{amount:,} {words[verdict]}" for verdict, amount in tally.items())
     opening = f"{formats.plural(len(checks), 'check')}: {counted}."
     if len(checks) > most:
-        opening += f" The first {most:,} are shown; --json has them all."
-    told = [(checks[0]["verdict"], opening), *((check["verdict"], _message(check)) for check in checks[:most])]
+        checks = checks[: min(tally[worst], {"fail": most, "undecided": _UNDECIDED_SHOWN, "pass": 0}[worst])]
+        if 0 < len(checks) < tally[worst]:
+            opening += f" The worst {len(checks):,} are shown; --json has them all."
+    told = [(worst, opening), *((check["verdict"], _message(check)) for check in checks)]
     return [Verdict(verdict.upper(), _TONES[verdict], printable(message)) for verdict, message in told]
+
+
+def _severity(check: Summary) -> tuple[int, float]:
+    """Counts and other large values go by their relative shortfall, so that rules of any scale can be ranked."""
+    rank = list(_TONES).index(check["verdict"])
+    if check["verdict"] == "pass":
+        return rank, 0
+    if check["value"] is None or check.get("limit") is None:
+        return rank, -math.inf if check["verdict"] == "fail" else math.inf
+    value, limit = formats.as_float(check["value"]), formats.as_float(check["limit"])
+    margin = (value - limit) * (1 if ">" in check["rule"].rpartition("]")[2] else -1)
+    return rank, margin if math.isinf(margin) else margin / max(abs(value), abs(limit), 1)
 
 
 def _message(check: Summary) -> str:

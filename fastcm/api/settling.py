@@ -1,0 +1,64 @@
+"""Settle the checks that only the bounds of a run leave undecided, by the pass of `--exact`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from fastcm.engines.jobs import Job
+from fastcm.errors import InputError
+from fastcm.kernels.threads import usable_cores
+from fastcm.options.table import Options
+from fastcm.render.formats import plural
+from fastcm.results.gates import left_to_bounds
+from fastcm.scan.passes import ScanPass
+from fastcm.state.merging import distinct_slices
+from fastcm.state.state import State
+from fastcm.statistics.exact import without_ties
+
+if TYPE_CHECKING:
+    from fastcm.api.reporting import Reporter
+
+Judged = TypeVar("Judged", bound=Any)
+_USUAL_MEMORY = 10**9
+
+
+def memory_of(options: Options) -> int:
+    return options.memory or _USUAL_MEMORY
+
+
+def refined(states: Sequence[State], job: Job, scan: ScanPass, reporter: "Reporter") -> list[State]:
+    """Each model's state with its exact values."""
+    from fastcm.exact.refining import Refining
+
+    options = reporter.options
+    refining = Refining(memory_of(options), options.threads or usable_cores(), reporter.points, options.max_fpr)
+    return [refining.refined(distinct_slices(state), job, scan, model) for model, state in enumerate(states)]
+
+
+def settled(
+    judge: Callable[[Sequence[State]], Judged], states: Sequence[State], job: Job, scan: ScanPass, reporter: "Reporter"
+) -> Judged:
+    """Return what `judge` makes of the states, or of the exact ones if those decide more."""
+    options, first = reporter.options, judge(states)
+    in_doubt = list(map(left_to_bounds, first.checks))
+    # Whoever chose the bins has chosen the precision.
+    if not any(in_doubt) or options.one_pass or options.bins or options.slice_bins or not job.repeatable_here:
+        return first
+    try:
+        exact = refined(states, replace(job, run=job.run_here), scan, reporter)
+    except (InputError, MemoryError) as error:
+        cause = str(error) if isinstance(error, InputError) else "It ran out of memory."
+        reporter.note("not_settled", f"The second pass, which settles what the bounds leave undecided, failed. {cause}")
+        return judge(states)
+
+    # Nobody asked for the scores to pin.
+    exact = [replace(state, parts={**state.parts, "exact": without_ties(state.exact)}) for state in exact]
+    checks = zip(in_doubt, judge(exact).checks, strict=True)
+    if not (count := sum(was and check["verdict"] != "undecided" for was, check in checks)):
+        return first
+    reporter.note(
+        "settled_exactly",
+        f"The bounds left {plural(count, 'check')} undecided, so the rows were read again for exact values. "
+        "--one-pass prevents that.",
+    )
+    return judge(exact)
