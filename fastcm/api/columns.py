@@ -10,7 +10,9 @@ from fastcm.errors import InputError
 from fastcm.options.keys import parse_key
 from fastcm.options.labels import canonical, is_usual_pair
 from fastcm.options.values import comma_separated, several
+from fastcm.sources.kinds import HUGGING_FACE, is_a
 from fastcm.sources.memory.arrays import as_array
+from fastcm.sources.memory.hugging_face import class_options
 
 
 def named_arrays(roles: Mapping[str, Any], by: Any, group: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -145,7 +147,8 @@ def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> di
 def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Return a source, and the options with every column given by its name."""
     if source is not None:
-        return source, {**options, **roles}
+        keywords = {**options, **roles}
+        return source, keywords | (class_options(source, keywords) if is_a(source, *HUGGING_FACE) else {})
     arrays, names = named_arrays(roles | {"weight": options.get("weight")}, options.get("by"), options.get("group"))
     axes = row_axes(arrays, names, options)
     arrays, names = by_name(roles, arrays, names, options, axes).applied(arrays, names)

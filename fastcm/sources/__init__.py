@@ -5,6 +5,7 @@ from typing import Any
 from fastcm.sources.batch import Request, Source
 from fastcm.sources.columns.where import conditions
 from fastcm.sources.kinds import source_kind
+from fastcm.sources.memory.hugging_face import open_hugging_face
 from fastcm.sources.memory.tables import open_batches, open_query, open_table
 
 
@@ -24,4 +25,5 @@ def open_source(source: Any, request: Request, filesystem: Any = None) -> Source
         from fastcm.sources.arrow.datasets import open_dataset
 
         return open_dataset(source, request)
-    return {"table": open_table, "query": open_query}.get(kind, open_batches)(source, request)
+    openers = {"table": open_table, "query": open_query, "Hugging Face": open_hugging_face}
+    return openers.get(kind, open_batches)(source, request)

@@ -10,12 +10,14 @@ import numpy as np
 from fastcm.errors import InputError
 from fastcm.sources.lakehouse.table_formats import TABLE_FORMATS
 
-Kind = Literal["paths", "table", "query", "batches", "dataset", "snapshot", "Spark frame", "Dask frame"]
+Kind = Literal["paths", "table", "query", "batches", "dataset", "snapshot", "Hugging Face", "Spark frame", "Dask frame"]
+HUGGING_FACE = ("datasets.Dataset", "datasets.IterableDataset")
 _CLASSES: dict[Kind, tuple[str, ...]] = {
     "table": ("pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"),
     "query": ("polars.LazyFrame", "duckdb.DuckDBPyRelation"),
     "dataset": ("pyarrow.dataset.Dataset", "pyarrow.dataset.Scanner"),
     "snapshot": tuple(each.table_class for each in TABLE_FORMATS if each.table_class),
+    "Hugging Face": HUGGING_FACE,
     "Spark frame": ("pyspark.sql.DataFrame",),
     "Dask frame": ("dask.dataframe.DataFrame",),
 }
@@ -42,6 +44,8 @@ def source_kind(source: Any) -> Kind:
         if paths < len(items):
             raise InputError("A list of sources holds either paths or tables, not both.")
         return "paths"
+    if is_a(source, "datasets.DatasetDict", "datasets.IterableDatasetDict"):
+        raise InputError(f"The {type(source).__name__} holds splits. Pass one, such as dataset[{list(source)[-1]!r}].")
     if is_table(source):
         return "table"
     for kind, classes in _CLASSES.items():
