@@ -4,22 +4,14 @@ x³⁰⁰ + x¹⁵⁵ + x¹¹⁷ + x⁸⁹ + 1 is a multiple of the CRC's polyno
 So a block can be cancelled by adding it to four later ones. That vectorises, and leaves 300 blocks with the same CRC.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from fastcm.kernels.jit import helper, subroutine
-from fastcm.kernels.raw_bytes import address, byte_at, load, move, store
+from fastcm.kernels.raw_bytes import byte_at, load, store
 
 _LEFT = 300
-_DISTANCES = (300, 300 - 89, 300 - 117, 300 - 155)
-_BLOCK = 32
-# The latest cancelled blocks are kept in a ring, and those that are left come after it.
-_RING_BYTES = 512 * _BLOCK
-WORK_BYTES = _RING_BYTES + (_LEFT + 1) * _BLOCK
+_WIDE, _NARROW = 32, 4
+WORK_BYTES = 2 * _LEFT * (_WIDE + _NARROW)
 
 
 def _tables() -> np.ndarray:
@@ -35,52 +27,47 @@ def _tables() -> np.ndarray:
 _TABLES = _tables()
 
 
-@intrinsic
-def _add_cancelled(_: Any, data: Any, at: Any, work: Any, to: Any) -> Any:
-    """Write to `to` the sum of the block at `at` and the four in the ring that bear on it."""
+@helper
+def _shorten(data: np.ndarray, block: int, register: int, work: np.ndarray) -> None:
+    """Cancel all but the last 300 blocks, which are left at the start of `work`. Their CRC starts from 0.
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (source, place, ring, target), word = arguments, ir.IntType(64)
-
-        def block(array_type: Any, array: Any, start: Any) -> Any:
-            first = address(context, builder, array_type, array, start, word(_BLOCK))
-            return builder.bitcast(first, ir.VectorType(word, _BLOCK // 8).as_pointer())
-
-        total = builder.load(block(data, source, place), align=1)
-        for distance in _DISTANCES:
-            earlier = builder.and_(builder.sub(place, word(distance * _BLOCK)), word(_RING_BYTES - 1))
-            total = builder.xor(total, builder.load(block(work, ring, earlier), align=1))
-        builder.store(total, block(work, ring, target), align=1)
-
-    return types.void(data, types.int64, work, types.int64), emit
+    Each round takes 300 blocks. The first half of `work` has the last round's sums, and the second has this one's.
+    """
+    size = np.uint64(_LEFT * block)
+    one, two, three = np.uint64(89 * block), np.uint64(117 * block), np.uint64(155 * block)
+    for at in range(2 * _LEFT * block):
+        work[at] = 0
+    # Only the first round may be short.
+    first, done = -data.size % (_LEFT * block), 0
+    store(work, first, register)
+    while done < data.size:
+        source, done = data[done:], done + _LEFT * block - first
+        cancelled = 255 if done < data.size else 0
+        for at in range(np.uint64(first), size):
+            total = source[at - np.uint64(first)] ^ work[at] ^ work[at + one] ^ work[at + two] ^ work[at + three]
+            work[at], work[at + size] = total, total & cancelled
+        first = 0
 
 
 @helper
-def _shortened(data: np.ndarray, work: np.ndarray) -> np.ndarray:
-    """Return bytes whose CRC from 0 is the data's from all ones."""
-    for at in range(_RING_BYTES):
-        work[at] = 0
-    store(work, _RING_BYTES - _LEFT * _BLOCK, 0xFFFFFFFF)
-    cancelled, odd = (data.size // _BLOCK - _LEFT) * _BLOCK, data.size % _BLOCK
-    for at in range(0, cancelled, _BLOCK):
-        _add_cancelled(data, at, work, at & _RING_BYTES - 1)
-    for at in range(cancelled, data.size - odd, _BLOCK):
-        _add_cancelled(data, at, work, _RING_BYTES + at - cancelled)
-        for word in range(0, _BLOCK, 8):
-            store(work, at + word & _RING_BYTES - 1, 0)
-    move(work, _RING_BYTES + _LEFT * _BLOCK, data, data.size - odd, odd)
-    return work[_RING_BYTES : _RING_BYTES + _LEFT * _BLOCK + odd]
-
-
-@subroutine
-def crc32(data: np.ndarray, work: np.ndarray) -> int:
-    register = 0xFFFFFFFF
-    if data.size > _LEFT * _BLOCK:
-        data, register = _shortened(data, work), 0
+def _by_tables(data: np.ndarray, register: int) -> int:
     for at in range(0, data.size - 7, 8):
         word, register = load(data, at) ^ register, 0
         for place in range(8):
             register ^= _TABLES[7 - place, word >> 8 * place & 255]
     for at in range(data.size & -8, data.size):
         register = _TABLES[0, (register ^ byte_at(data, at)) & 255] ^ register >> 8
-    return register ^ 0xFFFFFFFF
+    return register
+
+
+@subroutine
+def crc32(data: np.ndarray, work: np.ndarray) -> int:
+    whole, register = data.size & -_WIDE, np.int64(0xFFFFFFFF)
+    rest = data[:whole]
+    if rest.size > _LEFT * _WIDE:
+        _shorten(rest, _WIDE, register, work)
+        rest, work, register = work[: _LEFT * _WIDE], work[2 * _LEFT * _WIDE :], 0
+    if rest.size > _LEFT * _NARROW:
+        _shorten(rest, _NARROW, register, work)
+        rest, register = work[: _LEFT * _NARROW], 0
+    return _by_tables(data[whole:], _by_tables(rest, register)) ^ 0xFFFFFFFF

@@ -1,9 +1,29 @@
 """Snappy and LZ4 blocks. Unlike pyarrow's, these write into any buffer, and tell when a stream ends short."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from fastcm.kernels.jit import helper, subroutine
-from fastcm.kernels.raw_bytes import byte_at, load, load_padded, move, store, varint
+from fastcm.kernels.raw_bytes import ZERO, address, byte_at, load, load_padded, move, store, varint
+
+
+@intrinsic
+def _copy_either(_: Any, is_literal: Any, source: Any, at: Any, out: Any, earlier: Any, to: Any) -> Any:
+    """Write 16 bytes to `out`: those at `at` in the source for a literal, and else those at `earlier` in `out`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        literal, stored, place, output, back, target = arguments
+        size, vector = ir.IntType(64)(16), ir.VectorType(ir.IntType(8), 16).as_pointer()
+        copied = address(context, builder, out, output, builder.select(literal, target, back), size)
+        read = builder.select(literal, address(context, builder, source, stored, place, size), copied)
+        written = builder.bitcast(address(context, builder, out, output, target, size), vector)
+        builder.store(builder.load(builder.bitcast(read, vector), align=1), written, align=1)
+
+    return types.void(types.boolean, source, types.int64, out, types.int64, types.int64), emit
 
 
 @helper
@@ -31,13 +51,23 @@ def _repeat(distance: int, length: int, out: np.ndarray, to: int) -> None:
 @subroutine
 def snappy(source: np.ndarray, size: int, out: np.ndarray) -> bool:
     """Return whether the stream is sound and gives `size` bytes. `out` has room for 16 more."""
-    stated, at = varint(source, 0)
+    stated, at = varint(source, ZERO)
     if stated != size or at > 5:
         return False
-    to = 0
+    to = ZERO
     while at < source.size:
         word = load_padded(source, at)
         kind, length = word & 3, (word >> 2 & 63) + 1
+        # Short literals and copies follow each other at random, so they share a path with no branch between them.
+        is_near = -(kind & 1)
+        short = length ^ (length ^ (word >> 2 & 7) + 4) & is_near
+        distance = word >> 8 & 0xFFFF ^ (word >> 8 & 0xFF00 ^ (word & 0xE0) << 3) & is_near
+        is_sound = (kind == 0) | (distance >= short) & (distance <= to)
+        if is_sound & (kind != 3) & (short <= 16) & (at + 17 <= source.size) & (to + short <= size):
+            _copy_either(kind == 0, source, at + 1, out, to - distance, to)
+            at += 1 + kind + (length & (kind - 1 >> 2))
+            to += short
+            continue
         extra = 1 << kind >> 1 if kind else max(length - 60, 0)
         number = word >> 8 & (1 << 8 * extra) - 1
         at += 1 + extra
@@ -70,7 +100,7 @@ def _lz4_length(source: np.ndarray, at: int, length: int) -> tuple[int, int]:
 @subroutine
 def lz4(source: np.ndarray, size: int, out: np.ndarray) -> bool:
     """Like `snappy`."""
-    at = to = 0
+    at = to = ZERO
     while at < source.size:
         token = byte_at(source, at)
         length, at = _lz4_length(source, at + 1, token >> 4)

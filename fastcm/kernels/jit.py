@@ -112,6 +112,11 @@ def brief_kernel(function: F) -> F:
     return _cached(function, nogil=False)
 
 
+def borrowing_kernel(function: F) -> F:
+    """Like `kernel`, but neither it nor its helpers allocate or return an array, so no slice counts references."""
+    return _cached(function, _nrt=False)
+
+
 def summing_kernel(function: F) -> F:
     """Like `kernel`, but float sums may be reordered, so that they vectorise. NaN and infinity keep their meaning."""
     return _cached(function, fastmath={"reassoc", "nsz", "contract"})
@@ -125,6 +130,11 @@ def helper(function: F) -> F:
 def subroutine(function: F) -> F:
     """Like `helper`, but it is not copied into each caller, which keeps a large kernel quick to compile."""
     return cast(F, numba.njit(function, **_OPTIONS, no_cpython_wrapper=True))
+
+
+def section(function: F) -> F:
+    """Compile a function as part of its one caller. Each level of helpers would optimise all below it once more."""
+    return cast(F, numba.njit(function, **_OPTIONS, inline="always"))
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.kernels.jit import helper, subroutine
-from fastcm.kernels.raw_bytes import ABSENT, byte_at, load, load_padded, move, store, store_bits, varint
+from fastcm.kernels.jit import helper, section, subroutine
+from fastcm.kernels.raw_bytes import ABSENT, ZERO, byte_at, load, load_padded, move, store, store_bits, varint
 
 # Spare bytes that every output and dictionary must end with, since values move in words and vectors.
 SLACK = 128
@@ -19,7 +19,7 @@ _EACH_BYTE = 0x0101010101010101
 @subroutine
 def _unpack_bits(data: np.ndarray, count: int, pair: Any, out: np.ndarray) -> bool:
     """Decode runs of one-bit values, each into a byte of `pair`. Return whether they were sound."""
-    at = to = 0
+    at = to = ZERO
     while to < count:
         header, at = varint(data, at)
         # Labels switch between packed and repeated runs at random, so masks stand in for that branch.
@@ -48,7 +48,7 @@ def _unpack_bytes(data: np.ndarray, bit_width: int, count: int, out: np.ndarray)
     fours = (1 << 4 * bit_width) - 1
     twos = ((1 << 2 * bit_width) - 1) * 0x100000001
     ones = ((1 << bit_width) - 1) * 0x1000100010001
-    at = to = 0
+    at = to = ZERO
     while to < count:
         header, at = varint(data, at)
         packed, length = header & 1, header >> 1
@@ -76,7 +76,7 @@ def _unpack_bytes(data: np.ndarray, bit_width: int, count: int, out: np.ndarray)
     return True
 
 
-@helper
+@section
 def _look_up_bytes(
     data: np.ndarray, bit_width: int, count: int, dictionary: np.ndarray, width: int, as_codes: bool, out: np.ndarray
 ) -> bool:
@@ -101,7 +101,7 @@ def _look_up_bytes(
 def _look_up(data: np.ndarray, bit_width: int, count: int, dictionary: np.ndarray, width: int, out: np.ndarray) -> bool:
     """Decode runs of indexes into entries of `width` bytes. Return whether they were sound."""
     entries, mask = (dictionary.size - SLACK) // width, (1 << bit_width) - 1
-    at, to, stop = 0, 0, count * width
+    at, to, stop = ZERO, 0, count * width
     while to < stop:
         header, at = varint(data, at)
         packed, length = header & 1, header >> 1
@@ -122,7 +122,7 @@ def _look_up(data: np.ndarray, bit_width: int, count: int, dictionary: np.ndarra
     return True
 
 
-@helper
+@section
 def decode_values(
     body: np.ndarray,
     count: int,
@@ -163,11 +163,11 @@ def decode_values(
 @helper
 def all_present(levels: np.ndarray, rows: int) -> bool:
     """Whether the definition levels are one run of ones, as every writer leaves a page without nulls."""
-    header, at = varint(levels, 0)
+    header, at = varint(levels, ZERO)
     return header == 2 * rows and at < levels.size and byte_at(levels, at) == 1
 
 
-@helper
+@section
 def mark_nulls(levels: np.ndarray, rows: int, missing: np.ndarray) -> int:
     """Return how many rows are null, or ABSENT. The flags after theirs are left clear."""
     if not _unpack_bits(levels, rows, _INVERTED, missing):

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastcm.kernels.crc import crc32
 from fastcm.kernels.decompression import lz4, snappy
-from fastcm.kernels.jit import brief_kernel, helper, kernel
+from fastcm.kernels.jit import borrowing_kernel, brief_kernel, section
 from fastcm.kernels.page_headers import parse_header
 from fastcm.kernels.page_values import (
     PLAIN,
@@ -51,7 +51,7 @@ FAULTS = {
 _DATA_V1, _DICTIONARY, _DATA_V2 = 0, 2, 3
 
 
-@helper
+@section
 def _decode_page(
     levels: np.ndarray,
     body: np.ndarray,
@@ -80,7 +80,7 @@ def _decode_page(
     return DONE
 
 
-@kernel
+@borrowing_kernel
 def read_pages(
     window: np.ndarray,
     cursor: np.ndarray,

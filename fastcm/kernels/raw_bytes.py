@@ -11,6 +11,8 @@ from numba.extending import intrinsic
 from fastcm.kernels.jit import helper
 
 ABSENT = -1
+# A helper that is given a literal 0 is compiled for it alone, and again for other numbers.
+ZERO: Any = np.int64(0)
 
 
 def address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, length: Any) -> Any:
@@ -87,20 +89,34 @@ def load_padded(_: Any, data: Any, at: Any) -> Any:
 
 @intrinsic
 def move(_: Any, target: Any, to: Any, source: Any, at: Any, length: Any) -> Any:
-    """Copy bytes, which may overlap or be in place already."""
+    """Copy bytes, which may overlap or be in place already.
+
+    On AMD processors the C library's copy is many times slower where the two addresses end nearly alike, as ours do.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        written = address(context, builder, target, *arguments[:2], arguments[4])
+        word, vector, size = ir.IntType(64), ir.VectorType(ir.IntType(8), 64).as_pointer(), arguments[4]
+        written = address(context, builder, target, *arguments[:2], size)
         read = address(context, builder, source, *arguments[2:])
-        with builder.if_then(builder.icmp_unsigned("!=", written, read)):
-            cgutils.raw_memmove(builder, written, read, arguments[4], 1)
+        gap = builder.sub(builder.ptrtoint(written, word), builder.ptrtoint(read, word))
+        with builder.if_then(builder.icmp_unsigned("!=", gap, word(0))):
+            whole = builder.select(builder.icmp_unsigned("<", gap, size), word(0), builder.and_(size, word(-64)))
+            with cgutils.for_range_slice(builder, word(0), whole, word(64)) as (done, _):
+                block = builder.load(builder.bitcast(builder.gep(read, [done]), vector), align=1)
+                builder.store(block, builder.bitcast(builder.gep(written, [done]), vector), align=1)
+            rest = builder.gep(written, [whole]), builder.gep(read, [whole]), builder.sub(size, whole)
+            cgutils.raw_memmove(builder, *rest, 1)
 
     return types.void(target, types.int64, source, types.int64, types.int64), emit
 
 
-@helper
-def byte_at(data: np.ndarray, at: int) -> Any:
-    return np.int64(data[np.uint64(at)])
+@intrinsic
+def byte_at(_: Any, data: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        return builder.zext(builder.load(address(context, builder, data, *arguments, word(1))), word)
+
+    return types.int64(data, types.int64), emit
 
 
 @helper
