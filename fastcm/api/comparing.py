@@ -54,6 +54,20 @@ def compare(
 def run_comparison(
     source: Any, options: Options, progress: Progress | None = None, notes: Sequence[Note] = ()
 ) -> Comparison | Leaderboard:
+    try:
+        return _compared(source, options, progress, notes)
+    except InputError as error:
+        # The scan's messages name the options of eval.
+        if options.predictions and "--score" in str(error):
+            error.args = (f"{error} To compare scores, leave --predictions out.",)
+        elif not options.predictions and "one score for each class" in str(error):
+            error.args = (f"{error} To compare hard predictions, pass --predictions.",)
+        raise
+
+
+def _compared(
+    source: Any, options: Options, progress: Progress | None, notes: Sequence[Note]
+) -> Comparison | Leaderboard:
     models = _models(options)
     options = options.replace(**models[0]._asdict())
     reporter = Reporter(options, notes)

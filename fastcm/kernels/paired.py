@@ -1,6 +1,6 @@
-"""Set the decisions of two models side by side, row by row.
+"""Set two models side by side, row by row.
 
-Both kernels add to the same two arrays. `discordant` has the shape (items, 2, 4): the sums of w, and of w², over the
+The kernels of decisions add to two arrays. `discordant` has the shape (items, 2, 4): the sums of w, and of w², over the
 positives that only the baseline flags, those that only the candidate does, and the negatives likewise. `squares` has
 the shape (subsets, metrics): the sum of w² × (the candidate's influence less the baseline's)².
 
@@ -102,3 +102,34 @@ def compare_labels(
                 )
         for metric in range(len(moved)):
             squares[subset, metric] += (w * moved[metric]) ** 2
+
+
+@kernel
+def gather_influences(labels: np.ndarray, bins: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    """`table` has the shape (label, bins, metric). The loop does nothing else, so that its cache misses overlap."""
+    for row in range(len(labels)):
+        label, at = labels[row], np.uint64(bins[row])
+        out[row, 0], out[row, 1] = table[label, at, 0], table[label, at, 1]
+
+
+@kernel
+def add_to_averages(
+    labels: np.ndarray,
+    origins: np.ndarray,
+    offsets: np.ndarray,
+    influences: np.ndarray,
+    lines: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add up what the classes of each row do to the averages of the ranking metrics, from binary rows in order of unit.
+
+    `origins` has the row that each came from, and `influences` the shape (binary rows, metric). `lines` has a
+    slope and an intercept for each unit, label, metric and average, and `out` the shape (rows, metric, average).
+    """
+    for unit in range(len(offsets) - 1):
+        for at in range(offsets[unit], offsets[unit + 1]):
+            label, row = labels[at], np.uint32(origins[at])
+            for metric in range(2):
+                for average in range(2):
+                    slope, intercept = lines[unit, label, metric, average, 0], lines[unit, label, metric, average, 1]
+                    out[row, metric, average] += slope * influences[at, metric] + intercept

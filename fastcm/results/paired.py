@@ -7,11 +7,10 @@ import numpy as np
 
 from fastcm.formulas import intervals
 from fastcm.formulas.catalog import family, find
-from fastcm.formulas.counts import Counts, of_cells, ratio
+from fastcm.formulas.counts import Counts, of_cells
 from fastcm.results.by_group import ByGroup
 from fastcm.results.deltas import Deltas, holm, p_value, subtract
 from fastcm.results.evaluation import Evaluation
-from fastcm.results.overall import average_weights
 from fastcm.results.rules import Rule
 from fastcm.statistics.contract import Part
 from fastcm.statistics.groups import group_means
@@ -40,7 +39,7 @@ class Paired:
     """`deltas` has the subsets. `item_deltas` has the candidate's binary problems, which in a binary task are those."""
 
     def __init__(self, old: Evaluation, new: Evaluation, sums: Sums, variances: Mapping[str, np.ndarray]) -> None:
-        """`variances` are those of the differences in the metrics over all classes' counts."""
+        """`variances` are those of the differences in the metrics over all classes, other than the means of rows."""
         self.old, self.new, self.places = old, new, baseline_items(old, new)
         self._same = np.arange(new.state.subsets)
         self.deltas = subtract(new.overall, old.overall, self._same)
@@ -55,9 +54,10 @@ class Paired:
         with np.errstate(all="ignore"):
             self._add_count_tests(discordant[1])
             _add_mcnemar(self.item_deltas, "accuracy", np.diff(self.only_right, axis=0)[0], squares.sum(axis=0))
-            errors = self._add_score_tests(scores) if scores else {}
+            if scores:
+                self._add_score_tests(scores)
             if new.task.has_classes:
-                self._add_overall_tests(sums, discordant, variances, errors)
+                self._add_overall_tests(sums, discordant, variances)
 
     def deltas_for(self, rule: Rule) -> Deltas:
         if self.new.table_for(rule) is self.new.overall:
@@ -91,8 +91,7 @@ class Paired:
                 rows = self._rows(metric.among) if metric.among else self._rows(*_SIDES)
                 self._add(self.item_deltas, metric.name, np.sqrt(variance), rows)
 
-    def _add_score_tests(self, sums: PairedSums) -> dict[str, np.ndarray]:
-        """Return the standard errors."""
+    def _add_score_tests(self, sums: PairedSums) -> None:
         c, squares = self.new.cells.counts, self.new.cells.squares
         negatives = intervals.pairs_of(c.fp + c.tn, squares.fp + squares.tn)
         positives = intervals.pairs_of(c.tp + c.fn, squares.tp + squares.fn)
@@ -103,12 +102,8 @@ class Paired:
         ones = np.stack([c.total, squares.total], axis=-1)
         for name in ("log_loss", "brier"):
             self._add(self.item_deltas, name, intervals.mean_error(ones, getattr(sums, name)), self._rows(c._fields))
-        return errors
 
-    def _add_overall_tests(
-        self, sums: Sums, discordant: np.ndarray, variances: Mapping[str, np.ndarray], errors: dict[str, np.ndarray]
-    ) -> None:
-        """`errors` are those of each class's ranking metrics."""
+    def _add_overall_tests(self, sums: Sums, discordant: np.ndarray, variances: Mapping[str, np.ndarray]) -> None:
         state, cells = self.new.state, self.new.cells
         if state.task.exclusive_classes:
             ones = np.column_stack([cells.total(c.tp + c.fn) for c in (cells.counts, cells.squares)])
@@ -117,11 +112,6 @@ class Paired:
         rows = ones[:, 0] ** 2 / ones[:, 1]
         for name, variance in variances.items():
             self._add(self.deltas, name, np.sqrt(variance), rows)
-        for name, error in errors.items():
-            for average, weights in average_weights(name, cells, self.new.items).items():
-                # As for one model, the classes' standard errors are averaged: the worst case of their dependence.
-                mean = ratio(cells.total(np.where(weights > 0, error, 0) * weights), cells.total(weights))
-                self._add(self.deltas, average, mean, rows)
         for name, moments in zip(measure_names(state.settings), sums.get("moments", ()), strict=True):
             if name in self.deltas.values:
                 reach = 2 if name == "brier" and state.settings.width > 2 else None

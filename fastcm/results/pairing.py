@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastcm.formulas.catalog import find
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.influences import bin_influences
-from fastcm.results.overall import count_slopes
+from fastcm.results.overall import average_weights, count_slopes
 from fastcm.results.paired import Paired, item_keys
 from fastcm.state.state import State
 from fastcm.statistics.contract import Part
@@ -14,10 +15,30 @@ from fastcm.statistics.paired import Differences, Influences, PairedDifferences,
 from fastcm.statistics.paired_classes import ClassDecisions, Items, LabelDecisions, MeanDifferences
 from fastcm.statistics.row_means import measure_names
 
+# In the order of a bin's influences.
+_RANKING = ("roc_auc", "average_precision")
+
 
 def _influences(state: State) -> Influences:
     assert state.histograms is not None
     return Influences(state.histograms, bin_influences(state.histograms), state.settings)
+
+
+def _average_lines(model: Evaluation) -> np.ndarray:
+    """How a row's influence on a class's ranking metric carries over to the metric's averages."""
+    c, cells, lines = model.cells.counts, model.cells, np.zeros((len(model.cells.classes), 2, 2, 2, 2))
+    with np.errstate(all="ignore"):
+        for at, name in enumerate(_RANKING):
+            # Those on ROC AUC are placements, which the mass of their side turns into derivatives.
+            scale = 1 / np.column_stack([c.fp + c.tn, c.tp + c.fn]) if name == "roc_auc" else np.ones(2)
+            for kind, (average, weights) in enumerate(average_weights(name, cells, model.items).items()):
+                total = cells.total(weights)[cells.subsets]
+                lines[:, :, at, kind, 0] = (weights / total)[:, None] * scale
+                if average.endswith("weighted"):
+                    # A positive row also adds to its class's weight.
+                    lead = model.items.values[name] - model.overall.values[average][cells.subsets]
+                    lines[:, 1, at, kind, 1] = lead / total
+    return np.nan_to_num(lines, posinf=0, neginf=0)
 
 
 class Pairing:
@@ -29,7 +50,8 @@ class Pairing:
         self._places, self._averaged = [np.searchsorted(keys, item_keys(model)) for model in models], list[str]()
         differences: list[Differences] = []
         if state.settings.scored:
-            differences.append(ScoreDifferences([_influences(model.state) for model in models]))
+            lines = [_average_lines(model) for model in models if state.task.has_classes]
+            differences.append(ScoreDifferences([_influences(model.state) for model in models], lines))
         if state.task.exclusive_classes:
             subsets, classes = np.divmod(keys, side := len(models[0].classes))
             items = Items(np.searchsorted(subsets, np.arange(state.subsets + 1)), classes, side)
@@ -59,6 +81,9 @@ class Pairing:
             if "discordant" in sums:
                 sums["discordant"] = sums["discordant"][places]
             variances = dict(zip(self._averaged, sums["squares"].T, strict=True)) if self._averaged else {}
+            if "averages" in sums:
+                names = (f"{name}_{average}" for name in _RANKING for average in find(name).averages)
+                variances |= zip(names, sums["averages"].reshape(-1, 4).T, strict=True)
             found.append(Paired(old, new, sums, variances))
         for paired, changes in zip(found, by_group, strict=False):
             paired.test_by_group(changes)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fastcm.float_types import rounded
 from fastcm.formulas.histograms import Histograms
 from fastcm.kernels import histogram as kernels
 from fastcm.kernels.jit import frozen
+from fastcm.kernels.paired import add_to_averages, gather_influences
 from fastcm.kernels.tally import sum_differences
 from fastcm.options.settings import Settings
 from fastcm.ragged import offsets_of
@@ -19,8 +20,8 @@ from fastcm.statistics.histogram.joining import Windows
 from fastcm.statistics.rows import UNKNOWN, Rows
 
 _SUMS, _MOST_ENTRIES = 17, 2**22
-# The values (rows × classes) that are compared at once, so that memory stays flat.
-_MOST_VALUES = 2**19
+# The values (rows × classes) that are compared at once, so that memory stays flat. Many slices take more.
+_USUAL_VALUES, _MOST_VALUES = 2**18, 2**20
 
 Shapes = Mapping[str, tuple[int, ...]]
 # One candidate's arrays, by name.
@@ -66,7 +67,8 @@ class _PairedAccumulator:
     def add(self, rows: Rows) -> None:
         # Fresh sums for each batch keep the rounding of long sums small.
         fresh = {name: np.zeros(total.shape) for name, total in self._totals.items()}
-        statistic, run = self._statistic, max(_MOST_VALUES // rows.settings.width, 256)
+        statistic, width = self._statistic, rows.settings.width
+        run = max(min(max(_USUAL_VALUES, 4 * rows.subsets * width), _MOST_VALUES) // width, 256)
         for start in range(0, len(rows), run):
             some = rows.cut(start, start + run)
             models = [some.of_model(model) for model in range(statistic.candidates + 1)]
@@ -104,22 +106,27 @@ class Influences:
 
     def __init__(self, histograms: Histograms, values: np.ndarray, settings: Settings) -> None:
         """`values` has the shape (bins, label, metric)."""
-        self._histograms, self.values, self.units = histograms, values, len(histograms.offsets) - 1
+        self._histograms, self.units = histograms, len(histograms.offsets) - 1
+        # Most rows have the same label, whose half then stays in the cache.
+        self._table = np.ascontiguousarray(values.swapaxes(0, 1))
         # A pin parts two bins that share a key.
         self._most_entries = 0 if settings.pins else _MOST_ENTRIES
 
-    def bins_of(self, scores: np.ndarray, row_offsets: np.ndarray) -> np.ndarray:
+    def of_rows(self, labels: np.ndarray, scores: np.ndarray, row_offsets: np.ndarray) -> np.ndarray:
+        """Return the shape (rows, metric), for rows in order of unit."""
         found, slots = np.empty(len(scores), np.int64), np.zeros(kernels.BLOCK + 1, np.uint32)
         bins, offsets, _ = self._histograms
         if kernels.find_bins(scores, row_offsets, self._windows, frozen(bins.T), frozen(offsets), found, slots):
             raise OtherRows
-        return found
+        values = np.empty((len(scores), 2))
+        gather_influences(labels, found, frozen(self._table), values)
+        return frozen(values)
 
     @cached_property
     def _windows(self) -> tuple[np.ndarray, np.ndarray]:
         """Built where they are first used, so that only the bins travel to a worker."""
         (bins, offsets, _), windows = self._histograms, Windows(self._histograms, self._most_entries)
-        bin_of = np.full(windows.size, -1)
+        bin_of = np.full(windows.size, -1, np.int32)
         kernels.index_windows(frozen(bins.T), frozen(offsets), windows.table, bin_of)
         return windows.table, bin_of
 
@@ -127,24 +134,50 @@ class Influences:
 class ScoreDifferences:
     """The scores of each binary problem. Where there are classes, the discordant rows are those of the decisions."""
 
-    def __init__(self, models: Sequence[Influences]) -> None:
-        self._models = models
+    def __init__(self, models: Sequence[Influences], lines: Sequence[np.ndarray]) -> None:
+        """Where there are classes, `lines` has each model's for `add_to_averages`."""
+        self._models, self._lines = models, lines
 
     def shapes(self, settings: Settings) -> Shapes:
-        return {"scores": (self._models[0].units, _SUMS)}
+        """`averages` has the sums of w² × (the difference of a row's influences)², by subset, metric and average."""
+        units = self._models[0].units
+        return {"scores": (units, _SUMS), **({"averages": (units // settings.width, 2, 2)} if self._lines else {})}
 
     def add(self, models: Sequence[Rows], sums: Sequence[Sums]) -> None:
-        settings = models[0].settings
+        whole, settings = models[0], models[0].settings
         thresholds = [rounded(settings.threshold or 0.0, own.score_types[0][0]) for own in models]
-        influences, logits = [frozen(model.values) for model in self._models], settings.raw_logits or None
-        for rows, offsets in _by_unit(models):
+        for (rows, offsets), subsets in zip(_by_unit(models), (None, *whole.slices), strict=True):
             labels, scores = frozen(rows.label), list(map(frozen, rows.scores))
-            weights = None if rows.weights is None else frozen(rows.weights)
-            old = scores[0], thresholds[0], self._models[0].bins_of(scores[0], offsets), influences[0]
+            weights, logits = None if rows.weights is None else frozen(rows.weights), settings.raw_logits or None
+            old = self._models[0].of_rows(labels, scores[0], offsets)
+            before = self._on_averages(0, rows, offsets, old, len(whole))
             for model, own in enumerate(sums, 1):
-                bins = self._models[model].bins_of(scores[model], offsets)
-                pair, *rest = zip(old, (scores[model], thresholds[model], bins, influences[model]), strict=True)
-                sum_differences(labels, pair, weights, logits, offsets, *rest, own["scores"])
+                new = self._models[model].of_rows(labels, scores[model], offsets)
+                pair, limits = (scores[0], scores[model]), (thresholds[0], thresholds[model])
+                sum_differences(labels, pair, weights, logits, offsets, limits, *_own_bins(old, new), own["scores"])
+                if self._lines:
+                    moved = self._on_averages(model, rows, offsets, new, len(whole)) - before
+                    _add_squares(own["averages"], moved, whole.weights, subsets)
+
+    def _on_averages(self, model: int, rows: Rows, offsets: np.ndarray, influences: np.ndarray, count: int) -> Any:
+        if not self._lines:
+            return None
+        found, origins, lines = np.zeros((count, 2, 2)), frozen(rows.extra["origin"]), frozen(self._lines[model])
+        add_to_averages(frozen(rows.label), origins, offsets, influences, lines, found)
+        return found
+
+
+def _own_bins(*influences: np.ndarray) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+    """Rows' influences as `sum_differences` takes them: each row is a bin, with the same values for both labels."""
+    bins = frozen(np.arange(len(influences[0])))
+    return (bins, bins), tuple(np.broadcast_to(own[:, None], (len(own), 2, 2)) for own in influences)
+
+
+def _add_squares(totals: np.ndarray, values: np.ndarray, weights: Any, subsets: np.ndarray | None) -> None:
+    for place in np.ndindex(totals.shape[1:]):
+        squares = (values[:, *place] * (1 if weights is None else weights)) ** 2
+        found = [squares.sum()] if subsets is None else np.bincount(subsets, squares)
+        totals[: len(found), *place] += found
 
 
 def _by_unit(models: Sequence[Rows]) -> Iterator[tuple[Rows, np.ndarray]]:
@@ -160,6 +193,7 @@ def _by_unit(models: Sequence[Rows]) -> Iterator[tuple[Rows, np.ndarray]]:
     slices = tuple(subsets * np.int32(width) + classes for subsets in rows.slices)
     weights = None if rows.weights is None else np.broadcast_to(rows.weights, labels.shape)
     wide = Rows(rows.settings, labels, tuple(scores), weights=weights, slices=slices, subsets=rows.subsets * width)
+    wide.extra = {"origin": np.broadcast_to(np.arange(len(rows), dtype=np.int32), labels.shape)}
     ordered = wide.map(np.ravel if known.all() else lambda array: array[known]).by_subset()
     # The whole's rows are in order of class as they are.
     yield next(ordered)[0], offsets_of(known.sum(axis=1))

@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn import metrics
 
 import fastcm
+import oracles
 from support import assert_same, multiclass, sigmoid
 
 pytestmark = pytest.mark.kernels
@@ -83,6 +84,25 @@ def test_metrics_over_all_classes_vary_as_the_rows_weights_move_them(make, name,
     error = np.linalg.norm([(delta(w * (1 + 1e-7 * row)) - value) / 1e-7 for row in np.eye(40)])
     assert_interval(fastcm.compare(**data, weight=w).delta[name], value, error, 1e-6)
     assert_interval(fastcm.compare(**predicted(data), predictions=True, weight=w).delta[name], value, error, 1e-6)
+
+
+@pytest.mark.parametrize("make", [classes, labels])
+@pytest.mark.parametrize("name", ["roc_auc_macro", "roc_auc_weighted", "average_precision_weighted"])
+def test_ranking_averages_vary_as_the_rows_weights_move_them(make, name):
+    data, w = make(24), weights(24)
+    (y, old, new), (metric, _, average) = data.values(), name.rpartition("_")
+    y = np.eye(4, dtype=int)[y] if y.ndim == 1 else y
+
+    def delta(w):
+        of_classes = [
+            [oracles.ranking_metrics(own, scores, w)[metric] for own, scores in zip(y.T, side.T, strict=True)]
+            for side in (old, new)
+        ]
+        return np.average(np.diff(of_classes, axis=0)[0], weights=w @ y if average == "weighted" else None)
+
+    value = delta(w)
+    error = np.linalg.norm([(delta(w * (1 + 1e-7 * row)) - value) / 1e-7 for row in np.eye(24)])
+    assert_interval(fastcm.compare(**data, weight=w).delta[name], value, error, 1e-6)
 
 
 def test_each_label_is_a_comparison_of_its_own_known_rows():
@@ -187,6 +207,8 @@ def test_the_table_the_curve_and_a_pickle_have_the_classes():
     [
         ({"candidate": classes()["candidate"][:, :3]}, "do not fit each other"),
         ({"candidate": classes()["candidate"][:, 0]}, "do not fit each other"),
+        (predicted(classes()), "To compare hard predictions, pass --predictions"),
+        ({"predictions": True}, "leave --predictions out"),
         ({"require": "delta.roc_auc>0"}, "roc_auc_macro"),
         (predicted(classes()) | {"predictions": True, "require": "delta.f1>0"}, "f1_macro"),
         (predicted(classes()) | {"predictions": True, "at": "max-f1"}, "--at needs scores, but --predictions"),
