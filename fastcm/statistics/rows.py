@@ -125,7 +125,7 @@ class Rows:
     def problems(self) -> list[Problems]:
         """One binary problem, or each class or label against the rest. Multiclass logits come after softmax."""
         if self._problems is None:
-            self._problems = list(_problems(self))
+            self._problems = _problems(self)
         return self._problems
 
 
@@ -137,23 +137,28 @@ def subset_counts(rows: int, groupings: Sequence[np.ndarray], subsets: int) -> n
     return counts
 
 
-def _problems(rows: Rows) -> Iterator[Problems]:
+def _problems(rows: Rows) -> list[Problems]:
     task, labels, scores, pred = rows.settings.task, rows.label, rows.scores[0] if rows.scores else None, rows.pred
     if task.exclusive_classes:
         labels = (labels == np.arange(rows.settings.width, dtype=labels.dtype)[:, None]).view(np.uint8)
         scores, pred = rows.class_scores().probabilities, None
-
-    def of(first_class: int, which: Any = ..., kept: Any = ...) -> Problems:
-        by_class = (
-            None if array is None else frozen(np.atleast_2d(array[which][kept])) for array in (labels, scores, pred)
+    if not (task.label_per_class and labels.max() == UNKNOWN):
+        return [_problem(0, (labels, scores, pred), rows.weights, rows.slices)]
+    return [
+        _problem(
+            number,
+            [None if array is None else array[number][known] for array in (labels, scores, pred)],
+            None if rows.weights is None else rows.weights[known],
+            [each[known] for each in rows.slices],
         )
-        weights = None if rows.weights is None else frozen(rows.weights[kept])
-        return Problems._make([first_class, *by_class, weights, tuple(frozen(each[kept]) for each in rows.slices)])
+        for number, known in enumerate(labels != UNKNOWN)
+    ]
 
-    if task.label_per_class and labels.max() == UNKNOWN:
-        yield from (of(number, number, own != UNKNOWN) for number, own in enumerate(labels))
-    else:
-        yield of(0)
+
+def _problem(first_class: int, by_class: Sequence[Any], weights: Any, slices: Sequence[np.ndarray]) -> Problems:
+    labels, scores, pred = [a if a is None else frozen(a if a.ndim == 2 else a[None]) for a in by_class]
+    weights = None if weights is None else frozen(weights)
+    return Problems(first_class, labels, scores, pred, weights, tuple(map(frozen, slices)))
 
 
 def _class_scores(labels: np.ndarray, scores: np.ndarray, logits: bool) -> ClassScores:

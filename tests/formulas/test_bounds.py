@@ -38,6 +38,18 @@ def test_the_bins_are_those_of_the_definition(seed, bins):
     assert bins_from(fastcm.evaluate(label=y, score=score, bins=bins).curve()) == oracles.bins_of(y, score, bins)
 
 
+@settings(max_examples=20)
+@given(seeds, st.sampled_from([4, 9, 150, 1200]))
+def test_the_bins_are_those_of_the_definition_past_the_first_windows(seed, bins):
+    rng = np.random.default_rng(seed)
+    y = rng.random(3000) < 0.4
+    score, repeats = awkward_scores(rng, y), 40
+    # The second half has scores that the windows were not planned for.
+    rows = np.concatenate([rng.permutation(np.tile(half, repeats)) for half in np.split(np.arange(3000), 2)])
+    r = fastcm.evaluate(label=y[rows], score=score[rows], bins=bins, threads=1)
+    assert bins_from(r.curve()) == [(low, a * repeats, b * repeats) for low, a, b in oracles.bins_of(y, score, bins)]
+
+
 @pytest.mark.parametrize("order", ["random", "sorted", "drifting"])
 @pytest.mark.parametrize("seed", range(6))
 def test_every_curve_point_of_a_long_scan_is_exact(order, seed):

@@ -33,25 +33,35 @@ class BinStore:
         self._scratch = np.zeros(kernels.BLOCK + 64, np.uint32), np.empty(kernels.BLOCK, np.uint64)
         # The values so far, for all classes: in all, when the bins were made, and before which windows are not tried.
         self._values = self._binned = self._rest_until = 0
+        self._limit = self._most_waiting()
 
     def add(self, problems: Problems, slices: np.ndarray | None, subsets: int) -> None:
         first, labels, scores, _, weights, _ = problems
-        self._subsets, start = subsets, 0
+        if subsets != self._subsets:
+            self._subsets = subsets
+            self._limit = self._most_waiting()
+        counts, start = self._counts[first : first + len(scores)], 0
         if self._waiting and self._waiting[1].dtype != scores.dtype:
             self._make_bins()
             self._waiting = ()
         while start < scores.shape[1]:
-            counts, limit = self._counts[first : first + len(scores)], self._limit()
-            if counts.max() >= limit or (self._windows and self._is_outgrown(scores.size)):
+            waiting = max(counts.tolist())
+            if waiting >= self._limit or (self._windows and self._is_outgrown(scores.size)):
                 self._make_bins()
                 continue
             if self._windows is None and self._bins and self._values >= self._rest_until:
                 self._plan_windows(self._bins, scores.dtype)
             # With no windows yet, just enough rows wait to plan some.
-            stop = scores.shape[1] if self._windows else min(scores.shape[1], start + limit - counts.max())
-            columns = [None if array is None else array[..., start:stop] for array in (labels, scores, weights, slices)]
-            self._make_room(columns, counts.max() + stop - start, limit)
-            self._take(columns, first, counts)
+            stop = scores.shape[1] if self._windows else min(scores.shape[1], start + self._limit - waiting)
+            columns = [labels, scores, weights, slices]
+            if stop - start < scores.shape[1]:
+                columns = [None if column is None else frozen(column[..., start:stop]) for column in columns]
+            if not self._waiting or waiting + stop - start > self._waiting[0].shape[1]:
+                self._make_room(columns, waiting + stop - start)
+            if self._windows:
+                self._fill(self._windows, columns, first)
+            else:
+                self._hold(columns, first, counts)
             self._values, start = self._values + len(scores) * (stop - start), stop
 
     def pieces(self) -> list[Pieces]:
@@ -60,7 +70,7 @@ class BinStore:
             found.append(self._waiting_rows())
         return [pieces for pieces in found if pieces]
 
-    def _limit(self) -> int:
+    def _most_waiting(self) -> int:
         """The rows of a class that may wait. Making bins goes over all that there are, so it must not be frequent."""
         settings, held = self._settings, self._bins.histograms.offsets[-1] if self._bins else 0
         budget = settings.slice_budget(self._subsets - 1) * (self._subsets - 1) if self._sliced else settings.bins
@@ -78,35 +88,23 @@ class BinStore:
             windows.allocate(score_type, self._settings.weighted)
             self._windows, self._binned = windows, self._values
 
-    def _make_room(self, columns: list[Any], needed: int, limit: int) -> None:
-        if self._waiting and needed <= self._waiting[0].shape[1]:
-            return
+    def _make_room(self, columns: list[Any], needed: int) -> None:
         # Memory that is never written costs nothing.
-        shape, held = (self._settings.width, needed + limit), self._counts.max()
+        shape, held = (self._settings.width, needed + self._limit), self._counts.max()
         fresh = tuple(None if column is None else np.empty(shape, column.dtype) for column in columns)
         for new, old in zip(fresh, self._waiting, strict=False):
             if new is not None:
                 new[:, :held] = old[:, :held]
         self._waiting = fresh
 
-    def _take(self, columns: list[Any], first: int, counts: np.ndarray) -> None:
-        if windows := self._windows:
-            windows.table = grown(windows.table, self._subsets * self._settings.width)
-            ready: list[Any] = [column if column is None else frozen(column) for column in columns]
-            labels, scores, weights, slices = ready
-            kernels.fill_windows(
-                labels,
-                scores,
-                weights,
-                slices,
-                first,
-                windows.table,
-                windows.entries,
-                self._waiting,
-                self._counts,
-                self._scratch,
-            )
-            return
+    def _fill(self, windows: Windows, columns: list[Any], first: int) -> None:
+        labels, scores, weights, slices = columns
+        windows.table = table = grown(windows.table, self._subsets * len(self._counts))
+        kernels.fill_windows(
+            labels, scores, weights, slices, first, table, windows.entries, self._waiting, self._counts, self._scratch
+        )
+
+    def _hold(self, columns: list[Any], first: int, counts: np.ndarray) -> None:
         # Classes whose counts differ are brought level by turns.
         for count in set(counts.tolist()):
             classes = np.flatnonzero(counts == count) if (counts != count).any() else slice(None)
@@ -134,4 +132,4 @@ class BinStore:
         # Windows that missed most rows, as when the scores come sorted, are not worth planning again soon.
         if self._windows:
             self._rest_until = 4 * self._values if 2 * self._counts.sum() > self._values - self._binned else 0
-        self._windows, self._counts[:] = None, 0
+        self._windows, self._counts[:], self._limit = None, 0, self._most_waiting()
