@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 # A quoted field, which may go on in the next block, is kept as it is.
 _QUOTED_OR_SURPLUS = re.compile(
     rb'((?<![^ \r\n])"(?:[^"\\]++|""|\\.?)*+(?:"|\Z))| +(?=[\r\n])|(?<![^ \r\n]) +', re.DOTALL
@@ -10,12 +12,13 @@ _QUOTED_OR_SURPLUS = re.compile(
 
 def single_spaced(lines: bytes) -> bytes:
     """Leave one space between fields, and none at either end of a line."""
-    if not (lines.startswith(b" ") or any(pair in lines for pair in (b"  ", b"\n ", b"\r ", b" \n", b" \r"))):
+    data = np.frombuffer(b"\n" + lines, np.uint8)
+    is_space, is_end = data == ord(" "), (data == ord("\n")) | (data == ord("\r"))
+    before_blank = np.append(is_space[:-1] & (is_space | is_end)[1:], False)
+    if not (before_blank.any() or (is_end[:-1] & is_space[1:]).any()):
         return lines
     if b'"' in lines:
         return _QUOTED_OR_SURPLUS.sub(rb"\1", lines)
-    while b"  " in lines:
-        lines = lines.replace(b"    ", b" ").replace(b"  ", b" ")
-    for end in (b"\n", b"\r"):
-        lines = lines.replace(b" " + end, end).replace(end + b" ", end)
-    return lines.removeprefix(b" ")
+    data = data[~before_blank]
+    is_indent = (data[1:] == ord(" ")) & ((data[:-1] == ord("\n")) | (data[:-1] == ord("\r")))
+    return data[1:][~is_indent].tobytes()
