@@ -87,7 +87,7 @@ def scan_batches(work: Pass[Any], batches: Iterable[Batch]) -> Outcome:
     worker, rows = work.start(), 0
     for batch in batches:
         worker.add(batch)
-        rows += batch.rows
+        rows += batch.origin_rows
     # Merging shrinks a part to its budget before it travels.
     return rows, None, pickled(work.merge([worker.finish()]))
 

@@ -140,7 +140,7 @@ class _ThreadedPass(Generic[Part]):
                         break
                     worker = worker or self._work.start()
                     worker.add(batch)
-                    self._rows[index] += batch.rows
+                    self._rows[index] += batch.origin_rows
             except BaseException as error:
                 self._errors.append((position, error))
             self._done[index] += self._unfinished.pop(cursor.number, None) is not None

@@ -15,10 +15,7 @@ LABEL_RULES: tuple[LabelRule, ...] = ("usual", "two", "any")
 # No leading zeros: "007" is a name.
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d{0,30})(?:\.\d*)?|\.\d+|\d\.\d+[eE][+-]?\d{1,2})", re.ASCII)
 _TRUTH = {"true": True, "false": False}
-TOKEN_LISTS = (
-    "If a row lists a class for each token, explode the lists to one token a row (in Python, flatten the arrays), "
-    "and leave the padding out with --ignore-label."
-)
+TOKEN_LISTS = "If a row lists a class for each token, pass --flatten, and leave the padding out with --ignore-label."
 
 
 def canonical(value: Any) -> Label:

@@ -142,6 +142,8 @@ class Keywords(ReportKeywords, total=False):
         "Drop and count rows with a null or NaN, instead of refusing them.", False)]
     ignore_label: Annotated[Any, Option(SCAN, values.labels, "Rows", "VALUE",
         "Leave out rows with this label, such as the padding -100.", ())]
+    flatten: Annotated[bool, Option(SCAN, values.switch, "Rows", "",
+        "Make a row of each element of the label's list, as for tokens or pixels.", False)]
     encoding: Annotated[str | None, Option(SCAN, values.encoding, "Rows", "NAME",
         "The encoding of text files [default: UTF-8].", commands=f"{_COUNTING} inspect")]
     names: Annotated[Any, Option(SCAN, values.names, "Rows", "A,B,C",

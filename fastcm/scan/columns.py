@@ -76,7 +76,7 @@ def score_columns(columns: list[Column], counted: np.ndarray | None, layout: Lay
     with np.errstate(invalid="ignore", over="ignore"):
         odds = values[element] - np.logaddexp.reduce(np.delete(values, element, axis=0).astype(np.float64), axis=0)
     if (undefined := np.isnan(odds)).any():
-        row = batch.offset + batch_row(counted, int(undefined.argmax())) + 1
+        row = batch.row_numbers(batch_row(counted, int(undefined.argmax())))
         raise InputError(f"{batch.origin}, row {row:,}: the logits are the same infinity, so they give no score.")
     return ScoreColumns(odds, ("float64",))
 

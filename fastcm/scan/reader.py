@@ -47,7 +47,11 @@ def request_for(options: Options, models: Sequence[Model], extra: Mapping[str, s
     # A column that is also read as numbers or times is a `ColumnRequest` of its own there.
     plain = {key.column for keys in options.by for key in keys if key.is_plain}
     only_keys = frozenset(plain - {*options.label, *preds})
-    return Request(tuple(dict.fromkeys(columns)), options.where, options.encoding, options.names, keys=only_keys)
+    label_vectors = len(options.label) == 1 and bool(options.task and options.task.label_per_class)
+    flatten = (options.label[0], label_vectors) if options.flatten else None
+    return Request(
+        tuple(dict.fromkeys(columns)), options.where, options.encoding, options.names, keys=only_keys, flatten=flatten
+    )
 
 
 @dataclass(slots=True)

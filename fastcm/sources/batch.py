@@ -41,8 +41,7 @@ def shown(value: Any) -> str:
 def ragged(length: int, width: int, row: int) -> BadValue:
     return BadValue(
         f"the vector's length is {length:,}, and {width:,} in other rows. All must have one length. "
-        "If the lists hold tokens, write one token a row first, as explode does in pandas, polars and Spark, "
-        "and leave any padding out with --ignore-label.",
+        "If the lists hold tokens, pass --flatten, and leave any padding out with --ignore-label.",
         row,
     )
 
@@ -72,6 +71,8 @@ class Request:
     threads: int | None = None
     # The columns that are only keys of slices. There a word such as NA stays text, whatever else a file holds.
     keys: frozenset[str] = frozenset()
+    # With `--flatten`: the label, whose elements become rows, and whether its innermost lists stay, as vectors.
+    flatten: tuple[str, bool] | None = None
     # The size of all the files together, by which a reader judges whether a slower start pays. 0 if unknown.
     input_bytes: int = 0
 
@@ -133,10 +134,20 @@ class Batch:
     offset: int = 0
     # The rows that satisfy `Request.where`; None when all do.
     keep: np.ndarray | None = None
+    # With `--flatten`, a row of the origin makes any number of rows here. These are the ends of each one's.
+    ends: np.ndarray | None = None
+
+    @property
+    def origin_rows(self) -> int:
+        return self.rows if self.ends is None else len(self.ends)
+
+    def row_numbers(self, rows: Any) -> Any:
+        """The origin's row, counted from 1, of one row or of several."""
+        return self.offset + 1 + (rows if self.ends is None else self.ends.searchsorted(rows, "right"))
 
     def place(self, row: int, column: str) -> str:
-        """Say where a value is, counting the origin's rows from 1."""
-        return f"{self.origin}, column {column!r}, row {self.offset + row + 1:,}"
+        """Say where a value is."""
+        return f"{self.origin}, column {column!r}, row {self.row_numbers(row):,}"
 
 
 class Split(Protocol):

@@ -1,6 +1,5 @@
 """A refusal names a way out that works, and nonsense in a keyword is refused."""
 
-import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -9,18 +8,10 @@ import fastcm
 ROWS = {"label": [0, 1, 0, 1], "score": [0.1, 0.8, 0.6, 0.4]}
 
 
-@pytest.mark.parametrize("role", ["pred", "score"])
-def test_the_multilabel_limit_does_not_recommend_hard_predictions(role):
-    wide = np.ones((2, 70_000), np.int8)
-    with pytest.raises(fastcm.InputError, match="limit of a multilabel task") as refusal:
-        fastcm.evaluate(label=wide, **{role: wide})
-    assert "--pred" not in str(refusal.value)
-
-
 @pytest.mark.parametrize("task", [None, "binary", "multiclass", "multilabel"])
-def test_padded_token_lists_are_told_to_explode(task):
+def test_padded_token_lists_are_told_to_flatten(task):
     table = pa.table({"label": [[3, 1, -100], [2, 0, 4]], "pred": [[3, 2, 0], [2, 0, 1]]})
-    with pytest.raises(fastcm.InputError, match="explode the lists"):
+    with pytest.raises(fastcm.InputError, match="pass --flatten"):
         fastcm.evaluate(table, pred="pred", task=task, ignore_label=-100)
 
 

@@ -108,4 +108,4 @@ def test_a_file_that_changes_after_listing(tmp_path):
 
 
 def test_token_lists_of_unequal_length_are_told_a_way_out(tmp_path):
-    assert "one token a row" in refusal(saved(tmp_path / "a.parquet", {"n": [[1, 2, -100], [1]]}), "n")
+    assert "pass --flatten" in refusal(saved(tmp_path / "a.parquet", {"n": [[1, 2, -100], [1]]}), "n")

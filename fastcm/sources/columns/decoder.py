@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from fastcm.sources.batch import (
 from fastcm.sources.columns.from_numpy import numpy_column, numpy_width
 from fastcm.sources.columns.parsing import Notation, parsed
 from fastcm.sources.columns.where import conditions
+
+if TYPE_CHECKING:
+    from fastcm.sources.columns.flattening import FlatColumn
 
 _ELEMENT = re.compile(r"(.+)\[(\d+)\]", re.DOTALL)
 
@@ -138,7 +141,9 @@ class BatchDecoder:
 
     def batch(self, arrays: Any, rows: int, offset: int = 0) -> Batch:
         """Make one batch. `arrays[name]` is a NumPy array, an Arrow array or a ready `Column`."""
-        batch = Batch({}, rows, self.origin, offset, np.zeros(rows, bool) if self._is_ruled_out else None)
+        batch = Batch({}, rows, self.origin, offset)
+        flat = self._flattened(arrays, batch)
+        batch.keep = np.zeros(batch.rows, bool) if self._is_ruled_out else None
         decoded: dict[Any, Column] = {}
         columns = {}
         try:
@@ -146,7 +151,12 @@ class BatchDecoder:
                 # Several elements of one vector are decoded once.
                 key = reference.column, reference.fields, wanted.role
                 if key not in decoded:
-                    decoded[key] = self._decode(arrays, rows, reference, wanted)
+                    decode = partial(self._decode, wanted, reference.column)
+                    if wanted.name in flat:
+                        decoded[key] = flat[wanted.name].decoded(decode)
+                    else:
+                        own = None if reference.column in self._partitions else arrays[reference.column]
+                        decoded[key] = decode(own, reference.fields, batch.rows)
                 column = decoded[key]
                 if (
                     column.values.ndim > 1
@@ -166,21 +176,34 @@ class BatchDecoder:
         batch.columns = {wanted: columns[wanted] for wanted in self._request.columns}
         return batch
 
-    def _decode(self, arrays: Any, rows: int, reference: Reference, wanted: ColumnRequest) -> Column:
+    def _flattened(self, arrays: Any, batch: Batch) -> dict[str, "FlatColumn"]:
+        if self._request.flatten is None:
+            return {}
+        from fastcm.sources.columns.flattening import FlatColumn, flatten
+
+        label, keeps_vectors = self._request.flatten
+        stored = {wanted.name: each for wanted, each in self.references.items() if each.column not in self._partitions}
+        if label not in stored:
+            return {}
+        columns = {name: FlatColumn(arrays[each.column], each.fields) for name, each in stored.items()}
+        flatten(batch, columns, label, keeps_vectors or stored[label].element is not None)
+        return columns
+
+    def _decode(self, wanted: ColumnRequest, name: str, array: Any, fields: tuple[str, ...], rows: int) -> Column:
         role = wanted.role
-        if reference.column in self._partitions:
-            if self._partitions[reference.column] is None:
+        if name in self._partitions:
+            if self._partitions[name] is None:
                 return null_column(rows, role)
-            column = Column(np.zeros(rows, np.int32), None, self._partition_levels[reference.column])
-        elif isinstance(array := arrays[reference.column], Column):
+            column = Column(np.zeros(rows, np.int32), None, self._partition_levels[name])
+        elif isinstance(array, Column):
             column = array
         elif isinstance(array, np.ndarray):
-            column = numpy_column(array, reference.fields, role)
+            column = numpy_column(array, fields, role)
             if self._clean and column.levels:
-                clean = partial(self._clean, reference.column)
+                clean = partial(self._clean, name)
                 column.levels = [clean(level) if isinstance(level, str) else level for level in column.levels]
         else:
-            column = self._converter(wanted).column(array, reference.fields, role)
+            column = self._converter(wanted).column(array, fields, role)
         if role == "id" and column.levels is not None:
             from fastcm.sources.columns.ids import level_ids
 
@@ -188,7 +211,7 @@ class BatchDecoder:
         if role in ("value", "id"):
             return column
         if column.levels is not None:
-            return parsed(column, role, self.notations[reference.column])
+            return parsed(column, role, self.notations[name])
         if (column.values.dtype.kind == "M") == (role == "time"):
             return column
         if not rows or (column.missing is not None and column.missing.all()):

@@ -92,7 +92,34 @@ def arrow_width(array: Any) -> int:
         return max([arrow_width(head.field("values")), *filter(None, sizes)])
     if types.is_struct(kind):
         return sum(map(arrow_width, head.flatten()))
-    return len(head.flatten()) // max(len(head) - head.null_count, 1) if is_vector(kind) else 1
+    if not is_vector(kind):
+        return 1
+    inner = arrow_width(head.flatten()) if is_vector(kind.value_type) else 1
+    return len(head.flatten()) * inner // max(len(head) - head.null_count, 1)
+
+
+def struct_field(array: Any, field: str) -> pa.Array:
+    array = _whole(array)
+    if types.is_null(array.type):
+        return array
+    known = [child.name for child in array.type] if types.is_struct(array.type) else []
+    if known.count(field) != 1:
+        raise no_field(field, known)
+    # Unlike field(), flatten() carries the struct's own nulls down.
+    return _whole(array.flatten()[known.index(field)])
+
+
+def opened_lists(array: Any) -> tuple[np.ndarray, pa.Array] | None:
+    """Return each list's length, -1 for a null, and all of their elements. None if the values are not lists."""
+    shape = array.type.shape if isinstance(array.type, pa.FixedShapeTensorType) else ()
+    lists = _whole(array)
+    if not is_vector(lists.type) or is_spark_vector(lists.type):
+        return None
+    lengths, elements, missing = _lengths(lists).astype(np.int64), _elements(lists), _nulls(lists)
+    # A tensor is stored as one flat list.
+    for size in shape[:0:-1]:
+        lengths, elements = lengths // size, pa.FixedSizeListArray.from_arrays(elements, size)
+    return lengths if missing is None else np.where(missing, -1, lengths), elements
 
 
 class ArrowColumns:
@@ -105,13 +132,7 @@ class ArrowColumns:
     def column(self, array: Any, fields: tuple[str, ...], role: Role) -> Column:
         array = _whole(array)
         for field in fields:
-            if types.is_null(array.type):
-                break
-            known = [child.name for child in array.type] if types.is_struct(array.type) else []
-            if known.count(field) != 1:
-                raise no_field(field, known)
-            # Unlike field(), flatten() carries the struct's own nulls down.
-            array = _whole(array.flatten()[known.index(field)])
+            array = struct_field(array, field)
         kind = array.type
         if kind.id in _NUMBERS:
             return Column(_data(array), _nulls(array))
@@ -181,7 +202,7 @@ class ArrowColumns:
             return null_column(len(array), role)
         width = _one_width(_lengths(array), missing)
         if is_vector(array.type.value_type):
-            raise BadValue("it holds lists of lists. Give one value or one vector a row: for tokens, one token a row.")
+            raise BadValue("it holds lists of lists. Give one value or one vector a row, or for tokens, --flatten.")
         try:
             flat = self.column(_elements(array), (), role)
         except BadValue as bad:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
+from math import prod
 from numbers import Real
 from typing import Any
 
@@ -21,9 +22,9 @@ def object_array(items: Any) -> np.ndarray:
 
 def numpy_column(array: np.ndarray, fields: tuple[str, ...], role: Role) -> Column:
     for field in fields:
-        array = _field(array, field)
+        array = field_of(array, field)
     if array.ndim > 2:
-        raise BadValue(f"it has the shape {array.shape}. Give one value or one vector a row.")
+        raise BadValue(f"it has the shape {array.shape}. Give one value or one vector a row, or for tokens, --flatten.")
     missing = None
     if isinstance(array, np.ma.MaskedArray) and not array.dtype.names:
         missing = any_marked(np.ma.getmaskarray(array))
@@ -38,37 +39,37 @@ def numpy_column(array: np.ndarray, fields: tuple[str, ...], role: Role) -> Colu
         raise BadValue(f"values of the type {array.dtype} cannot be evaluated.")
     items = (array if missing is None else np.where(missing, np.array(None), array.astype(object))).ravel().tolist()
     if array.ndim == 1:
-        return _vectors(items, role) if _is_vector(_first_present(items)) else _scalars(items, role)
+        return _vectors(items, role) if _is_vector(first_present(items)) else _scalars(items, role)
     return _in_rows(items, len(array), array.shape[1], role)
 
 
 def numpy_width(array: np.ndarray) -> int:
     if array.ndim > 1:
-        return array.shape[1]
-    first: Any = _first_present(array[:100]) if array.dtype.kind == "O" else None
-    return len(first) if _is_vector(first) else 1
+        return prod(array.shape[1:])
+    first: Any = first_present(array[:100]) if array.dtype.kind == "O" else None
+    return getattr(first, "size", None) or len(first) if _is_vector(first) else 1
 
 
-def _is_null(item: Any) -> bool:
+def is_null(item: Any) -> bool:
     return type(item).__name__ in _NULL_TYPES or (isinstance(item, float | np.floating) and item != item)
 
 
-def _first_present(items: Any) -> Any:
-    return next((item for item in items if not _is_null(item)), None)
+def first_present(items: Any) -> Any:
+    return next((item for item in items if not is_null(item)), None)
 
 
 def _is_vector(item: Any) -> bool:
     return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0 or hasattr(item, "toArray")
 
 
-def _field(array: np.ndarray, field: str) -> np.ndarray:
+def field_of(array: np.ndarray, field: str) -> np.ndarray:
     if array.dtype.names and field in array.dtype.names:
         return array[field]
     if array.dtype.kind != "O" or array.ndim > 1:
         raise no_field(field, array.dtype.names or ())
     items = array.tolist()
     for row, item in enumerate(items):
-        if not (isinstance(item, Mapping) or _is_null(item)):
+        if not (isinstance(item, Mapping) or is_null(item)):
             raise BadValue(f"{shown(item)} has no field {field!r}.", row)
     known = dict.fromkeys(str(key) for item in items if isinstance(item, Mapping) for key in item)
     if known and field not in known:
@@ -83,7 +84,7 @@ def _scalars(items: list[Any], role: Role) -> Column:
         row = next((row for row, item in enumerate(items) if type(item).__hash__ is None), 0)
         way = "Name one of its fields, as in COL.field." if isinstance(items[row], Mapping) else "Other rows hold one."
         raise BadValue(f"{shown(items[row])} is not a single value. {way}", row) from None
-    levels = [item for item in distinct if not _is_null(item)]
+    levels = [item for item in distinct if not is_null(item)]
     if not levels:
         return null_column(len(items), role)
     code_of = dict.fromkeys(distinct, -1) | {level: code for code, level in enumerate(levels)}
@@ -126,7 +127,7 @@ def _vectors(items: list[Any], role: Role) -> Column:
             vectors.append(item.toArray() if hasattr(item, "toArray") else item)
             if len(vectors[-1]) != len(vectors[0]):
                 raise ragged(len(vectors[-1]), len(vectors[0]), row)
-        elif not _is_null(item):
+        elif not is_null(item):
             raise BadValue(f"{shown(item)} is not a vector, as the other rows are.", row)
     present = np.fromiter(map(_is_vector, items), bool, len(items))
     try:

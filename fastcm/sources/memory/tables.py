@@ -121,7 +121,7 @@ def array_batch(columns: dict[str, Any], request: Request, origin: str = "the ar
             rows = len(array)
         ready[wanted] = Column(array)
     else:
-        if ready and not request.where:
+        if ready and not (request.where or request.flatten):
             return Batch(ready, rows, origin)
     decoder = BatchDecoder(list(columns), request, origin)
     return decoder.batch(*_prepared(columns, decoder))
