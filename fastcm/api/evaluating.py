@@ -35,7 +35,7 @@ def run_evaluation(
 ) -> Result:
     reporter = Reporter(options, notes)
     reporter.check_scan(options)
-    scan, passes = ScanPass(options, reporter.refusals), 2 if options.score and (options.exact or options.group) else 1
+    scan, passes = ScanPass(options, reporter.refusals), 2 if options.exact and options.score else 1
     with open_job(source, scan.request, engine_for(options), progress, passes) as job:
         states, runs = final_states(job, scan, reporter).states, (record(job, options),)
         return settled(lambda states: reporter.result(states[0], runs), states, job, scan, reporter)
@@ -77,16 +77,22 @@ def final_states(job: Job, scan: ScanPass, reporter: Reporter) -> Final:
     """Each model's state, with its exact values and its sums by group if they are asked for."""
     options = reporter.options
     _check_exact(options, job.remote)
+    if not options.group:
+        return Final(_counted_states(job, scan, reporter))
+    from fastcm.groups.grouping import Grouper
+
+    grouper = Grouper(memory_of(options), reporter.points, options)
+    return Final(*grouper.run(job, scan, lambda job: _counted_states(job, scan, reporter)))
+
+
+def _counted_states(job: Job, scan: ScanPass, reporter: Reporter) -> list[State]:
+    options = reporter.options
     states = scanned(job, scan, options)
     states[0].check_counted(job.name)
     # The counts of hard predictions are exact as they are.
     if options.exact and options.score:
         states = refined(states, job, scan, reporter)
-    if options.group:
-        from fastcm.groups.grouping import Grouper
-
-        return Final(*Grouper(memory_of(options), reporter.points, options).read(states, job, scan))
-    return Final(states)
+    return states
 
 
 def _check_exact(options: Options, remote: str | None) -> None:

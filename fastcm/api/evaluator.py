@@ -29,7 +29,7 @@ from fastcm.state import file
 from fastcm.state.coverage import OverlapGuard, Run
 from fastcm.state.merging import merge_states
 from fastcm.state.state import State
-from fastcm.statistics.group_rows import KEY, GroupRows, HoldingGroupRows, held_types, record_bytes
+from fastcm.statistics.group_rows import KEY, GroupRows, HoldingGroupRows, record_bytes, record_types
 from fastcm.tasks import UNDECIDED
 
 # From this many rows, an update is worth a scan of its own, on every core.
@@ -189,7 +189,7 @@ class Evaluator:
         """The rows of `group` may fill half of `memory`, since a result or a merge copies them."""
         settled, memory = self._settled.parts.get(GroupRows.name), memory_of(self._reporter.options)
         held = (len(settled[KEY]) if settled else 0) + (self._live.rows if self._live else 0)
-        if held + more > (most := memory // 2 // record_bytes(held_types(settings))):
+        if held + more > (most := memory // 2 // record_bytes(record_types(settings))):
             raise InputError(
                 f"With group=, an Evaluator holds every row, and its memory of {memory / 1e6:,.0f}MB has room for "
                 f"{most:,}. It has {held:,}, and these were not added. Raise memory=, or write the rows to files and "

@@ -7,6 +7,7 @@ from fastcm.errors import InputError
 from fastcm.options.points import PointRule
 from fastcm.options.settings import Settings
 from fastcm.options.table import REPORT, Options
+from fastcm.results.by_group import few_groups
 from fastcm.results.comparison import Changes, Comparison
 from fastcm.results.deltas import Against
 from fastcm.results.evaluation import Evaluation
@@ -72,6 +73,9 @@ class Reporter:
             return Result(Selection.of(evaluation, [0]), Findings([], list(self._notes), None))
 
         pairs[0].old.check_class_names()
+        # A comparison has intervals even without --ci.
+        if self.options.group and not self.options.ci:
+            self._notes += tuple(few_groups(pairs[0].old.state, self.options))
         baseline, several, found = result(pairs[0].old), len(pairs) > 1, []
         if several:
             correct_together(pairs)

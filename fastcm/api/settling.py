@@ -23,7 +23,8 @@ _USUAL_MEMORY = 10**9
 
 
 def memory_of(options: Options) -> int:
-    return options.memory or _USUAL_MEMORY
+    """What each of `--exact` and `--group` may hold."""
+    return (options.memory or _USUAL_MEMORY) // (2 if options.exact and options.group else 1)
 
 
 def refined(states: Sequence[State], job: Job, scan: ScanPass, reporter: "Reporter") -> list[State]:

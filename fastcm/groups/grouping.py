@@ -1,20 +1,20 @@
-"""Add the sums by group to finished states."""
+"""Add the sums by group to states."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastcm.engines.jobs import Job
-from fastcm.float_types import fit_float32
 from fastcm.formulas.groups import Moments
-from fastcm.formulas.histograms import LOW
 from fastcm.formulas.points import THRESHOLD
-from fastcm.groups.partitioning import Grouping, GroupShuffle, Reading
+from fastcm.groups.partitioning import GroupShuffle, GroupSpill, SpillingScan
 from fastcm.groups.quantities import Lookups
 from fastcm.kernels.threads import usable_cores
 from fastcm.options.points import PointRule
+from fastcm.options.settings import Settings
 from fastcm.options.table import Options
 from fastcm.results.binary import operating_point
 from fastcm.results.cells import cells_of
@@ -24,8 +24,9 @@ from fastcm.state.merging import distinct_slices
 from fastcm.state.state import State
 from fastcm.statistics.contract import OtherRows, Part
 from fastcm.statistics.exact import point_name
-from fastcm.statistics.group_rows import GroupRows, record_types
+from fastcm.statistics.group_rows import GroupRows
 from fastcm.statistics.groups import CELLS, Groups, partial_block, ranked_places
+from fastcm.statistics.paired import Influences
 
 
 class Grouper(NamedTuple):
@@ -33,49 +34,54 @@ class Grouper(NamedTuple):
     points: Sequence[PointRule]
     options: Options
 
-    def read(self, states: Sequence[State], job: Job, scan: ScanPass) -> tuple[list[State], Sequence[Part]]:
-        """`job` and `scan` give the rows that the models' states were counted from. It returns `Summed.changes` too."""
-        states = list(map(distinct_slices, states))
-        grouping, reading = self._grouping(states), Reading(scan, states)
+    @property
+    def threads(self) -> int:
+        return self.options.threads or usable_cores()
+
+    def run(self, job: Job, scan: ScanPass, states_of: Callable[[Job], list[State]]) -> tuple[list[State], list[Part]]:
+        """`states_of` runs the scan, and gives each model's state. Return those with their sums, and the changes."""
         if job.shuffle:
-            summed = job.shuffle(GroupShuffle(grouping, reading))
+            states = list(map(distinct_slices, states_of(job)))
+            summed = job.shuffle(GroupShuffle(scan, states[0], list(map(self._lookups, states)), self.memory, job.name))
         else:
-            summed = grouping.of_batches(job.run_here, reading)
+            # Without a shuffle every row has to come to this machine, so an executor would only read them twice.
+            with closing(GroupSpill(Settings.of(scan.options), len(scan.models), self.memory, self.threads)) as spill:
+                scan.tap = (spilling := SpillingScan(spill, self.threads)).start
+                states = list(map(distinct_slices, states_of(replace(job, run=job.run_here, remote=None))))
+                scan.tap = None
+                summed = spill.summed(list(map(self._lookups, states)), job.name, spilling.subset_of(states[0]))
         for state, part in zip(states, summed.models, strict=True):
             if not np.allclose(
                 Moments(part[CELLS]).totals[:4], cells_of(state).counts, 1e-7 * state.settings.weighted, 0
             ):
                 raise OtherRows.of(job.name)
-        return list(map(_with_sums, states, summed.models)), summed.changes
+        return list(map(_with_sums, states, summed.models)), list(summed.changes)
 
     def held(self, state: State) -> State:
         """Put the sums by group in place of the rows that a state holds."""
         state = distinct_slices(state)
-        [part] = self._grouping([state]).of_records([state.parts[GroupRows.name]]).models
+        with closing(GroupSpill(state.settings, 1, self.memory, self.threads)) as spill:
+            spill.add(state.parts[GroupRows.name])
+            [part] = spill.summed([self._lookups(state)], "the Evaluator").models
         if earlier := state.parts.get(Groups.name):
             part = {name: sums + earlier[name] for name, sums in part.items() if name in earlier}
             state = state.noting([Groups.caveat])
         return _with_sums(state, part)
 
-    def _grouping(self, states: Sequence[State]) -> Grouping:
-        score_types = [np.float32 if fit_float32(state.score_types) else np.float64 for state in states]
-        types, rows = record_types(states[0].settings, score_types), int(states[0].rows[0, 0])
-        threads = self.options.threads or usable_cores()
-        return Grouping(list(map(self._lookups, states)), types, rows, self.memory, threads)
-
     def _lookups(self, state: State) -> Lookups:
         assert state.histograms is not None
-        (bins, offsets, _), max_fpr = state.histograms, self.options.max_fpr
-        mass = cells_of(state).counts.total[0]
-        discounts = 1 / np.log2(np.arange(max(ranked_places(state.settings), default=0)) + 2)
+        histograms, settings, max_fpr = state.histograms, state.settings, self.options.max_fpr
+        mean_weight = cells_of(state).counts.total[0] / state.rows[0, 0]
+        discounts = 1 / np.log2(np.arange(max(ranked_places(settings), default=0)) + 2)
+        by_bin = bin_influences(histograms, max_fpr, per_positive=True)
         return Lookups(
-            settings=state.settings,
-            lows=np.ascontiguousarray(bins[LOW]),
-            offsets=offsets,
-            influences=bin_influences(state.histograms, max_fpr, per_positive=True),
+            settings=settings,
+            influences=[
+                Influences(histograms, by_bin[..., at : at + 2], settings) for at in range(by_bin.shape[2] - 1)
+            ],
             partial=None if max_fpr is None else partial_block(max_fpr),
             points={point_name(rule): operating_point(state, rule, self.options)[THRESHOLD] for rule in self.points},
-            unit=np.ldexp(1.0, -np.frexp(mass / state.rows[0, 0])[1]) if state.settings.weighted else 1.0,
+            unit=np.ldexp(1.0, -np.frexp(mean_weight)[1]) if settings.weighted else 1.0,
             gains=np.append(0, discounts.cumsum()),
         )
 

@@ -3,92 +3,79 @@
 import queue
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import NamedTuple
+from itertools import count
 
 import numpy as np
 
-from fastcm.engines.passes import Pass
 from fastcm.engines.threads import map_on_threads
 from fastcm.groups.quantities import Lookups
 from fastcm.groups.summing import PARTITION_BITS, TASK_BITS, Summed, Summer, hash_partitions
+from fastcm.options.settings import Settings
+from fastcm.options.spellings import identities, with_nulls
 from fastcm.scan.passes import ScanPass
+from fastcm.scan.reader import RowReader
 from fastcm.sources.batch import Batch
-from fastcm.spill.partitions import Columns, Spill, SpillWriter, Types, partition, select
-from fastcm.spill.splitting import Piece, Splitter, pieces
+from fastcm.spill.partitions import Columns, Spill, SpillWriter, partition, select
+from fastcm.spill.splitting import Splitter, pieces
 from fastcm.state.state import State
-from fastcm.statistics.group_rows import KEY, record_bytes, records
+from fastcm.statistics.contract import OtherRows
+from fastcm.statistics.group_rows import KEY, SUBSET, record_bytes, record_types, records
+from fastcm.statistics.rows import Rows
 
-_LEAST_SHARE, _MOST_PARTITIONS = 2**22, 4096
+_LEAST_SHARE, _PARTITIONS = 2**24, 512
 # The rows of a part stay in the cache. Larger chunks gain nothing, and a longer sort would keep Ctrl-C waiting.
-_PART_ROWS, _CHUNK_ROWS, _SORT_ROWS = 2**15, 2**20, 2**21
-# What a row takes while it is summed, besides copies of its record; and a group, for each model and each `--by`.
-_ROW_BYTES, _GROUP_BYTES = 96, 320
+_PART_ROWS, _CHUNK_ROWS, _SORT_ROWS = 3 * 2**14, 2**20, 2**21
+# What a row takes while it is summed, besides copies of its record; and a member, for each model.
+_ROW_BYTES, _MEMBER_BYTES = 96, 256
 # The records of one task on a cluster. An engine hashes the buckets to its tasks, which takes several each to even out.
-_TASK_BYTES, _BUCKETS_A_TASK = 2**26, 4
+_TASK_BYTES, _BUCKETS_A_TASK, _MOST_TASKS = 2**26, 4, 4096
 
 
-class Budget(NamedTuple):
-    # The threads that hold buffers at one time. The rows below are for each.
-    threads: int
-    # The memory for partitioned rows, over all threads. The rest go to a file.
-    kept_bytes: int
-    partitions: int
-    # The rows that are partitioned at once, those that are read back at once, and those that are summed at once.
-    chunk_rows: int
-    piece_rows: int
-    part_rows: int
+class GroupSpill(Spill):
+    """Records, partitioned by the hash of their group. They may fill 60% of the memory, and the work gets the rest."""
 
+    def __init__(self, settings: Settings, models: int, memory: int, threads: int) -> None:
+        types, kept = record_types(settings, models), memory * 3 // 5
+        # However many threads read, only these hold rows.
+        self.threads = max(1, min(threads, (memory - kept) // _LEAST_SHARE))
+        share, record = (memory - kept) // self.threads, record_bytes(types)
+        self._piece_rows = min(share * 2 // 3 // (2 * record + _ROW_BYTES), _SORT_ROWS)
+        member = (_MEMBER_BYTES + 48 * len(settings.top_k)) * models
+        self._part_rows = max(min(share // 3 // member, self._piece_rows, _PART_ROWS), 16)
+        super().__init__(types, _PARTITIONS, min(share // (2 * record + 8), _CHUNK_ROWS), kept, "--group")
+        self._writers: queue.SimpleQueue[SpillWriter] = queue.SimpleQueue()
+        for _ in range(self.threads):
+            self._writers.put(SpillWriter(self))
 
-class Grouping(NamedTuple):
-    """All that it takes to sum some records by group."""
+    def add(self, chunk: Columns) -> None:
+        writer = self._writers.get()
+        try:
+            for start in range(0, len(chunk[KEY]), self.chunk_rows):
+                some = select(chunk, slice(start, start + self.chunk_rows))
+                writer.add(hash_partitions(some[KEY], PARTITION_BITS, _PARTITIONS), some)
+        finally:
+            self._writers.put(writer)
 
-    models: Sequence[Lookups]
-    types: Types
-    rows: int
-    memory: int
-    threads: int
+    def summed(self, models: Sequence[Lookups], source: str, subset_of: np.ndarray | None = None) -> Summed:
+        """`subset_of` translates the records' subsets, unless they are the states' own."""
+        while not self._writers.empty():
+            self._writers.get().flush()
+        subsets = np.arange(models[0].subsets, dtype=np.int32) if subset_of is None else subset_of
+        # From a file, a piece costs a read in every chunk, so they are as few as memory allows.
+        found = pieces(self, self._piece_rows if self.has_file else self._part_rows)
+        waiting = iter(sorted(found, key=lambda piece: -piece.rows))
 
-    def summed(self, fill: Callable[[Spill, int], None]) -> Summed:
-        """`fill` writes the records to a spill, with up to so many writers."""
-        budget = self._budget()
-        with closing(Spill(self.types, budget.partitions, budget.chunk_rows, budget.kept_bytes, "--group")) as spill:
-            fill(spill, budget.threads)
-            waiting = iter(sorted(pieces(spill, budget.part_rows), key=lambda piece: -piece.rows))
+        def sum_pieces(_: int, check_stop: Callable[[], None]) -> Summed:
+            summer = Summer(models, subsets, Splitter(self._piece_rows, check_stop), self._part_rows)
+            for piece in waiting:
+                summer.add(piece)
+            return summer.summed
 
-            def sum_pieces(pieces: Iterator[Piece], check_stop: Callable[[], None]) -> Summed:
-                summer = Summer(self.models, Splitter(budget.piece_rows, check_stop), budget.part_rows)
-                for piece in pieces:
-                    summer.add(piece)
-                return summer.summed
-
-            return added(map_on_threads(sum_pieces, [waiting] * budget.threads, budget.threads, "fastcm-group"))
-
-    def of_records(self, chunks: Iterable[Columns]) -> Summed:
-        def fill(spill: Spill, _: int) -> None:
-            writer = SpillWriter(spill)
-            for chunk in chunks:
-                for start in range(0, len(chunk[KEY]), spill.chunk_rows):
-                    _write(writer, select(chunk, slice(start, start + spill.chunk_rows)))
-            writer.flush()
-
-        return self.summed(fill)
-
-    def of_batches(self, run: Callable[[Pass[None]], None], reading: "Reading") -> Summed:
-        return self.summed(lambda spill, writers: run(_SpillPass(reading, spill, writers)))
-
-    def _budget(self) -> Budget:
-        record, settings = record_bytes(self.types), self.models[0].settings
-        fits = self.rows * record <= self.memory * 2 // 3
-        kept = self.rows * record * 9 // 8 if fits else 0
-        threads = max(1, min(self.threads, (self.memory - kept) // _LEAST_SHARE, self.rows // _PART_ROWS))
-        share = (self.memory - kept) // threads
-        chunk_rows = min(share // (3 * record + 8), _CHUNK_ROWS if fits else 4 * _CHUNK_ROWS, self.rows + 1)
-        piece_rows = min(share * 3 // 4 // (3 * record + _ROW_BYTES), _SORT_ROWS)
-        group = (_GROUP_BYTES + 48 * len(settings.top_k)) * (len(self.models) + 1) * (len(settings.by) + 1)
-        part_rows = max(min(share // 4 // group, piece_rows, _PART_ROWS), 16)
-        # From a file, each partition costs a read in every chunk, so they are as few as memory allows.
-        partitions = self.rows // ((part_rows if fits else piece_rows) * 3 // 4) + 1
-        return Budget(threads, kept, min(partitions, _MOST_PARTITIONS), chunk_rows, piece_rows, part_rows)
+        threads = max(1, min(self.threads, len(found)))
+        try:
+            return added(map_on_threads(sum_pieces, range(threads), threads, "fastcm-group"))
+        except OtherRows:
+            raise OtherRows.of(source) from None
 
 
 def added(parts: Sequence[Summed]) -> Summed:
@@ -97,78 +84,68 @@ def added(parts: Sequence[Summed]) -> Summed:
     return parts[0]
 
 
-def _write(writer: SpillWriter, chunk: Columns) -> None:
-    writer.add(hash_partitions(chunk[KEY], PARTITION_BITS, writer.partitions), chunk)
+def _records(reader: RowReader, rows: Rows) -> Columns:
+    return records(rows, [layout.settings.threshold for layout in reader.layouts])
 
 
-class Reading:
-    """Reads records from the rows that some states were counted from."""
+class SpillingScan:
+    """Takes the rows of a scan on threads. Each numbers the slices its own way, so a subset also names its thread."""
 
-    def __init__(self, scan: ScanPass, states: Sequence[State]) -> None:
-        self.scan, self._thresholds = scan, [state.settings.threshold for state in states]
-        self._state = State(states[0].settings, states[0].labels, states[0].slices)
+    def __init__(self, spill: GroupSpill, threads: int) -> None:
+        self._spill, self._stride = spill, threads
+        self._numbers, self._readers = count(), dict[int, RowReader]()
 
-    def start(self) -> Callable[[Batch], Columns | None]:
-        reader = self.scan.reader(self._state.labels, self._state, keys_groups=True)
-        return lambda batch: None if (rows := reader.read(batch).rows) is None else records(rows, self._thresholds)
+    def start(self, reader: RowReader) -> Callable[[Rows], None]:
+        self._readers[number := next(self._numbers)] = reader
 
+        def add(rows: Rows) -> None:
+            tagged = {SUBSET.format(at): subsets * self._stride + number for at, subsets in enumerate(rows.slices)}
+            self._spill.add(_records(reader, rows) | tagged)
 
-class _SpillPass:
-    """Only threads can run it: the workers share the spill."""
+        return add
 
-    def __init__(self, reading: Reading, spill: Spill, writers: int) -> None:
-        self.request, self.reading = reading.scan.request, reading
-        # However many threads read, only these hold rows.
-        self.writers: queue.SimpleQueue[SpillWriter] = queue.SimpleQueue()
-        for _ in range(writers):
-            self.writers.put(SpillWriter(spill))
-
-    def start(self) -> "_SpillWorker":
-        return _SpillWorker(self.reading.start(), self.writers)
-
-    def merge(self, parts: Sequence[None]) -> None:
-        while not self.writers.empty():
-            self.writers.get().flush()
-
-
-class _SpillWorker(NamedTuple):
-    read: Callable[[Batch], Columns | None]
-    writers: queue.SimpleQueue[SpillWriter]
-
-    def add(self, batch: Batch) -> None:
-        if (chunk := self.read(batch)) is not None:
-            writer = self.writers.get()
-            try:
-                _write(writer, chunk)
-            finally:
-                self.writers.put(writer)
-
-    def finish(self) -> None:
-        """What the writers still hold is flushed by the merge."""
+    def subset_of(self, state: State) -> np.ndarray:
+        """Translate the records' subsets to those of the scan's state, whose slices are distinct."""
+        by, slices = state.settings.by, {number: reader.slicer.slices() for number, reader in self._readers.items()}
+        tags = [subset * self._stride + number for number, own in slices.items() for subset in range(1, len(own) + 1)]
+        keys = identities(by, with_nulls(by, [key for own in slices.values() for key in own], state.text_keys))
+        subset_of = {
+            key: subset for subset, key in enumerate(identities(by, with_nulls(by, state.slices, state.text_keys)), 1)
+        }
+        found = np.zeros(max(tags, default=0) + 1, np.int32)
+        found[tags] = [subset_of[key] for key in keys]
+        return found
 
 
 class GroupShuffle:
-    """A parcel has the bytes of each column of some records, one column after another."""
+    """A second pass. A parcel has the bytes of each column of some records, one column after another."""
 
-    def __init__(self, grouping: Grouping, reading: Reading) -> None:
-        self.request, self._reading, self._types = reading.scan.request, reading, grouping.types
-        size = grouping.rows * record_bytes(grouping.types)
-        self.tasks = min(size // min(_TASK_BYTES, grouping.memory // 4) + 1, _MOST_PARTITIONS)
-        self._grouping = grouping._replace(rows=grouping.rows * min(self.tasks, 2) // self.tasks, threads=1)
+    def __init__(self, scan: ScanPass, state: State, models: Sequence[Lookups], memory: int, source: str) -> None:
+        self.request, self._scan, self._models, self._memory, self._source = scan.request, scan, models, memory, source
+        self._state, self._types = (
+            State(state.settings, state.labels, state.slices),
+            record_types(state.settings, len(models)),
+        )
+        self._task_rows = min(_TASK_BYTES, memory // 4) // record_bytes(self._types)
+        self.tasks = min(int(state.rows[0, 0]) // self._task_rows + 1, _MOST_TASKS)
 
     def scatter(self, batches: Iterable[Batch]) -> Iterator[dict[int, bytes]]:
-        waiting, size = [], 0
-        for chunk in filter(None, map(self._reading.start(), batches)):
-            waiting.append(chunk)
-            size += len(chunk[KEY]) * record_bytes(self._types)
-            if size >= min(_TASK_BYTES, self._grouping.memory // 4):
+        reader, waiting, size = self._scan.reader(self._state.labels, self._state, keys_groups=True), [], 0
+        for batch in batches:
+            if (rows := reader.read(batch).rows) is not None:
+                waiting.append(_records(reader, rows))
+                size += len(rows)
+            if size >= self._task_rows:
                 yield self._parcels(waiting)
                 waiting, size = [], 0
         if waiting:
             yield self._parcels(waiting)
 
     def gather(self, parcels: Iterable[bytes]) -> Summed:
-        return self._grouping.of_records(map(self._unpacked, parcels))
+        with closing(GroupSpill(self._state.settings, len(self._models), self._memory, 1)) as spill:
+            for parcel in parcels:
+                spill.add(self._unpacked(parcel))
+            return spill.summed(self._models, self._source)
 
     def merge(self, parts: Sequence[Summed]) -> Summed:
         return added(parts)

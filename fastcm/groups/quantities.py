@@ -1,26 +1,25 @@
-"""One model's quantities for each of some groups, from rows that come by falling score."""
+"""One model's quantities for each of some members. A member is a group, or its part in one slice."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcm.formulas.counts import ratio
+from fastcm.exact.sorting import stable_sort
 from fastcm.kernels import groups as kernels
 from fastcm.kernels.jit import frozen
 from fastcm.options.settings import Settings
+from fastcm.spill.partitions import partition
 from fastcm.statistics.groups import CELLS, RANKING, TOP, WITHIN, quantities_of, ranked_places
+from fastcm.statistics.paired import Influences
 
 
 class Lookups(NamedTuple):
-    """What the first pass found of a model, and its rows are now judged by."""
+    """What the scan found of a model, and its rows are now judged by."""
 
     settings: Settings
-    # The lowest score of each bin, and the subsets' offsets among the bins.
-    lows: np.ndarray
-    offsets: np.ndarray
-    # In the shape (bins, label, metric): on ROC AUC, on average precision, and on the area of the block `partial`.
-    influences: np.ndarray
+    # Two at a time: on ROC AUC and average precision, and then on the area of the block `partial`.
+    influences: Sequence[Influences]
     partial: str | None
     # By block: each subset's threshold.
     points: Mapping[str, np.ndarray]
@@ -29,68 +28,78 @@ class Lookups(NamedTuple):
     # `gains[n]` sums the discounts of the first n places.
     gains: np.ndarray
 
+    @property
+    def subsets(self) -> int:
+        return self.influences[0].units
 
-class RankedRows(NamedTuple):
-    """Rows from the highest score down."""
 
+class MemberRows(NamedTuple):
+    """One model's rows by member, with each one's positives first: `offsets` has two entries a member."""
+
+    offsets: np.ndarray
     scores: np.ndarray
     outcomes: np.ndarray
     weights: Any
-    probabilities: np.ndarray
-    log_likelihoods: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, outcomes: np.ndarray, weights: Any, logits: bool) -> "RankedRows":
-        scores, outcomes = frozen(scores.astype(np.float64, copy=False)), frozen(outcomes)
-        if logits:
-            probabilities = frozen(np.exp(-np.logaddexp(0, -scores)))
-            logs = -np.logaddexp(0, np.where(outcomes & 1, scores, -scores))
-        else:
-            kernels.find_likelihoods(outcomes, probabilities := scores, logs := np.empty(len(scores)))
-            np.log(logs, out=logs)
-        return cls(scores, outcomes, None if weights is None else frozen(weights), probabilities, frozen(logs))
+    def of(
+        cls, members: np.ndarray, count: int, scores: np.ndarray, outcomes: np.ndarray, weights: Any
+    ) -> "MemberRows":
+        kernels.find_sides(frozen(members), frozen(outcomes), sides := np.empty(len(members), np.int32))
+        columns = {"scores": scores, "outcomes": outcomes} | ({} if weights is None else {"weights": weights})
+        offsets, ordered = partition(sides, 2 * count, columns)
+        return cls(frozen(offsets), **{"weights": None} | {name: frozen(each) for name, each in ordered.items()})
 
 
-class GroupSums:
-    """The running sums of some members. A member is a group, or its part in one slice."""
-
+class MemberSums:
     def __init__(self, lookups: Lookups, subsets: np.ndarray) -> None:
-        """`subsets` has each member's."""
+        """`subsets` has each member's. They ascend."""
         self._lookups, self._subsets, count = lookups, subsets, len(subsets)
-        self._top_k = frozen(np.array(ranked_places(lookups.settings), np.int64))
-        extras = kernels.ROUNDINGS if lookups.settings.weighted else 2 * len(self._top_k)
+        self._places = frozen(np.array(ranked_places(lookups.settings), np.int64)), frozen(lookups.gains)
+        extras = kernels.ROUNDINGS if lookups.settings.weighted else 2 * len(self._places[0])
         self._ranks = np.zeros((count, kernels.EXTRAS + extras))
-        self._totals = np.zeros((count, quantities_of(CELLS)))
-        self._influences = np.zeros((count, lookups.influences.shape[-1]))
-        self._points = {block: np.zeros((count, quantities_of(block))) for block in lookups.points}
+        self._cells = np.zeros((quantities_of(CELLS), count))
+        self._influences = np.zeros((len(lookups.influences), 2, count))
+        self._points = {block: np.zeros((quantities_of(block), count)) for block in lookups.points}
 
-    def add(self, rows: RankedRows, members: np.ndarray, subsets: np.ndarray | None) -> None:
-        """`members` and `subsets` have each row's. With no `subsets`, it is the whole."""
-        lookups, of_rows = self._lookups, (frozen(members), rows.outcomes, rows.weights)
-        kernels.add_totals(*of_rows, rows.probabilities, rows.log_likelihoods, self._totals)
-        bins, subsets = np.empty(len(members), np.uint32), None if subsets is None else frozen(subsets)
-        kernels.find_sorted_bins(rows.scores, subsets, frozen(lookups.lows), frozen(lookups.offsets), bins)
-        kernels.add_influences(*of_rows, frozen(bins), frozen(lookups.influences), self._influences)
+    def add(self, rows: MemberRows, *, is_all: bool) -> None:
+        """Unless these are all of the rows, none of them may have a higher score than an earlier one."""
+        offsets, scores, outcomes, weights = rows
+        kernels.add_totals(offsets, outcomes, weights, *self._probabilities(rows), self._cells)
+        subset_offsets = offsets[2 * self._subsets.searchsorted(np.arange(self._subsets[-1] + 2, dtype=np.int32))]
+        for influences, sums in zip(self._lookups.influences, self._influences, strict=True):
+            of_rows = influences.of_rows(frozen(~outcomes & 1), scores, subset_offsets)
+            kernels.add_influences(offsets, weights, of_rows, sums)
         for block, cells in self._points.items():
-            kernels.add_cells(*of_rows, rows.scores, frozen(lookups.points[block][self._subsets]), cells)
-        scaled = None if rows.weights is None else frozen(rows.weights * lookups.unit)
-        kernels.add_ranks(*of_rows[:2], scaled, rows.scores, self._top_k, frozen(lookups.gains), self._ranks)
+            kernels.add_cells(offsets, scores, weights, frozen(self._lookups.points[block][self._subsets]), cells)
+        weights = None if weights is None else frozen(weights * self._lookups.unit)
+        left, members = np.empty(len(scores), np.int64), np.empty(len(scores), np.uint32)
+        count = kernels.rank_directly(offsets, scores, weights, is_all, *self._places, self._ranks, left, members)
+        if count:
+            order, negated = stable_sort(-scores.take(left[:count]))
+            chosen = left.take(order)
+            ranked = (None if each is None else frozen(each.take(chosen)) for each in (outcomes, weights))
+            kernels.rank_sorted(frozen(members.take(order)), *ranked, frozen(-negated), *self._places, self._ranks)
+
+    def _probabilities(self, rows: MemberRows) -> tuple[np.ndarray, np.ndarray]:
+        """And the log likelihoods, which serve standard errors alone, so that float32 will do."""
+        if not self._lookups.settings.logits:
+            kernels.find_likelihoods(rows.outcomes, rows.scores, own := np.empty(len(rows.scores), np.float32))
+            return rows.scores, frozen(np.log(own, out=own))
+        with np.errstate(over="ignore"):
+            against = np.where(rows.outcomes & 1, rows.scores, -rows.scores).astype(np.float32)
+            logs = -np.maximum(against, 0) - np.log1p(np.exp(-np.abs(against)))
+            return frozen(1 / (1 + np.exp(-rows.scores))), frozen(logs)
 
     def blocks(self) -> dict[str, np.ndarray]:
         """Finish, and return each block in the shape (quantities, members)."""
-        lookups, gains = self._lookups, frozen(self._lookups.gains)
-        kernels.close_ranks(gains if lookups.settings.weighted else None, self._top_k, gains, self._ranks)
-        positives, negatives, pairs, *hits_and_gains = self._ranks.T[kernels.POSITIVES :]
-        with np.errstate(all="ignore"):
-            ranked = positives * negatives > 0
-            mass, area = ranked * (positives + negatives), np.where(ranked, pairs / (positives * negatives), 0)
-            found = {CELLS: self._totals.T, WITHIN: np.array([ranked, mass, area, mass * area])}
-            found[WITHIN][1::2] /= lookups.unit
-            found[RANKING] = np.array([positives / lookups.unit, *self._influences.T[:2]])
-            if lookups.partial:
-                found[lookups.partial] = np.array([found[RANKING][0], self._influences[:, 2]])
-            for at, k in enumerate(self._top_k):
-                hits, gain = hits_and_gains[2 * at : 2 * at + 2]
-                best = gains[np.minimum(positives, k).astype(np.int64)]
-                found[f"{TOP}{k}"] = np.nan_to_num([positives > 0, hits / k, ratio(hits, positives), ratio(gain, best)])
-        return found | {block: cells.T for block, cells in self._points.items()}
+        lookups, (top_k, gains), count = self._lookups, self._places, len(self._subsets)
+        within, top = np.zeros((quantities_of(WITHIN), count)), np.zeros((len(top_k), quantities_of(TOP), count))
+        kernels.finish_ranks(
+            lookups.unit if lookups.settings.weighted else None, top_k, gains, self._ranks, within, top
+        )
+        positives = self._cells[0] + self._cells[2]
+        found = {CELLS: self._cells, RANKING: np.array([positives, *self._influences[0]]), WITHIN: within}
+        if lookups.partial:
+            found[lookups.partial] = np.array([positives, self._influences[1, 1]])
+        return found | {f"{TOP}{k}": each for k, each in zip(top_k, top, strict=True)} | self._points

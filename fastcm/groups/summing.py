@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcm.exact.sorting import stable_sort
 from fastcm.formulas.groups import triangle
-from fastcm.groups.quantities import GroupSums, Lookups, RankedRows
+from fastcm.groups.quantities import Lookups, MemberRows, MemberSums
 from fastcm.kernels.group_keys import pick_partitions
 from fastcm.kernels.groups import add_exactly, add_products, number_keys, number_members
 from fastcm.kernels.jit import frozen
@@ -30,7 +29,7 @@ class Summed(NamedTuple):
 
     @classmethod
     def zeros(cls, models: Sequence[Lookups]) -> "Summed":
-        settings, subsets = models[0].settings, len(models[0].offsets) - 1
+        settings, subsets = models[0].settings, models[0].subsets
         own = dict(shapes(settings, [*filter(None, [models[0].partial]), *models[0].points]))
         paired = {name: (triangle(2 * quantities_of(name)),) for name, _ in shapes(settings) if TOTALS not in name}
         arrays = [own] * len(models) + [paired] * (len(models) - 1)
@@ -48,24 +47,14 @@ def hash_partitions(keys: np.ndarray, first_bit: int, count: int) -> np.ndarray:
     return numbers
 
 
-class _Members(NamedTuple):
-    """The groups of some rows, for the whole or for one `--by`."""
-
-    # Each row's member, and the column that has its subset.
-    of_rows: np.ndarray
-    column: str | None
-    # Each member's subset. They ascend.
-    subsets: np.ndarray
-
-
 class Summer:
     """One thread's sums."""
 
-    def __init__(self, models: Sequence[Lookups], splitter: Splitter, part_rows: int) -> None:
-        """`part_rows` are summed at once, unless a group has more."""
-        self._models, self._splitter, self._part_rows = models, splitter, part_rows
+    def __init__(self, models: Sequence[Lookups], subset_of: np.ndarray, splitter: Splitter, part_rows: int) -> None:
+        """`subset_of` translates the records' subsets. `part_rows` are summed at once, unless a group has more."""
+        self._models, self._subset_of, self._splitter, self._part_rows = models, subset_of, splitter, part_rows
         self._columns = [SUBSET.format(at) for at in range(len(models[0].settings.by))]
-        self._subsets, self.summed = len(models[0].offsets) - 1, Summed.zeros(models)
+        self._subsets, self.summed = models[0].subsets, Summed.zeros(models)
 
     def add(self, piece: Piece) -> None:
         for part in self._splitter.split(piece, (KEY, CHECK)):
@@ -89,32 +78,34 @@ class Summer:
     def _add_groups(self, records: Columns) -> None:
         groups = np.empty(len(records[KEY]), np.uint32)
         count = number_keys(frozen(records[KEY]), frozen(records[CHECK]), groups)
-        groupings = [_Members(groups, None, np.zeros(count, np.int32))]
+        self._add_members(records, groups, np.zeros(count, np.int32))
         for column in self._columns:
             members, subsets = np.empty_like(groups), np.empty(len(groups), np.int32)
-            found = number_members(frozen(groups), count, frozen(records[column]), self._subsets, members, subsets)
-            groupings.append(_Members(members, column, subsets[:found]))
-        sums = [[GroupSums(lookups, each.subsets) for each in groupings] for lookups in self._models]
+            of_rows = frozen(self._subset_of.take(records[column]))
+            found = number_members(frozen(groups), count, of_rows, self._subsets, members, subsets)
+            self._add_members(records, members, subsets[:found])
+
+    def _add_members(self, records: Columns, members: np.ndarray, subsets: np.ndarray) -> None:
+        sums = [MemberSums(lookups, subsets) for lookups in self._models]
         for model, own in enumerate(sums):
-            self._walk(model, records, groupings, own)
-        self._keep(groupings, sums)
+            own.add(_rows_of(records, model, members, len(subsets)), is_all=True)
+        self._keep(subsets, sums)
 
     def _add_long_group(self, piece: Piece) -> None:
         """Each subset that the group has rows in is one member."""
-        present = np.zeros((len(self._columns), self._subsets), bool)
-        for chunk in piece.chunks():
-            for marks, column in zip(present, self._columns, strict=True):
-                marks[chunk[column]] = True
-        subsets = [np.zeros(1, np.int32), *(np.flatnonzero(marks).astype(np.int32) for marks in present)]
-        member_of = (present.cumsum(axis=1) - 1).astype(np.uint32)
-        sums = [[GroupSums(lookups, each) for each in subsets] for lookups in self._models]
+        present = np.arange(self._subsets) == 0
+        for chunk in piece.chunks() if self._columns else ():
+            for column in self._columns:
+                present[self._subset_of.take(chunk[column])] = True
+        subsets = np.flatnonzero(present).astype(np.int32)
+        member_of = (present.cumsum() - 1).astype(np.uint32).take(self._subset_of)
+        sums = [MemberSums(lookups, subsets) for lookups in self._models]
         for model, own in enumerate(sums):
             for records in self._by_falling_score(piece, model):
-                groupings = [_Members(np.zeros(len(records[KEY]), np.uint32), None, subsets[0])]
-                for column, members, held in zip(self._columns, member_of, subsets[1:], strict=True):
-                    groupings.append(_Members(members[records[column]], column, held))
-                self._walk(model, records, groupings, own)
-        self._keep(groupings, sums)
+                whole = np.zeros(len(records[KEY]), np.uint32)
+                for members in (whole, *(member_of.take(records[column]) for column in self._columns)):
+                    own.add(_rows_of(records, model, members, len(subsets)), is_all=False)
+        self._keep(subsets, sums)
 
     def _by_falling_score(self, piece: Piece, model: int) -> Iterator[Columns]:
         most_rows = self._splitter.most_rows
@@ -125,24 +116,20 @@ class Summer:
                     self._splitter.check_stop()
                     yield select(chunk, slice(start, start + most_rows))
 
-    def _walk(self, model: int, records: Columns, groupings: Sequence[_Members], sums: Sequence[GroupSums]) -> None:
-        order, scores = stable_sort(-records[SCORE.format(model)])
-        weights = records[WEIGHT].take(order) if WEIGHT in records else None
-        outcomes = records[OUTCOME.format(model)].take(order)
-        rows = RankedRows.of(-scores, outcomes, weights, self._models[model].settings.logits)
-        for (members, column, _), own in zip(groupings, sums, strict=True):
-            own.add(rows, members.take(order), records[column].take(order) if column else None)
+    def _keep(self, subsets: np.ndarray, sums: Sequence[MemberSums]) -> None:
+        subsets, blocks = frozen(subsets), [own.blocks() for own in sums]
+        for own, part in zip(blocks, self.summed.models, strict=True):
+            for name, values in own.items():
+                add_products(values := frozen(values), subsets, part[name])
+                if TOTALS + name in part:
+                    add_exactly(values, subsets, part[TOTALS + name])
+        for own, part in zip(blocks[1:], self.summed.changes, strict=True):
+            for name, products in part.items():
+                with np.errstate(invalid="ignore"):
+                    both = np.vstack([blocks[0][name], own[name] - blocks[0][name]])
+                add_products(frozen(both), subsets, products)
 
-    def _keep(self, groupings: Sequence[_Members], sums: Sequence[Sequence[GroupSums]]) -> None:
-        for at, members in enumerate(groupings):
-            subsets, blocks = frozen(members.subsets), [own[at].blocks() for own in sums]
-            for own, part in zip(blocks, self.summed.models, strict=True):
-                for name, values in own.items():
-                    add_products(values := frozen(values), subsets, part[name])
-                    if TOTALS + name in part:
-                        add_exactly(values, subsets, part[TOTALS + name])
-            for own, part in zip(blocks[1:], self.summed.changes, strict=True):
-                for name, products in part.items():
-                    with np.errstate(invalid="ignore"):
-                        both = np.vstack([blocks[0][name], own[name] - blocks[0][name]])
-                    add_products(frozen(both), subsets, products)
+
+def _rows_of(records: Columns, model: int, members: np.ndarray, count: int) -> MemberRows:
+    scores, outcomes = records[SCORE.format(model)], records[OUTCOME.format(model)]
+    return MemberRows.of(members, count, scores, outcomes, records.get(WEIGHT))

@@ -1,6 +1,7 @@
-"""Sums over the rows of each group. The rows come from the highest score down, with their groups mingled.
+"""Sums over the rows of each member: a group, or its part in one slice.
 
-`members` has each row's line in the sums, and a row's outcome is its place among tp, fp, fn and tn.
+A row's outcome is its place among tp, fp, fn and tn. Most kernels take the rows by member, and then `offsets` has two
+entries for each: where its positives start, and where its negatives do.
 """
 
 from typing import Any
@@ -17,6 +18,8 @@ SCORE, TIED_POSITIVES, TIED_NEGATIVES, POSITIVES, NEGATIVES, PAIRS = range(6)
 # From here on: with weights, the rounding error of each sum; without, the hits and the gain of each K.
 EXTRAS = 6
 ROUNDINGS = 5
+_FEW_POSITIVES, _FEW_ROWS = _U(24), _U(4096)
+_ONE_HOT = np.eye(4)
 
 
 @kernel
@@ -72,65 +75,62 @@ def find_outcomes(labels: np.ndarray, flagged: np.ndarray, out: np.ndarray) -> N
 
 
 @kernel
+def find_sides(members: np.ndarray, outcomes: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(members)):
+        out[row] = 2 * members[row] + (outcomes[row] & 1)
+
+
+@kernel
 def find_likelihoods(outcomes: np.ndarray, probabilities: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(outcomes)):
         own = 1 - probabilities[row] if outcomes[row] & 1 else probabilities[row]
-        out[row] = min(max(own, _EPSILON), 1 - _EPSILON)
+        out[row] = min(max(own, _EPSILON), 1.0)
 
 
 @kernel
 def add_totals(
-    members: np.ndarray,
+    offsets: np.ndarray,
     outcomes: np.ndarray,
     weights: Any,
     probabilities: np.ndarray,
-    log_likelihoods: np.ndarray,
-    totals: np.ndarray,
+    logs: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Add to the four cells, the log loss, the squared error and the probability."""
-    for row in range(len(members)):
-        member, outcome, weight = members[row], outcomes[row], 1.0 if weights is None else weights[row]
-        residual = probabilities[row] - 1 + (outcome & 1)
-        totals[member, outcome] += weight
-        totals[member, 4] -= weight * log_likelihoods[row]
-        totals[member, 5] += weight * residual * residual
-        totals[member, 6] += weight * probabilities[row]
+    for member in range(out.shape[1]):
+        tp = fp = fn = tn = loss = error = expected = 0.0
+        for row in range(_U(offsets[2 * member]), _U(offsets[2 * member + 2])):
+            outcome, weight = outcomes[row], 1.0 if weights is None else weights[row]
+            tp, fp = tp + weight * _ONE_HOT[outcome, 0], fp + weight * _ONE_HOT[outcome, 1]
+            fn, tn = fn + weight * _ONE_HOT[outcome, 2], tn + weight * _ONE_HOT[outcome, 3]
+            loss, expected = loss - weight * logs[row], expected + weight * probabilities[row]
+            error += weight * (probabilities[row] - (_ONE_HOT[outcome, 0] + _ONE_HOT[outcome, 2])) ** 2
+        for at, total in enumerate((tp, fp, fn, tn, loss, error, expected)):
+            out[at, member] += total
 
 
 @kernel
-def add_cells(
-    members: np.ndarray, outcomes: np.ndarray, weights: Any, scores: np.ndarray, thresholds: np.ndarray, out: np.ndarray
-) -> None:
+def add_influences(offsets: np.ndarray, weights: Any, influences: np.ndarray, out: np.ndarray) -> None:
+    """`influences` has two for each row."""
+    for member in range(out.shape[1]):
+        first = second = 0.0
+        for row in range(_U(offsets[2 * member]), _U(offsets[2 * member + 2])):
+            weight = 1.0 if weights is None else weights[row]
+            first, second = first + weight * influences[row, 0], second + weight * influences[row, 1]
+        out[0, member] += first
+        out[1, member] += second
+
+
+@kernel
+def add_cells(offsets: np.ndarray, scores: np.ndarray, weights: Any, thresholds: np.ndarray, out: np.ndarray) -> None:
     """Add to the four cells at each member's own threshold."""
-    for row in range(len(members)):
-        member, weight = members[row], 1.0 if weights is None else weights[row]
-        out[member, (outcomes[row] & 1) + 2 * (scores[row] < thresholds[member])] += weight
-
-
-@kernel
-def find_sorted_bins(scores: np.ndarray, subsets: Any, lows: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
-    """Find each row's bin in its subset's histogram, by galloping down from the bin of the row before."""
-    cursors = np.maximum(offsets[1:] - 1, 0)
-    for row in range(len(scores)):
-        subset = _U(0) if subsets is None else _U(subsets[row])
-        score, first, at, step = scores[row], offsets[subset], cursors[subset], 4
-        while at - step >= first and lows[_U(at - step + 1)] > score:
-            at, step = at - step, 2 * step
-        while step > 1:
-            step >>= 1
-            at -= step * ((at - step >= first) & (lows[_U(max(at - step + 1, 0))] > score))
-        out[row] = cursors[subset] = at
-
-
-@kernel
-def add_influences(
-    members: np.ndarray, outcomes: np.ndarray, weights: Any, bins: np.ndarray, by_bin: np.ndarray, sums: np.ndarray
-) -> None:
-    """`by_bin` has the shape (bins, label, metric)."""
-    for row in range(len(members)):
-        member, label, weight = members[row], _U(~outcomes[row] & 1), 1.0 if weights is None else weights[row]
-        for metric in range(_U(sums.shape[1])):
-            sums[member, metric] += weight * by_bin[bins[row], label, metric]
+    for side in range(len(offsets) - 1):
+        member, flagged, passed = side // 2, 0.0, 0.0
+        for row in range(_U(offsets[side]), _U(offsets[side + 1])):
+            weight, is_flagged = 1.0 if weights is None else weights[row], scores[row] >= thresholds[member]
+            flagged, passed = flagged + weight * is_flagged, passed + weight * (not is_flagged)
+        out[side % 2, member] += flagged
+        out[side % 2 + 2, member] += passed
 
 
 @helper
@@ -163,7 +163,7 @@ def _close_tie(ranks: np.ndarray, member: Any, weights: Any, top_k: np.ndarray, 
 
 
 @kernel
-def add_ranks(
+def rank_sorted(
     members: np.ndarray,
     outcomes: np.ndarray,
     weights: Any,
@@ -172,7 +172,7 @@ def add_ranks(
     gains: np.ndarray,
     ranks: np.ndarray,
 ) -> None:
-    """Count the pairs that are in order, and the positives in the top places. `gains[n]` sums the first n discounts."""
+    """Count the pairs that are in order, and the positives in the top places, of mingled rows by falling score."""
     for row in range(len(members)):
         member, weight = members[row], 1.0 if weights is None else weights[row]
         if scores[row] != ranks[member, SCORE]:
@@ -181,10 +181,71 @@ def add_ranks(
         _add(ranks, member, TIED_POSITIVES + (outcomes[row] & 1), weight, weights)
 
 
+@helper
+def _mass(scores: np.ndarray, weights: Any, start: Any, stop: Any, low: float, high: float) -> tuple[float, float]:
+    """Of the rows with a score strictly between two, and of those with the lower. A NaN is no limit."""
+    between = tied = 0 if weights is None else 0.0
+    for row in range(start, stop):
+        weight = 1 if weights is None else weights[row]
+        between += weight * (not scores[row] <= low and not scores[row] >= high)
+        tied += weight * (scores[row] == low)
+    return between, tied
+
+
 @kernel
-def close_ranks(weights: Any, top_k: np.ndarray, gains: np.ndarray, ranks: np.ndarray) -> None:
+def rank_directly(
+    offsets: np.ndarray,
+    scores: np.ndarray,
+    weights: Any,
+    is_all: bool,
+    top_k: np.ndarray,
+    gains: np.ndarray,
+    ranks: np.ndarray,
+    left: np.ndarray,
+    their_members: np.ndarray,
+) -> int:
+    """As `rank_sorted`, for each whole member that is small enough to go over once for each of its positives.
+
+    The rows of the others are listed in `left`, and their number is returned.
+    """
+    count = 0
     for member in range(len(ranks)):
-        _close_tie(ranks, member, weights, top_k, gains)
+        start, middle, stop = _U(offsets[2 * member]), _U(offsets[2 * member + 1]), _U(offsets[2 * member + 2])
+        if not is_all or middle - start > _FEW_POSITIVES or stop - start > _FEW_ROWS:
+            for row in range(start, stop):
+                left[count], their_members[count], count = row, member, count + 1
+        elif start < middle:
+            high = np.nan
+            while True:
+                score = np.nan
+                for row in range(start, middle):
+                    score = scores[row] if not (scores[row] >= high or scores[row] <= score) else score
+                ranks[member, TIED_NEGATIVES], negatives = _mass(scores, weights, middle, stop, score, high)
+                _close_tie(ranks, member, weights, top_k, gains)
+                if score != score:
+                    break
+                ranks[member, TIED_POSITIVES] = _mass(scores, weights, start, middle, score, high)[1]
+                ranks[member, TIED_NEGATIVES], high = negatives, score
+                _close_tie(ranks, member, weights, top_k, gains)
+    return count
+
+
+@kernel
+def finish_ranks(
+    unit: Any, top_k: np.ndarray, gains: np.ndarray, ranks: np.ndarray, within: np.ndarray, top: np.ndarray
+) -> None:
+    """Fill in the blocks `WITHIN` and, for each K, `TOP`. Any weights were scaled by `unit`."""
+    for member in range(len(ranks)):
+        _close_tie(ranks, member, unit, top_k, gains)
+        positives, negatives = ranks[member, POSITIVES], ranks[member, NEGATIVES]
+        if positives * negatives > 0:
+            mass = (positives + negatives) / (1.0 if unit is None else unit)
+            area = ranks[member, PAIRS] / (positives * negatives)
+            within[0, member], within[1, member], within[2, member], within[3, member] = 1, mass, area, mass * area
+        for at in range(len(top_k) if positives else 0):
+            hits, gain = ranks[member, EXTRAS + 2 * at], ranks[member, EXTRAS + 2 * at + 1]
+            top[at, 0, member], top[at, 1, member], top[at, 2, member] = 1, hits / top_k[at], hits / positives
+            top[at, 3, member] = gain / gains[min(int(positives), top_k[at])]
 
 
 @helper

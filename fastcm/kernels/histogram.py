@@ -16,6 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fastcm.kernels.jit import helper, kernel
+from fastcm.kernels.prefetch import prefetch
 
 BLOCK, AHEAD = 2048, 64
 # A row of the windows' table, which has one for each unit and region.
@@ -73,23 +74,6 @@ def _widen_and_count(_: Any, entries: Any, slot: Any, score: Any, label: Any, ma
         return context.get_dummy_value()
 
     return types.void(entries, types.uint64, score, types.uint64, masses), emit
-
-
-@intrinsic
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask for an item's cache line, counting the items as if the array were flat. It cannot fault."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind),
-            [address, word(0), word(3), word(1)],
-        )
-        return context.get_dummy_value()
-
-    return types.void(array, types.uint64), emit
 
 
 @intrinsic
@@ -220,7 +204,7 @@ def fill_windows(
             if slices is None:
                 _find_slots(block, table[k], slots)
                 for i in range(rows):
-                    _prefetch(entries, slots[i + ahead] * fields)
+                    prefetch(entries, slots[i + ahead] * fields)
                     _add_row(entries, slots[i], first + i, own_labels, own_scores, weights)
             else:
                 # Look-ups do not vectorise, so they fill the time in which the entries come from memory.
@@ -228,7 +212,7 @@ def fill_windows(
                 for i in range(rows + ahead):
                     if i < rows:
                         slots[i] = slot = _slot_in(flat_table, np.uint64(slots[i]), magnitudes[i])
-                        _prefetch(entries, slot * fields)
+                        prefetch(entries, slot * fields)
                     if i >= ahead:
                         _add_row(entries, slots[i - ahead], first + i - ahead, own_labels, own_scores, weights)
             for part in range(_ZERO, np.uint64(len(block)), np.uint64(64)):
@@ -476,7 +460,7 @@ def gather_rows(
                 _blank(out, slot, weights)
             count, left = left, _ZERO
             for i in range(count):
-                _prefetch(out, (cursor + slots[min(i + np.uint64(AHEAD), count)]) * np.uint64(out.shape[1]))
+                prefetch(out, (cursor + slots[min(i + np.uint64(AHEAD), count)]) * np.uint64(out.shape[1]))
                 if slots[i]:
                     _add_row(out, cursor + slots[i] - _ONE, start + i, labels, scores, weights)
                 else:

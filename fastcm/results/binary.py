@@ -32,6 +32,8 @@ OfUnits = dict[str, np.ndarray]
 
 def count_table(c: Counts, squares: Counts, weighted: bool, options: Options, by_group: ByGroup | None) -> MetricTable:
     table = MetricTable(integers=() if weighted else CELLS)
+    if by_group:
+        by_group.explain(table)
     for metric in family("counts"):
         if not metric.needs or options.beta is not None:
             table.values[metric.name] = compute(metric.name, c, options.beta)

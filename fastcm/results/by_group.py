@@ -20,8 +20,6 @@ from fastcm.statistics import groups
 from fastcm.statistics.contract import Part
 from fastcm.statistics.exact import point_name
 
-TOO_FEW_GROUPS = "too few groups, or groups too much alike, to tell the spread"
-_NOT_KEPT = "the state has no sums by group for it. Evaluate all of the data again, with that option"
 _FEW = 30
 _ALL, _SIDES = (0, 1, 2, 3), ((0, 2), (1, 3))
 
@@ -114,22 +112,31 @@ class ByGroup:
         return intervals.transformed(value, self.error(name), z, CATALOG[name].range)
 
     def explain(self, table: MetricTable) -> None:
-        """Give the table the reason for each interval that it may lack."""
-        table.no_ci |= {
-            name: TOO_FEW_GROUPS if formula.block in self._part else _NOT_KEPT
-            for name, formula in self._formulas.items()
-        }
+        """Tell a table why it may lack an interval."""
+        table.units = "groups"
+        table.unsummed = [name for name, formula in self._formulas.items() if formula.block not in self._part]
 
 
 def group_warnings(state: State, options: Options) -> Iterator[Note]:
-    by_group, rows = ByGroup.of(state, options), state.rows[0, 0]
-    count, key = Moments(state.parts[groups.Groups.name][groups.CELLS]).groups[0], ",".join(state.settings.group)
-    if count == rows > 1:
-        yield "lone_rows", f"No two rows have the same {key}, so no group can be ranked. Is it a row id?"
-    elif (effective := np.fmax(by_group.groups("accuracy")[0], 1)) < _FEW and options.ci:
-        sizes = f", which count as {effective:.3g} of equal size" if effective < 0.9 * count else ""
+    if _count(state) == state.rows[0, 0] > 1:
+        yield "lone_rows", f"No two rows have the same {_key(state)}, so no group can be ranked. Is it a row id?"
+    if options.ci:
+        yield from few_groups(state, options)
+
+
+def few_groups(state: State, options: Options) -> Iterator[Note]:
+    if (effective := np.fmax(ByGroup.of(state, options).groups("accuracy")[0], 1)) < _FEW - 1e-9:
+        sizes = f", which count as {effective:.3g} of equal size" if effective < 0.9 * _count(state) else ""
         yield (
             "few_groups",
-            f"{key} makes {plural(int(count), 'group')}{sizes}. With fewer than {_FEW}, intervals and tests by group "
+            f"{_key(state)} makes {plural(_count(state), 'group')}{sizes}. With fewer than {_FEW}, intervals and tests "
             "are too sure. Group by a finer key or, if one id stands for unknown users, leave it out with --where.",
         )
+
+
+def _count(state: State) -> int:
+    return int(Moments(state.parts[groups.Groups.name][groups.CELLS]).groups[0])
+
+
+def _key(state: State) -> str:
+    return ",".join(state.settings.group)

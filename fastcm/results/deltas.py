@@ -57,7 +57,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 def subtract(new: MetricTable, old: MetricTable, places: np.ndarray) -> Deltas:
     """`places` gives the item of `old` that each item of `new` is compared with, or -1."""
-    deltas = Deltas(integers=[name for name in new.integers if name in old.integers])
+    deltas = Deltas(integers=[name for name in new.integers if name in old.integers], units=new.units)
     with np.errstate(invalid="ignore"):
         for name, values in new.values.items():
             if name in old.values:

@@ -10,7 +10,8 @@ import numpy as np
 
 from fastcm.formulas.catalog import find
 
-TOO_FEW = "too few rows, or rows too much alike, to tell the spread"
+_TOO_FEW = "too few {0}, or {0} too much alike, to tell the spread"
+_UNSUMMED = "the state has no sums by group for it. They are kept for the --at and --max-fpr of one run over the data"
 _UNSUITED = "the delta method does not suit this metric"
 
 
@@ -32,6 +33,9 @@ class MetricTable:
     reasons: list[tuple[Collection[str], np.ndarray, str]] = field(default_factory=list)
     # The metrics that are shown as integers.
     integers: Collection[str] = ()
+    # What the intervals take to be independent; and the metrics that lack the sums for an interval by group.
+    units: str = "rows"
+    unsummed: Collection[str] = ()
 
     def undefine(self, names: Iterable[str], items: np.ndarray, reason: str) -> None:
         names = [name for name in names if name in self.values]
@@ -95,7 +99,9 @@ class MetricTable:
         return _defined(self.ci, self.interval_matrix, item)
 
     def no_ci_reason(self, name: str) -> str:
-        return TOO_FEW if name in self.ci else _UNSUITED
+        if name not in self.ci:
+            return _UNSUITED
+        return _UNSUMMED if name in self.unsummed else _TOO_FEW.format(self.units)
 
     def no_ci_of(self, item: int) -> dict[str, str]:
         """Why a defined metric has no interval, when intervals were asked for."""
@@ -105,7 +111,7 @@ class MetricTable:
         return {
             name: self.no_ci_reason(name)
             for name, value in self.metrics_of(item).items()
-            if value == value and name not in given and name not in ("tp", "fp", "fn", "tn")
+            if value == value and name not in given and name not in ("tp", "fp", "fn", "tn", *self.integers)
         }
 
     @cached_property

@@ -1,6 +1,6 @@
 """The mutable side of a state: one for each thread, task or `Evaluator`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,9 @@ _FEWEST, _USUAL, _MOST = 2**15, 2**18, 2**22
 
 
 class StateAccumulator:
-    def __init__(self, reader: RowReader, statistics: Sequence[Statistic]) -> None:
-        self.reader, self._statistics = reader, statistics
+    def __init__(self, reader: RowReader, statistics: Sequence[Statistic], tap: Callable[[Rows], None] | None) -> None:
+        """`tap` is handed all rows that are counted, with every model's scores."""
+        self.reader, self._statistics, self._tap = reader, statistics, tap
         # For each model: the accumulator of each statistic, and the types of its scores.
         self._models: list[tuple[dict[str, Accumulator], set[str]]] = []
         self._rows, self._filtered = np.zeros((1, 2)), 0
@@ -108,6 +109,8 @@ class StateAccumulator:
                 self._models.append(({statistic.name: statistic.start(settings) for statistic in enabled}, set()))
         self._rows = grown(self._rows, rows.subsets)
         self._rows[: rows.subsets, 0] += rows.counts()
+        if self._tap:
+            self._tap(rows)
         for model, (accumulators, score_types) in enumerate(self._models):
             own = rows.of_model(model)
             score_types.update(*own.score_types)

@@ -1,6 +1,6 @@
 """The passes that an engine runs over the splits of a source: the scan that makes states, and a second reading."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from fastcm.state.merging import merge_states
 from fastcm.state.state import State
 from fastcm.statistics import STATISTICS
 from fastcm.statistics.contract import OtherRows, Part, Placed, Statistic
+from fastcm.statistics.rows import Rows
 from fastcm.tasks import Task
 
 
@@ -45,8 +46,9 @@ class ScanPass:
         self.extra = {name: column for each in self.statistics for name, column in each.columns(options).items()}
         self.request = request_for(self.options, self.models, self.extra)
         self.threads = 1
-        # Set to keep the rows of `--group` in the state.
+        # For `--group`: what keeps the rows in the state, or else what gives each thread a function to hand them to.
         self.holding: Statistic | None = None
+        self.tap: Callable[[RowReader], Callable[[Rows], None]] | None = None
         self._refusals, self._earlier = refusals, earlier
         # By model. The threads share it, so that a file of another width is refused by name.
         self._first: dict[int, tuple[Layout, str]] = {}
@@ -58,8 +60,9 @@ class ScanPass:
         return RowReader(self.options, self.models, self.extra, self._layout_for, labels_seen, state, keys_groups)
 
     def start(self, labels_seen: Sequence[Label] = ()) -> StateAccumulator:
-        holding = [self.holding] if self.holding else []
-        return StateAccumulator(self.reader(labels_seen, keys_groups=bool(holding)), [*self.statistics, *holding])
+        reader = self.reader(labels_seen, keys_groups=bool(self.holding or self.tap))
+        statistics = [*self.statistics, *filter(None, [self.holding])]
+        return StateAccumulator(reader, statistics, self.tap(reader) if self.tap else None)
 
     def merge(self, parts: Sequence[Scanned | list[State]]) -> Scanned:
         scans = [part if isinstance(part, Scanned) else Scanned(part) for part in parts or [self.start().finish()]]

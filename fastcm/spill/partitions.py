@@ -10,7 +10,8 @@ import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.partition import count_partitions, scatter
+from fastcm.kernels.partition import count_partitions, find_places, put
+from fastcm.ragged import offsets_of
 
 # Arrays of one length, whose items have 1, 2, 4 or 8 bytes.
 Columns = dict[str, np.ndarray]
@@ -25,10 +26,11 @@ def partition(numbers: np.ndarray, count: int, columns: Columns) -> tuple[np.nda
     """Return the partitions' offsets, and the rows in the order of their numbers, which must be in `range(count)`."""
     numbers, sizes = frozen(numbers), np.zeros(count, np.int64)
     count_partitions(numbers, sizes)
-    offsets, ordered = np.append(0, sizes.cumsum()), {name: np.empty_like(values) for name, values in columns.items()}
+    offsets, ordered = offsets_of(sizes), {name: np.empty_like(values) for name, values in columns.items()}
+    find_places(numbers, offsets.copy(), places := np.empty(len(numbers), np.uint32))
     for name, values in columns.items():
         bits = f"u{values.itemsize}"
-        scatter(numbers, offsets[:-1].copy(), frozen(values).view(bits), ordered[name].view(bits))
+        put(places, frozen(values).view(bits), ordered[name].view(bits))
     return offsets, ordered
 
 
@@ -48,6 +50,10 @@ class Spill:
         parts = [8 * (partitions + 1), *(chunk_rows * kind.itemsize for kind in types.values())]
         *starts, self._chunk_bytes = np.cumsum(parts).tolist()
         self._column_starts = dict(zip(types, starts, strict=True))
+
+    @property
+    def has_file(self) -> bool:
+        return self._file is not None
 
     def allocate(self, rows: int) -> Columns:
         return {name: np.empty(rows, kind) for name, kind in self.types.items()}
@@ -73,7 +79,7 @@ class Spill:
         with self._locked():
             in_memory = self._in_memory
         for offsets, columns in in_memory:
-            if (start := offsets[number]) < (stop := offsets[number + count]):
+            if (start := offsets.item(number)) < (stop := offsets.item(number + count)):
                 yield select(columns, slice(start, stop))
         ends = np.empty(count + 1, np.int64)
         for base in range(0, self._file_size, self._chunk_bytes):
@@ -88,12 +94,8 @@ class Spill:
 
     def read(self, number: int, count: int = 1) -> Columns:
         """Return a copy of whole partitions."""
-        whole, filled = self.allocate(self.sizes[number : number + count].sum()), 0
-        for chunk in self.chunks(number, count):
-            for name, values in chunk.items():
-                whole[name][filled : filled + len(values)] = values
-            filled += len(values)
-        return whole
+        chunks = list(self.chunks(number, count)) or [self.allocate(0)]
+        return {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in self.types}
 
     def close(self) -> None:
         with self._lock, suppress(OSError):

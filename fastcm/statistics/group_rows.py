@@ -17,10 +17,10 @@ KEY, CHECK = "group_key", "group_check"
 WEIGHT, SCORE, OUTCOME, SUBSET = "weight", "score_{}", "outcome_{}", "subset_{}"
 
 
-def record_types(settings: Settings, score_types: Sequence[type]) -> dict[str, np.dtype]:
+def record_types(settings: Settings, models: int = 1) -> dict[str, np.dtype]:
     types: dict[str, type] = {KEY: np.uint64, CHECK: np.uint32} | ({WEIGHT: np.float64} if settings.weighted else {})
-    for model, score_type in enumerate(score_types):
-        types |= {SCORE.format(model): score_type, OUTCOME.format(model): np.uint8}
+    for model in range(models):
+        types |= {SCORE.format(model): np.float64, OUTCOME.format(model): np.uint8}
     types |= {SUBSET.format(at): np.int32 for at in range(len(settings.by))}
     return {name: np.dtype(kind) for name, kind in types.items()}
 
@@ -30,7 +30,7 @@ def record_bytes(types: dict[str, np.dtype]) -> int:
 
 
 def records(rows: Rows, thresholds: Sequence[float | None]) -> dict[str, np.ndarray]:
-    """`thresholds` has each model's."""
+    """`thresholds` has each model's. The scores keep their type."""
     found = {KEY: rows.extra[KEY], CHECK: rows.extra[CHECK]} | ({} if rows.weights is None else {WEIGHT: rows.weights})
     for model, (scores, threshold) in enumerate(zip(rows.scores, thresholds, strict=True)):
         if rows.preds:
@@ -59,11 +59,11 @@ class GroupRows(Statistic):
                 [subsets[part[name]] if name in subset_columns else part[name] for part, subsets, _ in parts],
                 dtype=kind,
             )
-            for name, kind in held_types(axes.settings).items()
+            for name, kind in record_types(axes.settings).items()
         }
 
     def validate(self, part: Part, axes: Axes) -> Part:
-        expected = {name: (kind, (len(part[KEY]),)) for name, kind in held_types(axes.settings).items()}
+        expected = {name: (kind, (len(part[KEY]),)) for name, kind in record_types(axes.settings).items()}
         require(expected == {name: (values.dtype, values.shape) for name, values in part.items()})
         for subsets in (part[SUBSET.format(at)] for at in range(len(axes.settings.by))):
             require(((subsets > 0) & (subsets < axes.subsets)).all())
@@ -85,13 +85,9 @@ class HoldingGroupRows(GroupRows):
         return _Holder(settings, self._check_room)
 
 
-def held_types(settings: Settings) -> dict[str, np.dtype]:
-    return record_types(settings, [np.float64])
-
-
 class _Holder:
     def __init__(self, settings: Settings, check_room: Callable[[int], None] | None) -> None:
-        self._types, self._check_room = held_types(settings), check_room
+        self._types, self._check_room = record_types(settings), check_room
         self._chunks: dict[str, list[np.ndarray]] = {name: [] for name in self._types}
 
     def add(self, rows: Rows) -> None:

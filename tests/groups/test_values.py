@@ -10,8 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastcm
-from fastcm.api.evaluating import run_evaluation
-from fastcm.options.table import parse_options
 from groups.users import clicks, group_metrics, rows_of
 from support import assert_metrics, assert_same, awkward_scores
 
@@ -135,18 +133,6 @@ def test_a_null_group_is_a_missing_value():
 def test_refusals(options, message):
     with pytest.raises(fastcm.InputError, match=message):
         evaluate(DATA | {"huge": DATA["user"].astype("f4"), "pairs": np.ones((1500, 2), int)}, **options)
-
-
-def test_rows_that_change_between_the_passes_are_refused():
-    data = rows_of(DATA, np.arange(1500))
-    flip = iter([None, data["label"]])
-
-    def progress(rows, share):
-        if not rows and (labels := next(flip)) is not None:
-            labels[0] ^= 1
-
-    with pytest.raises(fastcm.InputError, match="gave other rows when it was read again"):
-        run_evaluation(data, parse_options({"group": "user"}), progress)
 
 
 def test_gates():
