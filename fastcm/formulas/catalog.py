@@ -8,7 +8,16 @@ from typing import Any, Literal
 from fastcm.errors import InputError, suggestion
 
 Family = Literal[
-    "counts", "ranking", "probability", "groups", "multiclass", "multilabel", "operating point", "any task"
+    "counts",
+    "ranking",
+    "probability",
+    "amounts",
+    "groups",
+    "multiclass",
+    "multilabel",
+    "operating point",
+    "across slices",
+    "any task",
 ]
 AVERAGES = {
     "macro": "the plain mean over the classes",
@@ -35,7 +44,7 @@ class Metric:
     needs: str | None = None
     averages: tuple[str, ...] = ()
     # How `--ci` gets its interval; None for no interval.
-    interval: Literal["Wilson", "DeLong", "delta method"] | None = "delta method"
+    interval: Literal["Wilson", "DeLong", "delta method", "Newcombe"] | None = "delta method"
     # For a count metric: its function of the four cells and, if it is a proportion, the cells of its denominator.
     function: Callable[..., Any] | None = None
     among: tuple[str, ...] = ()

@@ -69,7 +69,7 @@ def standard_errors(
             deviations = partial_area_influence(bins, value["partial_auc_raw"], max_fpr)
             errors["partial_auc_raw"] = _stratified(bins, *deviations)
             errors["partial_auc"] = errors["partial_auc_raw"] / (2 * max_fpr - max_fpr**2)
-        return errors | _probability_errors(bins, value, logits)
+        return errors | _probability_errors(bins, value, logits) if "log_loss" in value else errors
 
 
 def _spread(bins: CumulativeBins, of_negative: Any, of_positive: Any) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import heapq
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ COLOURS = ("#1f6fc5", "#e07b00", "#1a9169", "#c8385a", "#7a55c7", "#8a6a3b", "#1
 _POINTS = 400
 _STEPS = 50
 _CALIBRATION_BANDS = 20
+_MOST_MARKS = 50
 
 
 class Axis(NamedTuple):
@@ -72,20 +73,47 @@ def charts(view: View) -> list[Chart]:
     curves = _curves(view)
     found: list[Chart] = []
     if curves:
-        scores = _score_axis(curves, view.logits)
+        scores = _score_axis(curves, view.logits or view.negated)
+        scores = scores._replace(label="score") if view.negated and not view.logits else scores
+        by_score = [_distribution(curves, scores), _by_threshold(curves, scores, of_classes="classes" in view.summary)]
         ranked = [curve for curve in curves if curve.bins.positives.any() and curve.bins.negatives.any()]
         found = [
             _roc(ranked),
             _precision_recall(ranked),
-            _calibration(curves, view.logits),
-            _distribution(curves, scores),
-            _by_threshold(curves, scores, of_classes="classes" in view.summary),
+            *(map(_mirrored, by_score) if view.negated else [_calibration(curves, view.logits), *by_score]),
         ]
         if "classes" not in view.summary:
             found.append(_strict_roc(ranked))
+        if bands := view.summary.get("gains"):
+            found += gains_charts({"": bands})
     if "classes" in view.summary:
         found.append(_class_scatter(view))
     return [chart for chart in found if chart.series]
+
+
+def gains_charts(by_model: dict[str, list[dict[str, Any]]]) -> list[Chart]:
+    gains, lifts = [], []
+    for (name, bands), colour in zip(by_model.items(), COLOURS, strict=False):
+        share, recall, lift = np.array([[band[key] for band in bands] for key in ("share", "recall", "lift")], float)
+        if not np.isnan(lift).any():
+            style: Any = "marked" if len(bands) <= _MOST_MARKS else "line"
+            gains.append(Series(name, np.append(0, share), np.append(0, recall), colour, style))
+            lifts.append(Series(name, share, lift, colour, style))
+    x, ends = Axis("share of the rows, from the most positive score"), np.array([0.0, 1.0])
+    y = Axis("lift", 0, 1.05 * max((line.y.max() for line in lifts), default=1))
+    guess = "The dotted line is a model that guesses."
+    return [
+        Chart(
+            "Gains", x, Axis("recall"), gains, f"The share of the positives down to each band. {guess}", (ends, ends)
+        ),
+        Chart("Lift", x, y, lifts, f"How many times a random pick's positives that is. {guess}", (ends, np.ones(2))),
+    ]
+
+
+def _mirrored(chart: Chart) -> Chart:
+    """Turn a chart over negated scores back."""
+    x, series = Axis(chart.x.label, -chart.x.high, -chart.x.low), [replace(line, x=-line.x) for line in chart.series]
+    return replace(chart, x=x, series=series, caption=chart.caption.replace("at least", "at most"))
 
 
 def overlay_note(view: View) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastcm.formulas.counts import compute
-from fastcm.render.charts import COLOURS, Axis, Chart, Series, charts, legend_name, overlay_note
+from fastcm.render.charts import COLOURS, Axis, Chart, Series, charts, gains_charts, legend_name, overlay_note
 from fastcm.render.explanations import known
 from fastcm.render.tables.cells import Summary, interval_title
 from fastcm.render.tables.class_changes import gained_and_lost
@@ -38,7 +38,10 @@ def all_charts(view: View) -> list[Chart]:
     if view.class_histograms:
         found.append(_mean_roc(view, colours))
     curves = {name: view.histograms[name] for name in drawn if name in view.histograms}
-    return [chart for chart in found if chart.series] + charts(replace(view, summary={}, histograms=curves))
+    results = summary if "candidate" in summary else {each["name"]: each["candidate"] for each in summary["candidates"]}
+    bands = {legend_name(name): results.get(name, summary["baseline"]).get("gains") for name in drawn}
+    found += charts(replace(view, summary={}, histograms=curves)) + gains_charts(bands if all(bands.values()) else {})
+    return [chart for chart in found if chart.series]
 
 
 def chart_note(view: View) -> str:

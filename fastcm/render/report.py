@@ -65,7 +65,7 @@ def _slider(summary: Summary, stops: slider.Stops) -> dict[str, Any]:
         "start": stops.start,
         "shortcuts": {printable(caption): place for caption, place in stops.shortcuts.items()},
         "matrix": matrix_table(summary, 2),
-        "metrics": slider.METRICS,
+        "metrics": stops.metrics,
     }
 
 
@@ -74,4 +74,4 @@ def _explained(result: Summary) -> dict[str, dict[str, str]]:
     holders = [result, *result.get("classes", ())[:1]]
     holders += [point for holder in holders for point in holder.get("operating_points", ())]
     names = dict.fromkeys(name for holder in holders for name in holder.get("metrics", ()))
-    return {name: facts(metric) for name in names if (metric := known(name))}
+    return {name: facts(metric) for name in whole.asked_of(result).metrics or names if (metric := known(name))}

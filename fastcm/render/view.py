@@ -1,9 +1,20 @@
 """What the renderers are given."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+
+class Asked(NamedTuple):
+    """How a result is to be shown. Its summary has this under `asked`, and every metric."""
+
+    # Those to show, or none for the usual ones.
+    metrics: tuple[str, ...] = ()
+    sort: str | None = None
+    min_rows: int = 1
+    # The keys whose slices are times or ranges.
+    ordered_keys: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -24,3 +35,5 @@ class View:
     matrix_notes: tuple[str, ...] = ()
     # Where models of a task with classes are compared, in place of `histograms`: each model's, one a class.
     class_histograms: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    # Whether the bins hold negated scores, since a lower one is more positive.
+    negated: bool = False

@@ -22,8 +22,11 @@ from fastcm.render.tables.cells import (
 )
 from fastcm.render.tables.changes import MODELS, p_value_cell, p_value_title
 from fastcm.render.tables.confusion import true_rows
-from fastcm.render.tables.whole import main_result, task_of
+from fastcm.render.tables.decisions import disparity_table
+from fastcm.render.tables.order import shown_places, sort_metric
+from fastcm.render.tables.whole import asked_of, main_result, task_of
 from fastcm.render.text import printable
+from fastcm.render.view import Asked
 
 # The main metrics, and then the lesser ones.
 _OF_CLASSES = ("precision", "recall", "f1", "roc_auc", "average_precision"), ("tp", "fp", "fn")
@@ -31,42 +34,46 @@ _OF_POINTS = ("precision", "recall", "fpr", "lift", "cost", "f1"), ("mcc", "tp",
 
 
 def main_metrics(result: Summary) -> list[str]:
-    return [name for name in task_of(result).main_metrics if name in result["metrics"]]
+    names = asked_of(result).metrics or (*task_of(result).main_metrics, "amount_recall")
+    return [name for name in names if name in result["metrics"]]
 
 
 def class_tables(result: Summary, layout: Layout) -> list[Table]:
     classes = result["classes"]
     noun, nouns = task_of(result).nouns
-    shown = largest(classes, true_rows, layout.rows)
-    names = _columns(*_OF_CLASSES, layout)
+    asked = asked_of(result)
+    places, notes = shown_places(classes, true_rows, layout.rows, asked, nouns)
+    shown, names = [classes[at] for at in places], _columns(*_OF_CLASSES, layout, asked, classes[0])
+    if not any(name in classes[0]["metrics"] for name in names) and not asked.sort:
+        return point_tables(result, layout, noun, _pointed(classes, true_rows, layout), len(classes))
     rows = [
         [Cell(part_name(part)), count_cell(true_rows(part)), *(metric_cell(part, name) for name in names)]
         for part in shown
     ]
-    notes = cap_notes(len(shown), len(classes), nouns) + legend(result, rows)
+    notes += legend(result, rows)
     tables = [
         Table(f"By {noun}{_basis(result)}", *without_empty_columns([noun, "support", *names], rows), notes, "listing")
     ]
     if len(shown) < len(classes):
-        tables.append(_extremes(noun, classes, _OF_CLASSES[0], _basis(result)))
-    pointed = [(part_name(part), part) for part in _with_room_for_points(classes, true_rows, layout)]
-    return tables + point_tables(result, layout, noun, pointed, len(classes))
+        tables.append(_extremes(noun, classes, asked.metrics or _OF_CLASSES[0], _basis(result)))
+    return tables + point_tables(result, layout, noun, _pointed(classes, true_rows, layout), len(classes))
 
 
 def slice_tables(summary: Summary, layout: Layout) -> list[Table]:
     groupings: dict[tuple[str, ...], list[Summary]] = {}
     for part in summary.get("slices", ()):
         groupings.setdefault(tuple(part["by"]), []).append(part)
-    tables = []
+    tables, whole, asked = [], main_result(summary), asked_of(summary)
     for keys, slices in groupings.items():
         key = printable(", ".join(keys))
-        shown = largest(slices, _rows, layout.rows)
-        tables.append(_slice_listing(summary, layout, key, shown, len(slices)))
-        if len(slices) > 1:
-            tables.append(_extremes(key, slices, main_metrics(main_result(summary)), _basis(main_result(summary))))
+        places, notes = shown_places(slices, _rows, layout.rows, asked, "slices")
+        tables.append(_slice_listing(summary, layout, key, [slices[at] for at in places], notes))
+        judged = [part for part in slices if _rows(part) >= asked.min_rows] if asked.min_rows > 1 else slices
+        if len(judged) > 1:
+            tables.append(_extremes(key, judged, main_metrics(whole), _basis(whole)))
+            tables.append(disparity_table(summary, keys))
         if layout.detailed:
-            pointed = [(part_name(part), part) for part in _with_room_for_points(slices, _rows, layout)]
-            tables += point_tables(summary, layout, key, pointed, len(slices))
+            tables += point_tables(summary, layout, key, _pointed(slices, _rows, layout), len(slices))
     return tables
 
 
@@ -74,7 +81,7 @@ def point_tables(
     summary: Summary, layout: Layout, key: str, holders: Sequence[tuple[str, Summary]], total: int = 0
 ) -> list[Table]:
     """List the operating points of named results. `key` says what they are, and is empty for the whole."""
-    names = _columns(*_OF_POINTS, layout)
+    names = _columns(*_OF_POINTS, layout, asked_of(summary))
     rows = []
     for holder_name, holder in holders:
         for point in holder.get("operating_points", ()):
@@ -92,15 +99,18 @@ def point_tables(
     return [Table(title, *without_empty_columns(header, rows), notes, "listing", (0, 1) if key else (0,))]
 
 
-def _with_room_for_points(
-    parts: Sequence[Summary], size: Callable[[Summary], float], layout: Layout
-) -> Sequence[Summary]:
+def _pointed(parts: Sequence[Summary], size: Callable[[Summary], float], layout: Layout) -> list[tuple[str, Summary]]:
+    """Name the parts whose operating points there is room for."""
     rules = len(parts[0].get("operating_points", ())) if parts else 0
-    return largest(parts, size, max(1, layout.rows // rules)) if rules else []
+    return [(part_name(part), part) for part in largest(parts, size, max(1, layout.rows // rules))] if rules else []
 
 
-def _columns(main: tuple[str, ...], lesser: tuple[str, ...], layout: Layout) -> tuple[str, ...]:
-    return main + lesser if layout.detailed else main
+def _columns(
+    main: tuple[str, ...], lesser: tuple[str, ...], layout: Layout, asked: Asked, sorted_part: Summary | None = None
+) -> tuple[str, ...]:
+    """Where the rows are sorted, the metric that sorts them leads."""
+    first = filter(None, [sorted_part and sort_metric(asked, sorted_part)])
+    return asked.metrics or tuple(dict.fromkeys([*first, *main, *(lesser if layout.detailed else ())]))
 
 
 def _rows(part: Summary) -> int:
@@ -116,11 +126,10 @@ def _basis(result: Summary) -> str:
     return f", at threshold {formats.in_full(result['threshold'])}"
 
 
-def _slice_listing(summary: Summary, layout: Layout, key: str, shown: Sequence[Summary], total: int) -> Table:
+def _slice_listing(summary: Summary, layout: Layout, key: str, shown: Sequence[Summary], notes: list[str]) -> Table:
     whole, task = main_result(summary), task_of(summary)
-    first, *others = (
-        name for name in _columns(task.main_metrics, task.lesser_metrics, layout) if name in whole["metrics"]
-    )
+    names = _columns(tuple(main_metrics(whole)), task.lesser_metrics, layout, asked_of(summary), whole)
+    first, *others = [name for name in names if name in whole["metrics"]] or [""]
     header = [key, "rows"]
     if "candidate" in summary:
         header += [f"baseline {first}", f"candidate {first}", "change", p_value_title(summary)]
@@ -136,7 +145,7 @@ def _slice_listing(summary: Summary, layout: Layout, key: str, shown: Sequence[S
         else:
             row += [metric_cell(part, first), delta_cell(part, first), *(metric_cell(part, name) for name in others)]
         rows.append(row)
-    notes = cap_notes(len(shown), total, "slices") + legend(summary, rows)
+    notes += legend(summary, rows)
     basis = _basis(whole)
     if basis and not layout.detailed:
         notes.append("Each slice's operating points are in --report, --table and --json.")

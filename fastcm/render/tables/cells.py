@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from fastcm.formulas import amounts
 from fastcm.formulas.counts import CELLS
 from fastcm.render import formats
 from fastcm.render.explanations import known
@@ -14,7 +15,7 @@ from fastcm.render.text import name_of, printable
 # The JSON of a result, a slice, a class, an operating point or a comparison.
 Summary = dict[str, Any]
 Tone = Literal["", "good", "bad", "unsure", "faint"]
-TOTALS = (*CELLS, "cost")
+TOTALS = (*CELLS, *amounts.TOTALS, "cost")
 
 
 class Cell(NamedTuple):
@@ -108,8 +109,8 @@ def largest(parts: Sequence[Summary], size: Callable[[Summary], float], most: in
     return parts if len(parts) <= most else heapq.nlargest(most, parts, key=size)
 
 
-def cap_notes(shown: int, total: int, what: str) -> list[str]:
-    return [f"The {shown:,} largest of {total:,} {what}; --table or --json has them all."] if shown < total else []
+def cap_notes(shown: int, total: int, what: str, which: str = "largest") -> list[str]:
+    return [f"The {shown:,} {which} of {total:,} {what}; --table or --json has them all."] if shown < total else []
 
 
 def interval_title(result: Summary) -> str:

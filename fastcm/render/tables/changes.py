@@ -1,8 +1,8 @@
 """Differences between two models, or from an earlier state."""
 
+from fastcm.formulas.counts import CELLS
 from fastcm.render import formats
 from fastcm.render.tables.cells import (
-    TOTALS,
     Cell,
     Layout,
     Summary,
@@ -14,6 +14,7 @@ from fastcm.render.tables.cells import (
     reason_notes,
     without_empty_columns,
 )
+from fastcm.render.tables.whole import asked_of
 
 MODELS = ("baseline", "candidate")
 
@@ -33,7 +34,8 @@ def change_table(summary: Summary, layout: Layout, main: list[str]) -> Table:
     compared = "candidate" in summary
     sides = {model: summary[model] for model in MODELS} if compared else {"now": summary}
     listed = [*main, *summary["delta"]] if compared or layout.detailed else main
-    names = [name for name in dict.fromkeys(listed) if name in summary["delta"] and name not in TOTALS]
+    listed = [*asked_of(summary).metrics] or [name for name in listed if name not in (*CELLS, "cost")]
+    names = [name for name in dict.fromkeys(listed) if name in summary["delta"]]
     rows = []
     for name in names:
         change = delta_cell(summary, name)

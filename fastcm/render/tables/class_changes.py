@@ -18,7 +18,8 @@ from fastcm.render.tables.cells import (
 )
 from fastcm.render.tables.changes import MODELS, p_value_cell, p_value_title
 from fastcm.render.tables.confusion import true_rows
-from fastcm.render.tables.whole import task_of
+from fastcm.render.tables.order import shown_places, sort_metric
+from fastcm.render.tables.whole import asked_of, task_of
 from fastcm.render.text import name_of
 
 _BESIDES_F1 = ("precision", "recall", "roc_auc", "average_precision")
@@ -37,7 +38,13 @@ def gained_and_lost(classes: Sequence[Summary], most: int) -> list[Summary]:
 def class_change_table(comparison: Summary, layout: Layout, whose: str = "") -> Table:
     classes, (noun, nouns) = comparison["classes"], task_of(comparison).nouns
     shown, level = gained_and_lost(classes, layout.rows), comparison["confidence"]
-    besides = _BESIDES_F1 if layout.detailed else _BESIDES_F1[:2]
+    asked, notes = asked_of(comparison), list[str]()
+    if classes and sort_metric(asked, classes[0]):
+        places, notes = shown_places(classes, lambda part: true_rows(part["candidate"]), layout.rows, asked, nouns)
+        shown = [classes[at] for at in places]
+    elif len(shown) < len(classes):
+        notes = [f"The {len(shown) // 2} at each end, of {len(classes):,}; --table or --json has them all."]
+    besides = [name for name in asked.metrics or _BESIDES_F1[: None if layout.detailed else 2] if name != "f1"]
     rows = [
         [
             Cell(part_name(part)),
@@ -52,9 +59,7 @@ def class_change_table(comparison: Summary, layout: Layout, whose: str = "") -> 
     header = [noun, "support", "baseline f1", "candidate f1", "change", p_value_title(comparison)]
     header += [f"{name} change" for name in besides]
     rose, fell = (sum(sign * f1_change(part) > 0 for part in classes) for sign in (1, -1))
-    notes = [f"f1 rose for {formats.plural(rose, noun, nouns)} and fell for {fell:,}."]
-    if len(shown) < len(classes):
-        notes.append(f"The {len(shown) // 2} at each end, of {len(classes):,}; --table or --json has them all.")
+    notes.insert(0, f"f1 rose for {formats.plural(rose, noun, nouns)} and fell for {fell:,}.")
     title = f"{nouns.capitalize()} that gained and lost{whose}"
     return Table(title, *without_empty_columns(header, rows), notes + legend(comparison, rows), "listing")
 

@@ -1,20 +1,17 @@
 """Several candidates against one baseline: their ranking, and which differences hold."""
 
-import heapq
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from fastcm.render import formats
-from fastcm.render.explanations import known
-from fastcm.render.tables import breakdowns
+from fastcm.render.tables import breakdowns, decisions
 from fastcm.render.tables.cells import (
     Cell,
     Layout,
     Summary,
     Table,
     Tone,
-    cap_notes,
     count_cell,
     delta_cell,
     interval_title,
@@ -27,7 +24,8 @@ from fastcm.render.tables.cells import (
 from fastcm.render.tables.changes import change_table, p_value_cell
 from fastcm.render.tables.class_changes import changed_confusion_table, class_change_table, class_point_tables
 from fastcm.render.tables.confusion import true_rows
-from fastcm.render.tables.whole import Verdict, task_of
+from fastcm.render.tables.order import merit, shown_places, sort_metric
+from fastcm.render.tables.whole import Verdict, asked_of, task_of
 from fastcm.render.text import name_of, printable
 from fastcm.render.view import View
 
@@ -37,8 +35,10 @@ _WORDS: dict[Tone, str] = {"good": "better", "bad": "worse", "unsure": "unclear"
 def judged_metrics(board: Summary) -> list[str]:
     """The one that ranks the models comes first. Precision would be a poor one for hard predictions."""
     baseline = board["baseline"]
-    main = breakdowns.main_metrics(baseline)
-    names = ["f1" if main[0] == "precision" else main[0], *main, "log_loss"]
+    asked, main = asked_of(board), breakdowns.main_metrics(baseline)
+    if not asked.metrics:
+        main = ["f1" if main[0] == "precision" else main[0], *main, "log_loss"]
+    names = [*filter(None, [sort_metric(asked, baseline)]), *main] or ["accuracy", "f1_micro"]
     return [name for name in dict.fromkeys(names) if name in baseline["metrics"]]
 
 
@@ -48,9 +48,8 @@ def ranked(board: Summary) -> list[Summary]:
 
 
 def _loss(board: Summary, result: Summary) -> float:
-    name = judged_metrics(board)[0]
-    value, metric = result["metrics"][name], known(name)
-    return math.inf if value is None else float(value) * (1 if metric and metric.better == "lower" else -1)
+    found = merit(result, judged_metrics(board)[0])
+    return found if found == math.inf else -found
 
 
 def findings(summary: Summary) -> list[Verdict]:
@@ -101,6 +100,9 @@ def sections(view: View, layout: Layout) -> dict[str, list[Table | None]]:
             *(class_change_table(entry, layout, whose) for entry, whose in detailed),
         ]
         found["Confusion"] = [changed_confusion_table(entry, layout, whose) for entry, whose in detailed]
+    judged = [(result, f": {caption}") for caption, result in models]
+    found["Gains"] = [decisions.gains_table(*each) for each in judged]
+    found["Weak slices"] = [decisions.weak_slice_table(*each) for each in judged]
     found["Slices"] = []
     groupings: dict[tuple[str, ...], list[int]] = {}
     for at, part in enumerate(entries[0]["slices"]):
@@ -113,6 +115,7 @@ def sections(view: View, layout: Layout) -> dict[str, list[Table | None]]:
         replace(change_table(entry, layout, names), title=f"{name_of(entry['name'])} minus baseline")
         for entry, _ in detailed
     ]
+    found["Worst rows"] = [table for result, of in judged for table in decisions.worst_row_tables(result, layout, of)]
     return found
 
 
@@ -132,14 +135,14 @@ def _ranking(board: Summary, models: Sequence[tuple[str, Summary]], entries: Seq
         figures += [Cell(change.interval, tone="faint"), p_value_cell(entry, name)]
         rows.append([Cell(f"{rank:,}" if loss < math.inf else "", rank), Cell(caption), *figures])
     header = ["rank", "model", name, "change", interval_title(board), "Holm's p"]
-    rows.sort(key=lambda row: formats.as_float(row[0].value))
+    rows.sort(key=lambda row: formats.as_float(row[0].value), reverse=bool(asked_of(board).sort))
     notes = legend(board, rows) + reason_notes("Undefined", models[-1][1]["undefined"], [name])
     header, rows = without_empty_columns(header, rows)
     return Table(f"Ranking by {name}", header, rows, notes, named=(header.index("model"),))
 
 
 def _values(board: Summary, models: Sequence[tuple[str, Summary]], names: Sequence[str]) -> Table:
-    ordered = sorted(models, key=lambda model: _loss(board, model[1]))
+    ordered = sorted(models, key=lambda model: _loss(board, model[1]), reverse=bool(asked_of(board).sort))
     rows = [[Cell(caption), *(metric_cell(result, name) for name in names)] for caption, result in ordered]
     return Table("Metrics", ["model", *names], rows, legend(board, rows), "listing")
 
@@ -154,8 +157,7 @@ def _breakdown(
 ) -> Table:
     """One row a slice or class, and one column a candidate. The captions name one part, several, and their size."""
     (key, plural, sized), every, rows = captions, by_candidate[0], []
-    places = range(len(every))
-    shown = places if len(every) <= layout.rows else heapq.nlargest(layout.rows, places, lambda at: size(every[at]))
+    shown, notes = shown_places(every, size, layout.rows, asked_of(board), plural)
     for at in shown:
         part, changes = every[at], [delta_cell(each[at], name, board["confidence"]) for each in by_candidate]
         changes = changes if layout.detailed else [cell._replace(interval="") for cell in changes]
@@ -163,5 +165,5 @@ def _breakdown(
             [Cell(part_name(part)), count_cell(size(part)), metric_cell(part["baseline"], name, False), *changes]
         )
     header = [key, sized, f"baseline {name}", *(name_of(entry["name"]) for entry in ranked(board))]
-    notes = cap_notes(len(shown), len(every), plural) + legend(board, rows)
+    notes += legend(board, rows)
     return Table(f"Change in {name} by {key}", header, rows, notes, "listing")

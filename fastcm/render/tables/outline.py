@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fastcm.render.tables import breakdowns, class_changes, leaderboard, whole
+from fastcm.render.tables import breakdowns, class_changes, decisions, leaderboard, whole
 from fastcm.render.tables.cells import Layout, Table
 from fastcm.render.tables.changes import MODELS, change_table
 from fastcm.render.tables.confusion import confused_table, matrix_table
@@ -53,5 +53,11 @@ def _sections(view: View, layout: Layout) -> dict[str, list[Table | None]]:
         if matrix:
             # In the title, so that the plain output still fits one screen.
             sections["Confusion"][at] = replace(matrix, title=matrix.title + note)
+    judged = [(result, f" of the {model}") for model, result in models] if "candidate" in summary else [(summary, "")]
+    sections["Gains"] = [decisions.gains_table(*each) for each in judged]
+    sections["Weak slices"] = [decisions.weak_slice_table(*each) for each in judged]
     sections["Slices"] = [*breakdowns.slice_tables(summary, layout)]
+    sections["Worst rows"] = [
+        table for result, of in judged for table in decisions.worst_row_tables(result, layout, of)
+    ]
     return sections

@@ -20,6 +20,7 @@ from fastcm.render.tables.cells import (
     without_empty_columns,
 )
 from fastcm.render.text import name_of, printable, slice_name
+from fastcm.render.view import Asked
 from fastcm.tasks import TASKS, Task
 
 _TONES: dict[str, Tone] = {"fail": "bad", "undecided": "unsure", "pass": "good"}
@@ -40,6 +41,10 @@ def main_result(summary: Summary) -> Summary:
 def task_of(summary: Summary) -> Task:
     # A slice of a comparison names no task.
     return TASKS[main_result(summary).get("task", "binary")]
+
+
+def asked_of(summary: Summary) -> Asked:
+    return main_result(summary).get("asked") or Asked()
 
 
 def has_binary_matrix(summary: Summary) -> bool:
@@ -126,6 +131,8 @@ def _by_family(names: list[str]) -> dict[str, list[str]]:
 
 
 def metric_tables(result: Summary) -> list[Table]:
+    if chosen := asked_of(result).metrics:
+        return [_metrics("Metrics", result, [name for name in chosen if name in result["metrics"]])]
     names = [name for name in result["metrics"] if name not in CELLS]
     if "classes" not in result:
         return [_metrics(family.capitalize(), result, group) for family, group in _by_family(names).items()]

@@ -1,0 +1,22 @@
+"""The gains table: bands of about equal rows, from the most positive score down."""
+
+import numpy as np
+
+from fastcm.formulas.counts import ratio
+from fastcm.formulas.histograms import LOW, NEGATIVES, POSITIVES
+
+
+def gains(bins: np.ndarray, most: int) -> dict[str, np.ndarray]:
+    """Return the columns for one histogram. Each band ends at the bin's edge nearest its share, so it is exact."""
+    low, negatives, positives = bins[[LOW, NEGATIVES, POSITIVES], ::-1]
+    if not len(low):
+        return {}
+    rows = negatives + positives
+    reached = rows.cumsum()
+    halfway = reached[:-1] + rows[1:] / 2
+    ends = np.union1d(halfway.searchsorted(reached[-1] * np.arange(1, most) / most, "right"), [len(rows) - 1])
+    rows, positives = (np.add.reduceat(mass, np.append(0, ends[:-1] + 1)) for mass in (rows, positives))
+    with np.errstate(invalid="ignore"):
+        share, recall = (ratio(sums, sums[-1]) for sums in (rows.cumsum(), positives.cumsum()))
+    bands = {"threshold": low[ends], "rows": rows, "positives": positives, "rate": positives / rows}
+    return bands | {"share": share, "recall": recall, "lift": recall / share}
