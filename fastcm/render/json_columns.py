@@ -143,7 +143,7 @@ def _value(column: Column, at: int) -> Any:
         case dict():
             return _LazyRecord(column, at)
         case np.ndarray():
-            return strict(column[at].tolist())
+            return strict(column.item(at) if column.ndim == 1 else column[at].tolist())
         case tuple():
             return [_value(member, at) for member in column]
         case Coded(values, codes):

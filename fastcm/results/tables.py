@@ -73,23 +73,17 @@ def _pieces(keys: KeyColumns, selection: Selection, prefix: str) -> Iterator[pa.
 
 
 def _rows(keys: KeyColumns, selection: Selection, table: MetricTable, prefix: str) -> pa.Table:
-    places, rule = selection.items, selection.point and selection.point.name
-    names, nothing = list(table.values), np.full((2, len(places)), np.nan)
-    numbers = np.array(
-        [
-            [
-                table.values[name][places],
-                *(table.bounds[name][:, places] if name in table.bounds else nothing),
-                *(table.interval(name)[:, places] if name in table.ci else nothing),
-            ]
-            for name in names
-        ]
-    )
+    table, count, rule = table.cut(selection.items), len(selection.items), selection.point and selection.point.name
+    names = list(table.values)
     columns = keys.of(selection, len(names))
-    columns["rule"] = pa.repeat(pa.scalar(rule, pa.string()), numbers[:, 0].size)
-    columns["metric"] = pa.array([prefix + name for name in names]).take(np.tile(np.arange(len(names)), len(places)))
-    for at, heading in enumerate(("value", "lower", "upper", "ci_lower", "ci_upper")):
-        columns[heading] = _nullable(numbers[:, at].T.ravel())
+    columns["rule"] = pa.repeat(pa.scalar(rule, pa.string()), count * len(names))
+    columns["metric"] = pa.array([prefix + name for name in names]).take(np.tile(np.arange(len(names)), count))
+    columns["value"] = _nullable(table.value_matrix.T.ravel())
+    for start, held, matrix in (("", table.bounds, table.bound_matrix), ("ci_", table.ci, table.interval_matrix)):
+        ends = np.full((2, count, len(names)), np.nan)
+        for name, pair in zip(held, matrix, strict=True):
+            ends[..., names.index(name)] = pair
+        columns |= {f"{start}lower": _nullable(ends[0].ravel()), f"{start}upper": _nullable(ends[1].ravel())}
     return pa.table(columns)
 
 
@@ -111,9 +105,8 @@ def curve_table(result: Selection) -> pa.Table:
     for some, block in rectangles(bins, starts):
         cumulative = CumulativeBins(block)
         held = np.arange(block.shape[-1]) < sizes[some, None]
-        found[:, positions(starts[some], sizes[some])] = np.array([cumulative.low, *cumulative.counts])[..., ::-1][
-            :, held
-        ]
+        descending = np.array([cumulative.low, *cumulative.counts])[..., ::-1]
+        found[:, positions(starts[some], sizes[some])] = descending[:, held]
     counts = Counts(*found[1:])
     columns = KeyColumns(selection).of(units, sizes) | {"threshold": found[0]}
     columns |= {
