@@ -13,6 +13,9 @@ import numpy as np
 
 from fastcm.kernels.jit import helper, kernel
 
+# So few bins that a byte holds a rank among them.
+RANK_BLOCK = 128
+
 # The cells are in the order TP, FP, FN, TN.
 _FP, _FN = 1, 2
 
@@ -105,11 +108,17 @@ def compare_labels(
 
 
 @kernel
-def gather_influences(labels: np.ndarray, bins: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-    """`table` has the shape (label, bins, metric). The loop does nothing else, so that its cache misses overlap."""
+def gather_influences(
+    labels: np.ndarray, bins: np.ndarray, starts: np.ndarray, ranks: np.ndarray, table: np.ndarray, out: np.ndarray
+) -> None:
+    """For each label, `starts` has the first row in `table` of each block of bins, and `ranks` each bin's after that.
+
+    The loop does nothing else, so that its cache misses overlap.
+    """
     for row in range(len(labels)):
         label, at = labels[row], np.uint64(bins[row])
-        out[row, 0], out[row, 1] = table[label, at, 0], table[label, at, 1]
+        place = np.uint64(starts[label, at // np.uint64(RANK_BLOCK)] + ranks[label, at])
+        out[row, 0], out[row, 1] = table[place, 0], table[place, 1]
 
 
 @kernel

@@ -158,7 +158,8 @@ class Comparison(Displayable):
 
     @cached_property
     def _view(self) -> View:
-        summary = {"slices": [], "checks": [], "warnings": [], "confidence": self.confidence} | self._summary(True)
+        summary: dict[str, Any] = {"slices": [], "checks": [], "warnings": [], "confidence": self.confidence}
+        summary |= self._summary(brief=True)
         summary["candidate"] = {"task": self.candidate.task} | summary["candidate"]
         return comparison_view(dict(zip(_SIDES, self._selections, strict=True)), expanded(summary, lazily=True))
 
@@ -186,7 +187,7 @@ class Comparison(Displayable):
     def _summaries(self, old: Selection, new: Selection, changes: Changes, brief: bool) -> Columns:
         deltas: Any = changes.findings.deltas
         sides = [summaries(side, brief=brief) for side in (old, new)]
-        found = {key: sides[1][key] for key in ("by", "class") if key in sides[1]}
+        found: Columns = {key: sides[1][key] for key in ("by", "class") if key in sides[1]}
         found |= dict(zip(_SIDES, sides, strict=True))
         found["delta"] = delta_columns(deltas, new.items)
         found["only_right"] = _only_right(new, changes)

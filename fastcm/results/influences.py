@@ -1,5 +1,7 @@
 """What one more row does to the ranking metrics, for a second pass to look up by the row's bin."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fastcm.formulas import influence, ranking
@@ -14,8 +16,18 @@ def bin_influences(histograms: Histograms, max_fpr: float | None = None, *, per_
     An area's is on the mean over the row's own label, and average precision's is its derivative. With `per_positive`,
     each is the derivative times the positives, so that the two labels add up.
     """
+    found = np.empty((histograms.offsets[-1], 2, 2 if max_fpr is None else 3))
+    for places, values in influence_blocks(histograms, max_fpr, per_positive=per_positive):
+        found[places] = values
+    return found
+
+
+def influence_blocks(
+    histograms: Histograms, max_fpr: float | None = None, *, per_positive: bool = False
+) -> Iterator[tuple[np.ndarray | slice, np.ndarray]]:
+    """The places of some bins at a time, and their `bin_influences`."""
     values = {name: found[0] for name, found in ranking.shares(*histograms[:2], max_fpr).items()}
-    found, sizes = np.empty((histograms.offsets[-1], 2, 2 if max_fpr is None else 3)), np.diff(histograms.offsets)
+    sizes = np.diff(histograms.offsets)
     for units, bins in blocks(histograms):
         with np.errstate(all="ignore"):
             by_metric = [
@@ -31,5 +43,4 @@ def bin_influences(histograms: Histograms, max_fpr: float | None = None, *, per_
                     on_area[0] *= bins.all_positives / bins.all_negatives
         held = np.arange(bins.low.shape[-1]) >= bins.low.shape[-1] - sizes[units, None]
         by_bin = np.stack(by_metric, -1)[:, held].swapaxes(0, 1)
-        found[positions(histograms.offsets[units], sizes[units])] = np.nan_to_num(by_bin)
-    return found
+        yield positions(histograms.offsets[units], sizes[units]), np.nan_to_num(by_bin)

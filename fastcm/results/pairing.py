@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcm.formulas.catalog import find
 from fastcm.results.evaluation import Evaluation
-from fastcm.results.influences import bin_influences
+from fastcm.results.influences import influence_blocks
 from fastcm.results.overall import average_weights, count_slopes
 from fastcm.results.paired import Paired, item_keys
 from fastcm.state.state import State
@@ -21,7 +21,7 @@ _RANKING = ("roc_auc", "average_precision")
 
 def _influences(state: State) -> Influences:
     assert state.histograms is not None
-    return Influences(state.histograms, bin_influences(state.histograms), state.settings)
+    return Influences(state.histograms, influence_blocks(state.histograms), state.settings)
 
 
 def _average_lines(model: Evaluation) -> np.ndarray:

@@ -20,7 +20,8 @@ def summaries(selection: Selection, deltas: Deltas | None = None, brief: bool = 
     """The keys that the whole, slices, classes and operating points share. Brief ones have no classes and no matrix."""
     table, options, items = selection.table.cut(selection.items), selection.evaluation.options, selection.items
     is_undefined = np.isnan(table.value_matrix)
-    found = _identity(selection) | {"rows": dict(selection.rows())}
+    found = _identity(selection)
+    found["rows"] = dict(selection.rows())
     if (thresholds := selection.thresholds()) is not None:
         found["threshold"] = thresholds
     found["metrics"] = _metrics(table)

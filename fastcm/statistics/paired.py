@@ -1,6 +1,6 @@
 """The sums of a comparison's second pass, which sets each row's part in a model against its part in the baseline."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastcm.float_types import rounded
-from fastcm.formulas.histograms import Histograms
+from fastcm.formulas.histograms import NEGATIVES, POSITIVES, Histograms
 from fastcm.kernels import histogram as kernels
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.paired import add_to_averages, gather_influences
+from fastcm.kernels.paired import RANK_BLOCK, add_to_averages, gather_influences
 from fastcm.kernels.tally import sum_differences
 from fastcm.options.settings import Settings
 from fastcm.ragged import offsets_of
@@ -104,11 +104,21 @@ class PairedSums(NamedTuple):
 class Influences:
     """What a row does to a model's metrics, found through its bin in the first pass's histograms."""
 
-    def __init__(self, histograms: Histograms, values: np.ndarray, settings: Settings) -> None:
-        """`values` has the shape (bins, label, metric)."""
+    def __init__(self, histograms: Histograms, blocks: Iterable[tuple[Any, np.ndarray]], settings: Settings) -> None:
+        """Each block has the places of some bins, and their influences in the shape (bins, label, metric)."""
         self._histograms, self.units = histograms, len(histograms.offsets) - 1
-        # Most rows have the same label, whose half then stays in the cache.
-        self._table = np.ascontiguousarray(values.swapaxes(0, 1))
+        # The bins of small slices mostly have one label, so the table has a row only for each that occurs.
+        occurs = np.zeros((2, histograms.offsets[-1] // RANK_BLOCK + 1, RANK_BLOCK), bool)
+        by_bin = occurs.reshape(2, -1)
+        by_bin[:, : histograms.offsets[-1]] = histograms.bins[NEGATIVES : POSITIVES + 1] > 0
+        starts = offsets_of(occurs.sum(axis=-1).ravel())
+        self._starts = starts[:-1].reshape(2, -1)
+        self._ranks = (occurs.cumsum(axis=-1, dtype=np.uint8) - occurs).reshape(2, -1)
+        self._table = np.zeros((starts[-1] + 1, 2))
+        for places, values in blocks:
+            for label in range(2):
+                bins = np.r_[places][held := by_bin[label, places]]
+                self._table[self._starts[label, bins // RANK_BLOCK] + self._ranks[label, bins]] = values[held, label]
         # A pin parts two bins that share a key.
         self._most_entries = 0 if settings.pins else _MOST_ENTRIES
 
@@ -119,7 +129,7 @@ class Influences:
         if kernels.find_bins(scores, row_offsets, self._windows, frozen(bins.T), frozen(offsets), found, slots):
             raise OtherRows
         values = np.empty((len(scores), 2))
-        gather_influences(labels, found, frozen(self._table), values)
+        gather_influences(labels, found, *map(frozen, (self._starts, self._ranks, self._table)), values)
         return frozen(values)
 
     @cached_property
