@@ -17,6 +17,8 @@ class Widths(NamedTuple):
     label: int
     score: int
     pred: int
+    # The class of each score, where the source tells and they are not 0, 1, 2 and so on.
+    classes: tuple[Label, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,8 @@ def _classes(task: Task, options: Options, widths: Widths) -> tuple[Label, ...] 
         if fault := limits.classes_fault(len(options.classes)):
             raise InputError(fault)
         return options.classes
+    if widths.classes:
+        return widths.classes
     if len(columns) > 1:
         return values.classes("--classes", columns)
     return tuple(range(width)) if task == MULTILABEL or (task == MULTICLASS and width) else None

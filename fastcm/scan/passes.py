@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcm.errors import InputError
+from fastcm.errors import InputError, listing
 from fastcm.options.labels import Label
 from fastcm.options.layout import Layout, Widths, settle
 from fastcm.options.settings import Settings
@@ -41,6 +41,8 @@ class ScanPass:
         The scan ends at its first batch if `refusals` has a message for its task, or if it cannot join `earlier`.
         """
         self.options, self.models = options.only(SCAN, MATCH), tuple(models or [Model(options.score, options.pred)])
+        # Scores may come under these names where the labels are numbers.
+        self.options = self.options.replace(class_names=options.class_names)
         # They travel with the pass, which makes a worker import, and so register, each of them.
         self.statistics = tuple(STATISTICS.values())
         self.extra = {name: column for each in self.statistics for name, column in each.columns(options).items()}
@@ -83,6 +85,12 @@ class ScanPass:
                 raise InputError(f"These rows do not fit the earlier ones: {difference}.")
             self._first.setdefault(model, (layout, origin))
         layout, first_origin = self._first[model]
+        if widths.classes != layout.widths.classes:
+            own, first = (listing(each.classes or range(each.score)) for each in (widths, layout.widths))
+            raise InputError(
+                f"The scores are of {own} in {origin}, but of {first} in "
+                f"{'earlier rows' if origin == first_origin else first_origin}."
+            )
         for role, ours, theirs in zip(widths._fields, widths, layout.widths, strict=True):
             if ours != theirs:
                 raise InputError(

@@ -16,6 +16,7 @@ from fastcm.options.layout import Layout, Widths
 from fastcm.options.table import Options
 from fastcm.scan.columns import absent, batch_row, score_columns, select, width_of
 from fastcm.scan.group_keys import checked_ids, group_keys
+from fastcm.scan.labelled import matched_to_labels
 from fastcm.scan.labels import LabelEncoder, has_label
 from fastcm.scan.one_hot import OneHot, decoded, joined
 from fastcm.scan.slicing import Slicer, column_for
@@ -150,6 +151,8 @@ class RowReader:
             ]
             checked.uncounted, slices = np.column_stack(counts), tuple(numbers[counted[kept]] for numbers in slices)
         if batch.rows and (counted is None or counted.any()):
+            for score in chain(*self._scores):
+                batch = matched_to_labels(batch, score, self.options) if batch.columns[score].classes else batch
             self._check_widths(batch, one_hot, counted)
             checked.rows = self._rows(batch, counted, unknown, slices)
         self.slicer.check_count(len(self.layouts[0].settings.classes or (0,)) if self.layouts else 1)
@@ -195,13 +198,16 @@ class RowReader:
 
         for read in one_hot.values():
             read.check(batch, counted)
-        widths = [Widths(width(self._label), *map(width, own)) for own in zip(self._scores, self._preds, strict=True)]
+        widths = [
+            Widths(width(self._label), width(score), width(pred), batch.columns[score[0]].classes if score else None)
+            for score, pred in zip(self._scores, self._preds, strict=True)
+        ]
         if widths != [layout.widths for layout in self.layouts]:
             self.layouts = [self._settle(model, own, batch.origin) for model, own in enumerate(widths)]
             settings = self.layouts[0].settings
             self._labels = LabelEncoder(settings, self._labels_seen)
             nothing_else = len(self._required) == 2 and not settings.by and not self.options.ignore_label
-            self._is_plain = nothing_else and not settings.task.has_classes and widths == [(1, 1, 0)]
+            self._is_plain = nothing_else and not settings.task.has_classes and widths == [Widths(1, 1, 0)]
 
     def _rows(self, batch: Batch, counted: Any, unknown: np.ndarray | None, slices: tuple[np.ndarray, ...]) -> Rows:
         def numbers(name: ColumnRequest) -> np.ndarray:

@@ -13,6 +13,8 @@ from fastcm.errors import listing, suggestion
 Role = Literal["number", "time", "value", "id"]
 # The hash of a text. Text that spells an integer has that for its word, and the check 0, or 1 past int64.
 TEXT_ID = np.dtype([("word", "u8"), ("check", "u8")])
+# The way down from a column: a struct's field by its name, a list's element by its number.
+Fields = tuple[Any, ...]
 # Values that all rows of a file share: the text of the key=value folders above it, or what a table's log states, which
 # may be a number. None is a null.
 Partitions = Mapping[str, Any]
@@ -99,6 +101,8 @@ class Column:
     levels: list[Any] | None = None
     # The levels come from a file with no types, so "7" may stand for the number.
     untyped: bool = False
+    # The class of each element of the vectors, where the source tells.
+    classes: tuple[Any, ...] | None = None
 
     def taken(self, rows: np.ndarray, missing: np.ndarray | None = None) -> "Column":
         """Pick rows by number. Where `missing` is set the result is null, whatever the number."""
@@ -111,7 +115,7 @@ class Column:
             missing = np.repeat(missing[:, None], values.shape[1], axis=1)
         if self.missing is not None:
             missing = self.missing[rows] if missing is None else missing | self.missing[rows]
-        return Column(values, any_marked(missing), self.levels, self.untyped)
+        return Column(values, any_marked(missing), self.levels, self.untyped, self.classes)
 
 
 def any_marked(mask: np.ndarray | None) -> np.ndarray | None:

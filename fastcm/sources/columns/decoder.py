@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastcm.errors import InputError, listing, suggestion
+from fastcm.options.labels import canonical
 from fastcm.sources.batch import (
     BadValue,
     Batch,
     Column,
     ColumnRequest,
+    Fields,
     Partitions,
     Request,
     any_marked,
@@ -29,15 +31,15 @@ from fastcm.sources.columns.where import conditions
 if TYPE_CHECKING:
     from fastcm.sources.columns.flattening import FlatColumn
 
-_ELEMENT = re.compile(r"(.+)\[(\d+)\]", re.DOTALL)
+_ELEMENT = re.compile(r"(.+)\[([^][]+)\]", re.DOTALL)
 
 
 class Reference(NamedTuple):
-    """A top-level column, the struct fields below it, and an element of the vector found there."""
+    """A top-level column, the way down from it, and an element of the vector found there, by its place or class."""
 
     column: str
-    fields: tuple[str, ...] = ()
-    element: int | None = None
+    fields: Fields = ()
+    element: str | None = None
 
 
 def folded(name: str) -> str:
@@ -49,10 +51,18 @@ def _interpretations(name: str) -> Iterable[Reference]:
     yield Reference(name)
     element = None
     if match := _ELEMENT.fullmatch(name):
-        name, element = match[1], int(match[2])
+        name, element = match[1], match[2]
     parts = name.split(".")
     for cut in range(len(parts), 0, -1):
-        yield Reference(".".join(parts[:cut]), tuple(parts[cut:]), element)
+        column, fields = ".".join(parts[:cut]), tuple(step for part in parts[cut:] for step in _steps(part))
+        yield Reference(column, fields, element)
+        if fields and len(steps := _steps(column)) > 1:
+            yield Reference(steps[0], steps[1:] + fields, element)
+
+
+def _steps(part: str) -> Fields:
+    match = _ELEMENT.fullmatch(part)
+    return (*_steps(match[1]), int(match[2])) if match and match[2].isdecimal() else (part,)
 
 
 def candidates(name: str, known: Sequence[str], any_case: bool = False) -> list[Reference]:
@@ -189,8 +199,15 @@ class BatchDecoder:
         flatten(batch, columns, label, keeps_vectors or stored[label].element is not None)
         return columns
 
-    def _decode(self, wanted: ColumnRequest, name: str, array: Any, fields: tuple[str, ...], rows: int) -> Column:
+    def _decode(self, wanted: ColumnRequest, name: str, array: Any, fields: Fields, rows: int) -> Column:
         role = wanted.role
+        if (fields or role == "number") and _may_hold_records(array, self._untyped):
+            from fastcm.sources.columns.labelled import by_class, followed, labelled_lists
+
+            array, fields = followed(array, fields), ()
+            if role == "number" and (found := labelled_lists(array)):
+                labels = partial(self._decode, wanted._replace(role="value"), name)
+                return by_class(found, labels, partial(self._decode, wanted, name))
         if name in self._partitions:
             if self._partitions[name] is None:
                 return null_column(rows, role)
@@ -203,7 +220,7 @@ class BatchDecoder:
                 clean = partial(self._clean, name)
                 column.levels = [clean(level) if isinstance(level, str) else level for level in column.levels]
         else:
-            column = self._converter(wanted).column(array, fields, role)
+            column = self._converter(wanted, name).column(array, fields, role)
         if role == "id" and column.levels is not None:
             from fastcm.sources.columns.ids import level_ids
 
@@ -220,13 +237,22 @@ class BatchDecoder:
             raise BadValue("it holds numbers, not times. Store it as a timestamp, or cut it into ranges: COL:10:100.")
         raise BadValue("it holds times, not numbers.")
 
-    def _converter(self, wanted: ColumnRequest) -> Any:
+    def _converter(self, wanted: ColumnRequest, name: str) -> Any:
         if wanted not in self._converters:
             from fastcm.sources.columns.from_arrow import ArrowColumns
 
-            clean = self._clean and partial(self._clean, self.references[wanted].column)
+            clean = self._clean and partial(self._clean, name)
             self._converters[wanted] = ArrowColumns(clean if wanted.role in ("value", "id") else None, self._untyped)
         return self._converters[wanted]
+
+
+def _may_hold_records(array: Any, is_text: bool) -> bool:
+    """A quick test, which spares plain numbers and vectors any further look."""
+    if array is None or isinstance(array, Column):
+        return False
+    if isinstance(array, np.ndarray):
+        return array.dtype.kind in "OV"
+    return "struct" in (kind := str(array.type)) or (is_text and "string" in kind)
 
 
 def _width(array: Any) -> int:
@@ -241,11 +267,19 @@ def _first_present(column: Column) -> int:
     return 0 if column.missing is None else int(column.missing.all(axis=1).argmin())
 
 
-def _element(column: Column, at: int) -> Column:
+def _element(column: Column, element: str) -> Column:
     if column.values.ndim == 1:
         if not len(column.values) or (column.missing is not None and column.missing.all()):
             return column
-        raise BadValue(f"it holds single values, not vectors. Leave out the [{at}].")
+        raise BadValue(f"it holds single values, not vectors. Leave out the [{element}].")
+    if column.classes:
+        if canonical(element) not in column.classes:
+            raise BadValue(f"the lists have no score of {element}. Their labels are {listing(column.classes)}.")
+        at = column.classes.index(canonical(element))
+    elif element.isdecimal():
+        at = int(element)
+    else:
+        raise BadValue("the vectors' elements have no labels. Pick one by its place, counted from 0.")
     if at >= column.values.shape[1]:
         raise BadValue(f"the vectors have {column.values.shape[1]:,} elements, which are counted from 0.")
     missing = None if column.missing is None else any_marked(column.missing[:, at].copy())

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.float_types import typed_like
-from fastcm.sources.batch import BadValue, Batch, Column, any_marked, shown
+from fastcm.sources.batch import BadValue, Batch, Column, Fields, any_marked, shown
 from fastcm.sources.columns.from_numpy import field_of, first_present, is_null, object_array
 
 # The length of a null list.
@@ -33,12 +33,12 @@ class FlatColumn:
 
     array: Any
     # The struct fields that remain to be taken.
-    fields: tuple[str, ...]
+    fields: Fields
     # None while each row takes the value at its own place.
     places: np.ndarray | None = None
     missing: np.ndarray | None = None
 
-    def decoded(self, decode: Callable[[Any, tuple[str, ...], int], Column]) -> Column:
+    def decoded(self, decode: Callable[[Any, Fields, int], Column]) -> Column:
         try:
             column = decode(self.array, self.fields, _length(self.array))
         except BadValue as bad:
@@ -49,8 +49,8 @@ class FlatColumn:
 
     def lists(self, from_text: bool) -> Lists | None:
         """Follow the fields as far as a list, and open it. None if there is none."""
-        while (found := _lists(self.array, from_text)) is None and self.fields:
-            self.array, self.fields = _field(self.array, self.fields[0]), self.fields[1:]
+        while (found := lists_in(self.array, from_text)) is None and self.fields:
+            self.array, self.fields = step_into(self.array, self.fields[0]), self.fields[1:]
         return found
 
     def by_row(self, values: np.ndarray, null: int) -> np.ndarray:
@@ -86,7 +86,7 @@ def flatten(batch: Batch, columns: Mapping[str, FlatColumn], label: str, keeps_v
             raise InputError(f"{place}: {bad.fault}") from None
 
     while (labels := opened(label)) is not None:
-        if keeps_vectors and _length(labels.elements) and _lists(labels.elements, False) is None:
+        if keeps_vectors and _length(labels.elements) and lists_in(labels.elements, False) is None:
             return
         lists = {name: labels if name == label else opened(name) for name in columns}
         own = {name: columns[name].by_row(each.lengths, _NULL) for name, each in lists.items() if each}
@@ -113,7 +113,10 @@ def _length(array: Any) -> int:
     return len(array.values if isinstance(array, Column) else array)
 
 
-def _field(array: Any, field: str) -> Any:
+def step_into(array: Any, field: str | int) -> Any:
+    """Take a field of each struct, or an element of each list."""
+    if isinstance(field, int):
+        return _element_of_each(array, field)
     if isinstance(array, np.ndarray):
         return field_of(array, field)
     from fastcm.sources.columns.from_arrow import struct_field
@@ -121,9 +124,27 @@ def _field(array: Any, field: str) -> Any:
     return struct_field(array, field)
 
 
-def _lists(array: Any, from_text: bool) -> Lists | None:
+def _element_of_each(array: Any, at: int) -> Any:
+    if (lists := lists_in(array, False)) is None:
+        if all(map(is_null, cells_of(array))):
+            return array
+        raise BadValue(f"it holds no lists. Leave out the [{at}].")
+    lengths, missing = np.maximum(lists.lengths, 0), lists.lengths == _NULL
+    for row in np.flatnonzero((lengths <= at) & ~missing)[:1].tolist():
+        raise BadValue(f"the list has {lengths[row]:,} element{'s' * int(lengths[row] != 1)}, counted from 0.", row)
+    places = lengths.cumsum() - lengths + at
+    if not isinstance(lists.elements, np.ndarray):
+        import pyarrow as pa
+
+        return lists.elements.take(pa.array(places, mask=missing))
+    if not missing.any():
+        return lists.elements[places]
+    return object_array([None if gap else lists.elements[place] for place, gap in zip(places, missing, strict=True)])
+
+
+def lists_in(array: Any, from_text: bool) -> Lists | None:
     if from_text and _is_list_text(array):
-        array = object_array([_parsed_list(cell, row) for row, cell in enumerate(_cells(array))])
+        array = object_array([_parsed_list(cell, row) for row, cell in enumerate(cells_of(array))])
     if isinstance(array, Column):
         return None
     if not isinstance(array, np.ndarray):
@@ -153,14 +174,14 @@ def _object_lists(items: list[Any]) -> Lists:
     return Lists(lengths, object_array(list(chain.from_iterable(filled))))
 
 
-def _cells(array: Any) -> list[Any]:
+def cells_of(array: Any) -> list[Any]:
     return array.tolist() if isinstance(array, np.ndarray) else array.to_pylist()
 
 
 def _is_list_text(array: Any) -> bool:
     if isinstance(array, Column) or getattr(array, "ndim", 1) > 1:
         return False
-    cells = chain.from_iterable(_cells(array[start : start + 1]) for start in range(len(array)))
+    cells = chain.from_iterable(cells_of(array[start : start + 1]) for start in range(len(array)))
     first = next((cell for cell in cells if not is_null(cell) and not (isinstance(cell, str) and not cell.strip())), "")
     return isinstance(first, str) and first.strip()[:1] + first.strip()[-1:] == "[]"
 

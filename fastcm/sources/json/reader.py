@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from fastcm.errors import InputError
-from fastcm.sources.batch import Batch, Request, shown
+from fastcm.sources.batch import Batch, Fields, Request, shown
 from fastcm.sources.columns.decoder import BatchDecoder, candidates, requested_columns
 from fastcm.sources.columns.description import SAMPLE_ROWS, Description, typed_columns
 from fastcm.sources.columns.from_numpy import object_array
@@ -80,9 +80,12 @@ def _arrow_type(values: list[Any], depth: int = 0) -> pa.DataType:
     return pa.bool_() if kinds == {bool} else pa.string() if kinds else pa.null()
 
 
-def _has_fields(kind: pa.DataType, fields: tuple[str, ...]) -> bool:
+def _has_fields(kind: pa.DataType, fields: Fields) -> bool:
     for field in fields:
-        if not pa.types.is_struct(kind) or kind.get_field_index(field) < 0:
+        if isinstance(field, int) and pa.types.is_list(kind):
+            kind = kind.value_type
+            continue
+        if isinstance(field, int) or not pa.types.is_struct(kind) or kind.get_field_index(field) < 0:
             return False
         kind = kind.field(field).type
     return True

@@ -1,0 +1,100 @@
+"""Lists of {label, score}, as a classifier's pipeline returns them: in any order, usually the best first."""
+
+import ast
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcm.errors import listing
+from fastcm.options.labels import canonical, sorted_labels
+from fastcm.sources.batch import BadValue, Column, Fields, any_marked, null_column, shown
+from fastcm.sources.columns.flattening import Lists, cells_of, lists_in, step_into
+from fastcm.sources.columns.from_numpy import first_present, is_null, object_array
+from fastcm.sources.columns.parsing import unwrapped
+
+_LABEL_FIELDS = ("label", "class", "name", "category")
+_SCORE_FIELDS = ("score", "prob", "probability", "confidence", "logit")
+_EVERY_CLASS = "Each row needs one score for every class, as a pipeline gives with top_k=None."
+# Makes a column of an array's fields, given the array's length.
+Decode = Callable[[Any, Fields, int], Column]
+
+
+class LabelledLists(NamedTuple):
+    lists: Lists
+    label_field: str
+    score_field: str
+
+
+def followed(array: Any, fields: Fields) -> Any:
+    return reduce(step_into, fields, _from_text(array))
+
+
+def _from_text(array: Any) -> Any:
+    """pandas writes such a list to a CSV file as Python prints it."""
+    first = next(filter(lambda cell: isinstance(cell, str) and cell.strip(), _first_cells(array)), "")
+    if not first.lstrip().startswith("[{"):
+        return array
+    lists = []
+    for row, cell in enumerate(cells_of(array)):
+        try:
+            lists.append(None if is_null(cell) or not cell.strip() else ast.literal_eval(unwrapped(cell.strip())))
+        except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError):
+            raise BadValue(f"{shown(cell)} is not a list of labels and scores, as other rows are.", row) from None
+    return object_array(lists)
+
+
+def _first_cells(array: Any) -> list[Any]:
+    is_nested = not isinstance(array, np.ndarray) and array.type.num_fields
+    return [] if is_nested else cells_of(array[:100])
+
+
+def labelled_lists(array: Any) -> LabelledLists | None:
+    """Open the lists, if they are of records with a label and a score."""
+    if isinstance(array, np.ndarray):
+        first = first_present(array)
+        record = next(iter(first), None) if isinstance(first, list | tuple | np.ndarray) else None
+        fields = list(record) if isinstance(record, Mapping) else []
+    else:
+        kind = getattr(array.type, "value_type", None)
+        fields = [kind.field(at).name for at in range(kind.num_fields)] if kind is not None else []
+    label, score = (next((name for name in names if name in fields), None) for names in (_LABEL_FIELDS, _SCORE_FIELDS))
+    return LabelledLists(lists, label, score) if label and score and (lists := lists_in(array, False)) else None
+
+
+def by_class(found: LabelledLists, decode_labels: Decode, decode_scores: Decode) -> Column:
+    """Make a vector of each list, in the order of the sorted classes."""
+    lengths, records = found.lists
+    if not len(records):
+        return null_column(len(lengths), "number")
+    rows = np.flatnonzero(lengths >= 0)
+    owners = np.repeat(rows, lengths[rows])
+    try:
+        labels = decode_labels(records, (found.label_field,), len(records))
+        scores = decode_scores(records, (found.score_field,), len(records))
+    except BadValue as bad:
+        raise BadValue(bad.fault, None if bad.row is None else int(owners[bad.row])) from None
+    if labels.missing is not None or labels.values.ndim > 1 or scores.values.ndim > 1:
+        row = owners[0 if labels.missing is None else np.nonzero(labels.missing)[0][0]]
+        raise BadValue("each score in the list must be one number, with one label.", int(row))
+    distinct, codes = np.unique(labels.values, return_inverse=True)
+    spelt = [canonical(value if labels.levels is None else labels.levels[value]) for value in distinct.tolist()]
+    classes = sorted_labels(spelt)
+    place_of = {label: place for place, label in enumerate(classes)}
+    places = np.array([place_of[label] for label in spelt])[codes]
+    if len(classes) < 2:
+        way = "To read that score as it is, write COL[0].score."
+        raise BadValue(f"the lists have only the label {listing(classes)}. {_EVERY_CLASS} {way}")
+
+    faulty = rows[lengths[rows] != len(classes)]
+    if not len(faulty):
+        faulty = rows[(np.sort(places.reshape(len(rows), -1)) != np.arange(len(classes))).any(axis=1)]
+    for row in faulty[:1].tolist():
+        own = listing(classes[place] for place in places[owners == row]) or "none"
+        raise BadValue(f"its labels are {own}, and those of all rows {listing(classes)}. {_EVERY_CLASS}", row)
+    values = np.zeros((len(lengths), len(classes)), scores.values.dtype)
+    missing = np.ones(values.shape, bool)
+    values[owners, places] = scores.values
+    missing[owners, places] = False if scores.missing is None else scores.missing
+    return Column(values, any_marked(missing), classes=classes)
