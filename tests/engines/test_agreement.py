@@ -69,14 +69,20 @@ def test_compare(engine, folder):
     "options",
     [
         {"baseline": "other", "candidate": ["score", "other"]},
-        {"label": "class", "baseline": "vector", "candidate": ["rival", "vector"], "top_k": 2},
         {"label": "tags", "baseline": "vector", "candidate": "rival"},
         {"label": "country", "baseline": "guess", "candidate": ["country", "guess"], "predictions": True},
     ],
-    ids=["binary", "multiclass", "multilabel", "hard predictions"],
+    ids=["binary", "multilabel", "hard predictions"],
 )
-def test_compare_takes_any_task_and_several_candidates(engine, folder, options):
-    (source, where), options = engine, options | COARSE
+def test_compare_takes_any_task_to_other_processes(pool, folder, options):
+    assert_agree(
+        fastcm.compare(folder, **options, **COARSE, executor=pool), fastcm.compare(folder, **options, **COARSE)
+    )
+
+
+def test_a_leaderboard_of_multiclass_models(engine, folder):
+    source, where = engine
+    options = {"label": "class", "baseline": "vector", "candidate": ["rival", "vector"], "top_k": 2} | COARSE
     assert_agree(fastcm.compare(source, **options, **where), fastcm.compare(folder, **options))
 
 
