@@ -22,9 +22,9 @@ from fastcm.statistics.contract import OtherRows
 from fastcm.statistics.group_rows import KEY, SUBSET, record_bytes, record_types, records
 from fastcm.statistics.rows import Rows
 
-_LEAST_SHARE, _PARTITIONS = 2**24, 512
+_LEAST_SHARE, _PARTITIONS = 2**24, 256
 # The rows of a part stay in the cache. Larger chunks gain nothing, and a longer sort would keep Ctrl-C waiting.
-_PART_ROWS, _CHUNK_ROWS, _SORT_ROWS = 3 * 2**14, 2**20, 2**21
+_PART_ROWS, _CHUNK_ROWS, _SORT_ROWS = 3 * 2**15, 2**20, 2**21
 # What a row takes while it is summed, besides copies of its record; and a member, for each model.
 _ROW_BYTES, _MEMBER_BYTES = 96, 256
 # The records of one task on a cluster. An engine hashes the buckets to its tasks, which takes several each to even out.

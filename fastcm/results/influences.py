@@ -10,22 +10,15 @@ from fastcm.ragged import positions
 from fastcm.results.binary import blocks
 
 
-def bin_influences(histograms: Histograms, max_fpr: float | None = None, *, per_positive: bool = False) -> np.ndarray:
-    """On ROC AUC, average precision and any partial area, in the shape (bins, label, metric).
-
-    An area's is on the mean over the row's own label, and average precision's is its derivative. With `per_positive`,
-    each is the derivative times the positives, so that the two labels add up.
-    """
-    found = np.empty((histograms.offsets[-1], 2, 2 if max_fpr is None else 3))
-    for places, values in influence_blocks(histograms, max_fpr, per_positive=per_positive):
-        found[places] = values
-    return found
-
-
 def influence_blocks(
     histograms: Histograms, max_fpr: float | None = None, *, per_positive: bool = False
 ) -> Iterator[tuple[np.ndarray | slice, np.ndarray]]:
-    """The places of some bins at a time, and their `bin_influences`."""
+    """Yield the places of some bins at a time, and their influences in the shape (bins, label, metric).
+
+    The metrics are ROC AUC, average precision and any partial area. An area's influence is on the mean over the row's
+    own label, and average precision's is its derivative. With `per_positive`, each is the derivative times the
+    positives, so that the two labels add up.
+    """
     values = {name: found[0] for name, found in ranking.shares(*histograms[:2], max_fpr).items()}
     sizes = np.diff(histograms.offsets)
     for units, bins in blocks(histograms):

@@ -17,16 +17,21 @@ from fastcm.ragged import offsets_of
 Columns = dict[str, np.ndarray]
 Types = dict[str, np.dtype]
 
+# So many rows are worth a chunk of their own in memory.
+_MANY_ROWS, _SLAB_BYTES = 2**17, 2**26
+
 
 def select(columns: Columns, rows: slice | np.ndarray) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
 
 
-def partition(numbers: np.ndarray, count: int, columns: Columns) -> tuple[np.ndarray, Columns]:
+def partition(
+    numbers: np.ndarray, count: int, columns: Columns, out: Columns | None = None
+) -> tuple[np.ndarray, Columns]:
     """Return the partitions' offsets, and the rows in the order of their numbers, which must be in `range(count)`."""
     numbers, sizes = frozen(numbers), np.zeros(count, np.int64)
     count_partitions(numbers, sizes)
-    offsets, ordered = offsets_of(sizes), {name: np.empty_like(values) for name, values in columns.items()}
+    offsets, ordered = offsets_of(sizes), out or {name: np.empty_like(values) for name, values in columns.items()}
     find_places(numbers, offsets.copy(), places := np.empty(len(numbers), np.uint32))
     for name, values in columns.items():
         bits = f"u{values.itemsize}"
@@ -44,6 +49,7 @@ class Spill:
         self.types, self.chunk_rows, self.sizes = types, chunk_rows, np.zeros(partitions, np.int64)
         self._free_memory, self.option = memory, option
         self._in_memory: list[tuple[np.ndarray, Columns]] = []
+        self._slab = np.empty(0, np.uint8)
         self._file: Any = None
         self._file_size, self._closed, self._lock = 0, False, threading.Lock()
         # In the file, each chunk has the same room and starts with its offsets, so nothing in memory grows with it.
@@ -60,11 +66,10 @@ class Spill:
 
     def write(self, numbers: np.ndarray, columns: Columns) -> None:
         """Store one chunk: at most `chunk_rows` rows, of the spill's own types."""
-        offsets, columns = partition(numbers, len(self.sizes), columns)
-        size = offsets.nbytes + sum(values.nbytes for values in columns.values())
+        kept = self._room_in_memory(len(numbers))
+        offsets, columns = partition(numbers, len(self.sizes), columns, kept)
         with self._locked():
-            if size <= self._free_memory:
-                self._free_memory -= size
+            if kept:
                 self._in_memory.append((offsets, columns))
             else:
                 self._file = self._file or tempfile.TemporaryFile(buffering=0, prefix="fastcm-")  # noqa: SIM115
@@ -99,9 +104,24 @@ class Spill:
 
     def close(self) -> None:
         with self._lock, suppress(OSError):
-            self._in_memory, self._closed = [], True
+            self._in_memory, self._slab, self._closed = [], np.empty(0, np.uint8), True
             if self._file:
                 self._file.close()
+
+    def _room_in_memory(self, rows: int) -> Columns | None:
+        """Chunks share slabs, since only a large block gets the huge pages that make fresh memory cheap."""
+        *starts, size = np.cumsum([0, *(-(-rows * kind.itemsize // 8) * 8 for kind in self.types.values())]).tolist()
+        with self._locked():
+            if size > len(self._slab):
+                if size + self.sizes.nbytes > self._free_memory:
+                    return None
+                grown = min(size * len(self._in_memory), _SLAB_BYTES, self._free_memory)
+                self._slab = np.empty(max(int(grown) // max(size, 1), 1) * size, np.uint8)
+                self._free_memory -= len(self._slab)
+            room, self._slab = self._slab[:size], self._slab[size:]
+            self._free_memory -= self.sizes.nbytes
+        columns = zip(self.types.items(), starts, strict=True)
+        return {name: room[start : start + rows * kind.itemsize].view(kind) for (name, kind), start in columns}
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -133,6 +153,10 @@ class SpillWriter:
         self._numbers, self._columns = np.empty(spill.chunk_rows, np.int32), spill.allocate(spill.chunk_rows)
 
     def add(self, numbers: np.ndarray, columns: Columns) -> None:
+        spill = self._spill
+        if _MANY_ROWS <= len(numbers) <= spill.chunk_rows and not spill.has_file:
+            spill.write(numbers, {name: columns[name].astype(kind, copy=False) for name, kind in spill.types.items()})
+            return
         while count := min(len(numbers), len(self._numbers) - self._filled):
             target = slice(self._filled, self._filled + count)
             self._numbers[target], self._filled = numbers[:count], target.stop
