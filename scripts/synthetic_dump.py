@@ -16,6 +16,7 @@ def predictions(rows, rng):
     label = rng.random(rows) < 0.1
     country = rng.integers(len(COUNTRIES), size=rows)
     columns = {"label": label.astype(np.int8), "country": pa.DictionaryArray.from_arrays(country, COUNTRIES)}
+    columns["user_id"] = np.arange(rows) % max(rows // 20, 1)
     shared = rng.normal(size=rows)
     for name, skill, own in (("score", 1.8, rng), ("challenger", 1.85, rng), ("retrained", 1.8, *rng.spawn(1))):
         gap = skill + 0.15 * country
