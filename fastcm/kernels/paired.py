@@ -21,7 +21,7 @@ _FP, _FN = 1, 2
 
 
 @helper
-def _item_of(classes: np.ndarray, first: int, stop: int, side: int, wanted: int) -> int:
+def _item_of(classes: np.ndarray, first: int, stop: int, side: int, wanted: Any) -> int:
     """Find a class among the items of a subset, or return -1."""
     if stop - first == side:
         return first + wanted if wanted < side else -1
@@ -33,7 +33,7 @@ def _item_of(classes: np.ndarray, first: int, stop: int, side: int, wanted: int)
 
 
 @helper
-def _count(discordant: np.ndarray, item: int, kind: int, w: float) -> None:
+def _count(discordant: np.ndarray, item: int, kind: Any, w: float) -> None:
     discordant[item, 0, kind] += w
     discordant[item, 1, kind] += w * w
 

@@ -319,16 +319,14 @@ def sum_differences(
     logits: Any,
     offsets: np.ndarray,
     thresholds: tuple[float, ...],
-    bins: tuple[np.ndarray, ...],
     influences: tuple[np.ndarray, ...],
     out: np.ndarray,
 ) -> None:
     """Add to `out` the sums that `statistics.paired.PairedSums` lists, for rows in order of subset.
 
-    For each model, `bins` has each row's bin, and `influences` what a row of each bin and label does to ROC AUC and to
-    average precision.
+    For each model, `influences` has what each row does to ROC AUC and to average precision.
     """
-    (old, new), subset, start = models, 0, 0
+    (old, new), (of_old, of_new), subset, start = models, influences, 0, 0
     while start < len(labels):
         while offsets[subset + 1] <= start:
             subset += 1
@@ -345,9 +343,8 @@ def sum_differences(
             brier1, brier2, brier3 = brier1 + brier, brier2 + w * brier, brier3 + brier * brier
         for i in range(count):
             label, w = labels[first + i], 1.0 if weights is None else weights[first + i]
-            of_old, of_new = np.uint64(bins[0][first + i]), np.uint64(bins[1][first + i])
-            placed = w * (influences[1][of_new, label, 0] - influences[0][of_old, label, 0])
-            moved = w * (influences[1][of_new, label, 1] - influences[0][of_old, label, 1])
+            placed = w * (of_new[first + i, 0] - of_old[first + i, 0])
+            moved = w * (of_new[first + i, 1] - of_old[first + i, 1])
             of_negatives += placed * placed * (1 - np.int32(label))
             of_positives += placed * placed * label
             precision += moved * moved

@@ -164,7 +164,7 @@ class ScoreDifferences:
             for model, own in enumerate(sums, 1):
                 new = self._models[model].of_rows(labels, scores[model], offsets)
                 pair, limits = (scores[0], scores[model]), (thresholds[0], thresholds[model])
-                sum_differences(labels, pair, weights, logits, offsets, limits, *_own_bins(old, new), own["scores"])
+                sum_differences(labels, pair, weights, logits, offsets, limits, (old, new), own["scores"])
                 if self._lines:
                     moved = self._on_averages(model, rows, offsets, new, len(whole)) - before
                     _add_squares(own["averages"], moved, whole.weights, subsets)
@@ -175,12 +175,6 @@ class ScoreDifferences:
         found, origins, lines = np.zeros((count, 2, 2)), frozen(rows.extra["origin"]), frozen(self._lines[model])
         add_to_averages(frozen(rows.label), origins, offsets, influences, lines, found)
         return found
-
-
-def _own_bins(*influences: np.ndarray) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
-    """Rows' influences as `sum_differences` takes them: each row is a bin, with the same values for both labels."""
-    bins = frozen(np.arange(len(influences[0])))
-    return (bins, bins), tuple(np.broadcast_to(own[:, None], (len(own), 2, 2)) for own in influences)
 
 
 def _add_squares(totals: np.ndarray, values: np.ndarray, weights: Any, subsets: np.ndarray | None) -> None:
