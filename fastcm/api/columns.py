@@ -14,12 +14,15 @@ from fastcm.sources.kinds import HUGGING_FACE, is_a
 from fastcm.sources.memory.arrays import as_array
 from fastcm.sources.memory.hugging_face import class_options
 
+# Columns of one number a row, whatever the task.
+_MASSES = ("weight", "amount")
+
 
 def named_arrays(roles: Mapping[str, Any], by: Any, group: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the arrays by column name, and the keywords that refer to them by those names."""
     if (
         roles["label"] is None
-        or len([array for role, array in roles.items() if role != "weight" and array is not None]) < 2
+        or len([array for role, array in roles.items() if role not in _MASSES and array is not None]) < 2
     ):
         raise InputError("Pass a source, or arrays: the labels, with the scores or the predictions.")
     arrays: dict[str, Any] = {}
@@ -123,7 +126,7 @@ def by_name(
     """Match the columns of any frames among the arrays by their names. `axes` is that of `row_axes`."""
     if not (frames := frame_names(roles)):
         return Matched({})
-    by_role = {role: arrays[names[role]] for role in roles if role in names and role != "weight"}
+    by_role = {role: arrays[names[role]] for role in roles if role in names and role not in _MASSES}
     return matched(frames, by_role, options, axes < getattr(by_role["label"], "ndim", 1), earlier)
 
 
@@ -132,7 +135,7 @@ def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> di
     if axes < 2:
         return arrays
     shape = arrays[names["label"]].shape[:axes]
-    per_row = [name for role, name in names.items() if role not in ("weight", "by", "group", "classes")]
+    per_row = [name for role, name in names.items() if role not in (*_MASSES, "by", "group", "classes")]
     flat = {}
     for name, array in arrays.items():
         array = np.asanyarray(array)
@@ -149,7 +152,8 @@ def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) ->
     if source is not None:
         keywords = {**options, **roles}
         return source, keywords | (class_options(source, keywords) if is_a(source, *HUGGING_FACE) else {})
-    arrays, names = named_arrays(roles | {"weight": options.get("weight")}, options.get("by"), options.get("group"))
+    masses = {role: options.get(role) for role in _MASSES}
+    arrays, names = named_arrays(roles | masses, options.get("by"), options.get("group"))
     axes = row_axes(arrays, names, options)
     arrays, names = by_name(roles, arrays, names, options, axes).applied(arrays, names)
     return flattened(arrays, names, axes), {**options, **dict.fromkeys(roles), **names}

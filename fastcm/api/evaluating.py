@@ -59,7 +59,8 @@ def scanned(job: Job, scan: ScanPass, options: Options) -> list[State]:
 
 def record(job: Job | None, options: Options) -> Run:
     used = {name: vars(options)[name] for name in ("label", "score", "pred")}
-    used |= {"weight": filter(None, [options.weight]), "where": options.where, "ignored labels": options.ignore_label}
+    used |= {name: filter(None, [vars(options)[name]]) for name in ("weight", "amount")}
+    used |= {"where": options.where, "ignored labels": options.ignore_label}
     noted = {option: texts for option, values in used.items() if (texts := list(map(str, values)))}
     if job is None:
         return Run("an Evaluator's updates", noted)

@@ -81,9 +81,12 @@ class Evaluator:
         weight: Any = None,
         by: Any = None,
         group: Any = None,
+        amount: Any = None,
     ) -> None:
         """Add arrays, or a table or another source with the columns' names. It adds all of the rows or none."""
         roles = {"label": label, "score": score, "pred": pred, "weight": weight}
+        if amount is not None:
+            roles["amount"] = amount
         with self._lock:
             if source is not None:
                 columns = roles | {"by": by, "group": group}
@@ -174,7 +177,7 @@ class Evaluator:
     def _pass_for(self, names: Mapping[str, Any], are_arrays: bool) -> ScanPass:
         declared = self._keywords
         if are_arrays:
-            for role in ("weight", "by", "group"):
+            for role in ("weight", "amount", "by", "group"):
                 if declared.get(role) and role not in names:
                     raise InputError(f"This Evaluator has {role}={declared[role]!r}, so each update needs {role}= too.")
             # Declared keys keep their crossings and ranges.
@@ -303,6 +306,7 @@ class Evaluator:
             by=options.by or theirs.by,
             group=options.group or theirs.group,
             weight="weight" if theirs.weighted else options.weight,
+            amount="amount" if theirs.has_amount else options.amount,
         )
         widths = Widths(labels, len(theirs.classes or (0,)) * theirs.scored, labels * theirs.predicted)
         settle(options, widths).settings.combined(theirs)

@@ -52,7 +52,8 @@ def load(path: Any, *, filesystem: Any = None, **options: Unpack[ReportKeywords]
     check_keywords("load", options, "eval")
     _, saved = opened(path, parse_options({"filesystem": filesystem}).filesystem, "the result")
     _refuse_scan_options(saved.state.settings, options)
-    kept = saved.options.written(REPORT)
+    # A state holds every metric, whichever were shown.
+    kept = saved.options.replace(metrics=None).written(REPORT)
     kept["simultaneous"] &= bool(options.get("ci", True))
     # New rules judge every slice unless told otherwise, but simultaneous intervals hold only for those they counted.
     if options.get("require_each") and not kept["simultaneous"]:
@@ -68,11 +69,11 @@ def _refuse_scan_options(settings: Settings, keywords: Mapping[str, Any]) -> Non
         if option.effect not in (SCAN, MATCH) or given is False or not several(given):
             continue
         value = option.parse(flag(name), given)
-        if option.effect is MATCH and value == vars(settings)[option.setting or name]:
+        if option.effect is MATCH and value == settings.as_given(option.setting or name):
             continue
         if name == "threshold":
             raise InputError(
-                f"A state has exact counts only at its own --threshold ({settings.threshold}). Pass "
+                f"A state has exact counts only at its own --threshold ({settings.as_given(name)}). Pass "
                 f"--at threshold={given} for the nearest threshold that it holds, or evaluate the data again."
             )
         if name != "by":

@@ -8,6 +8,7 @@ from fastcm.options.points import PointRule
 from fastcm.options.settings import Settings
 from fastcm.options.table import REPORT, Options
 from fastcm.results.by_group import few_groups
+from fastcm.results.choices import check_choices, choice_refusals, with_usual_names
 from fastcm.results.comparison import Changes, Comparison
 from fastcm.results.deltas import Against
 from fastcm.results.evaluation import Evaluation
@@ -28,8 +29,8 @@ from fastcm.statistics.exact import inexact_notes
 class Reporter:
     def __init__(self, options: Options, notes: Sequence[Note] = (), baseline: NamedState | None = None) -> None:
         """`notes` are warnings about the call, which no state keeps. `baseline` is that of `against`, if it is open."""
-        self.options, self._notes, self._gates = options, tuple(notes), gates_of(options)
-        self.refusals = self._gates.refusals()
+        self.options, self._notes, self._gates = with_usual_names(options), tuple(notes), gates_of(options)
+        self.refusals = choice_refusals(self.options) | self._gates.refusals()
         if baseline is None and options.against:
             baseline = baseline_of(options)
         self.baseline = baseline
@@ -44,6 +45,7 @@ class Reporter:
 
     def check_scan(self, options: Options, paired: bool = False) -> None:
         self._gates.check(self.options, Settings.of(options), paired or self.baseline is not None)
+        check_choices(self.options, Settings.of(options))
 
     def evaluation(self, state: State, runs: tuple[Run, ...], beside: Evaluation | None = None) -> Evaluation:
         options = self.options.only(REPORT).replace(threads=self.options.threads)
@@ -51,6 +53,7 @@ class Reporter:
 
     def result(self, state: State, runs: tuple[Run, ...]) -> Result:
         self._gates.check(self.options, state.settings, self.baseline is not None)
+        check_choices(self.options, state.settings)
         if refusal := self.refusals.get(state.task):
             raise InputError(refusal)
         evaluation, against = self.evaluation(state, runs), None

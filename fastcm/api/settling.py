@@ -32,7 +32,8 @@ def refined(states: Sequence[State], job: Job, scan: ScanPass, reporter: "Report
     from fastcm.exact.refining import Refining
 
     options = reporter.options
-    refining = Refining(memory_of(options), options.threads or usable_cores(), reporter.points, options.max_fpr)
+    points = [replace(rule, negated=states[0].settings.negates) for rule in reporter.points]
+    refining = Refining(memory_of(options), options.threads or usable_cores(), points, options.max_fpr)
     return [refining.refined(distinct_slices(state), job, scan, model) for model, state in enumerate(states)]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from fastcm.formulas import catalog
 from fastcm.formulas.catalog import Metric
+from fastcm.formulas.disparities import EQUALIZED_ODDS
 from fastcm.render import terminal
 from fastcm.render.columns import styled, wrapped
 from fastcm.render.explanations import facts, families, option_of
@@ -16,7 +17,8 @@ _WIDEST = 100
 
 def explain(name: str | None, as_json: bool) -> None:
     """Print one metric in full, or list them all."""
-    metric = None if name is None else catalog.find(name)
+    across, _, stem = (name or "").rpartition(".")
+    metric = None if name is None else catalog.find(stem if stem == EQUALIZED_ODDS else across or name)
     if as_json:
         records = _record(metric) if metric else [_record(each) for each in catalog.CATALOG.values()]
         lines = [json.dumps(records, indent=2, allow_nan=False)]

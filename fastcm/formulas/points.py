@@ -93,7 +93,11 @@ def _merit(rule: PointRule, bins: CumulativeBins, score_types: Collection[str]) 
         return np.where(compute("fpr", c) <= target, c.tp, np.nan)
     if rule.kind == "recall":
         return np.where(compute("recall", c) >= target, 0, np.nan)
+    if rule.kind == "top" and target > 1:
+        # A queue with room for more rows than there are takes them all.
+        return np.where((c.tp + c.fp >= target) | (c.fn + c.tn == 0), 0, np.nan)
     if rule.kind == "top":
         with np.errstate(all="ignore"):
             return np.where((c.tp + c.fp) / c.total >= target, 0, np.nan)
+    target = -target if rule.negated else target
     return np.where(bins.low >= min(rounded(target, stored) for stored in score_types), -bins.low, np.nan)

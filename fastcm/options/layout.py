@@ -62,7 +62,8 @@ def settle(options: Options, widths: Widths) -> Layout:
     bins = options.bins or (4_096 if task.has_classes and widths.score else 65_536)
     settled = {"positive": positive, "label_rule": rule, "classes": classes, "threshold": threshold, "bins": bins}
     settled |= {"scored": widths.score > 0, "predicted": widths.pred > 0}
-    settings = Settings.of(options, task=task, **settled)
+    given = Settings.of(options, task=task, **settled)
+    settings = Settings(**vars(given) | {setting: given.as_given(setting) for setting in ("threshold", "pins")})
     return Layout(settings, widths, element, frozenset(notes))
 
 
@@ -115,6 +116,15 @@ def _check_options(task: Task, options: Options, widths: Widths) -> None:
         raise InputError("A multiclass task has no positive label. Leave --positive out, or pass --task binary.")
     if not widths.score and (options.logits or options.pin):
         raise InputError("--logits and --pin describe scores. Name the column with --score.")
+    if options.direction == "lower" and not widths.score:
+        raise InputError("--direction describes scores. Name the column with --score.")
+    if options.direction == "lower" and options.logits and task == MULTICLASS:
+        raise InputError("Softmax gives the highest logit the most, so it cannot go with --direction lower.")
+    if options.amount and not (task == BINARY and widths.score):
+        raise InputError(
+            "--amount needs a binary task with scores. Predictions of 0 and 1 can be passed as --score; to judge one "
+            "class against the rest, pass --task binary and --positive."
+        )
 
 
 def multiclass_classes(options: Options, width: int) -> tuple[Label, ...]:

@@ -10,10 +10,11 @@ SLICES_TIMES_CLASSES = 2_000_000
 BINS = 2**26
 CALIBRATION_BINS = 1_000
 PINS = 64
+BANDS = 1_000
 # The K of a metric within groups.
 PLACES = 100_000
 THREADS = 1024
-# Sums of squared weights must stay finite.
+# Of a weight or an amount. Their sums of squares must stay finite.
 WEIGHT = 1e100
 
 

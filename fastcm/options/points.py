@@ -9,7 +9,7 @@ from fastcm.errors import InputError
 from fastcm.options.values import number, texts
 
 _FORMS = (
-    "precision>=X, recall>=X, fpr<=X, max-f1, max-mcc, max-youden, top=SHARE, cost=FP:FN or threshold=T "
+    "precision>=X, recall>=X, fpr<=X, max-f1, max-mcc, max-youden, top=SHARE, top=ROWS, cost=FP:FN or threshold=T "
     "(quote it, since a shell reads > and < as redirections)"
 )
 _KINDS = {
@@ -33,6 +33,8 @@ class PointRule:
     name: str = field(compare=False)
     kind: str
     values: tuple[float, ...] = ()
+    # Whether the bins that it is applied to hold negated scores.
+    negated: bool = field(default=False, compare=False)
 
 
 def parse_point(text: str) -> PointRule:
@@ -48,7 +50,7 @@ def parse_point(text: str) -> PointRule:
         if len(costs) != 2 or not 0 < sum(costs) < math.inf:
             raise InputError(f"{text!r} must give the costs of a false positive and a false negative, as cost=1:5.")
         return PointRule(text, kind, costs)
-    value = number(name, match[2]) if kind == "threshold" else number(name, match[2], 0, 1)
+    value = number(name, match[2], *{"threshold": (), "top": (0,)}.get(kind, (0, 1)))
     if kind == "top" and value == 0:
         raise InputError(f"{name} must be above 0.")
     return PointRule(text, kind, (value,))

@@ -20,6 +20,9 @@ class Settings(SimpleNamespace):
     """It has the settings that the table of options names, and `label_rule`. It is never changed.
 
     `classes` is None when the scan finds them, and `threshold` when predictions or the highest score decide.
+
+    With `--direction lower` the scan negates the scores, so that all else can take higher as more positive. The
+    threshold and the pins here are then negated too, and `oriented` turns any of them back.
     """
 
     @classmethod
@@ -60,6 +63,20 @@ class Settings(SimpleNamespace):
         """Whether the bins hold logits. Exclusive classes rank by softmax, so their bins hold probabilities."""
         return self.logits and not self.task.exclusive_classes
 
+    @property
+    def negates(self) -> bool:
+        return bool(self.direction == "lower")
+
+    def oriented(self, scores: Any) -> Any:
+        """Turn scores as the rows have them into scores as a state has them, or back."""
+        return 0.0 - scores if self.negates and scores is not None else scores
+
+    def as_given(self, setting: str) -> Any:
+        value = vars(self)[setting]
+        if setting == "pins":
+            return tuple(sorted(map(self.oriented, value)))
+        return self.oriented(value) if setting == "threshold" else value
+
     def slice_budget(self, slices: int) -> int:
         """The bins of one class in one slice. It never rises with more slices, so the order of merges cannot matter."""
         shared = 2**19 // max(1, slices * self.width)
@@ -87,7 +104,7 @@ class Settings(SimpleNamespace):
         return Settings(**vars(self) | {"task": task, "label_rule": rule})
 
     def _shown(self, setting: str) -> str:
-        value = self.by_text() if setting == "by" else written(vars(self)[setting])
+        value = self.by_text() if setting == "by" else written(self.as_given(setting))
         if OPTIONS[_OPTION_OF[setting]].effect is not MATCH:
             return "given" if value else "not given"
         if isinstance(value, list) and len(value) > 10:

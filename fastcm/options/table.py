@@ -89,7 +89,13 @@ class ReportKeywords(TypedDict, total=False):
 
     at: Annotated[Any, Option(REPORT, parse_points, "Metrics", "RULE",
         "An operating point: 'precision>=X', 'recall>=X', 'fpr<=X', max-f1, max-mcc, max-youden, top=SHARE, "
-        "cost=FP:FN or threshold=T.", (), _JUDGING)]
+        "top=ROWS, cost=FP:FN or threshold=T.", (), _JUDGING)]
+    metrics: Annotated[Any, Option(REPORT, values.some_names, "Metrics", "A,B",
+        "Show only these metrics, in this order.", commands=_JUDGING)]
+    sort: Annotated[str | None, Option(REPORT, values.one_text, "Metrics", "METRIC",
+        "List slices, classes and candidates by this metric, the worst first.", commands=_JUDGING)]
+    gains: Annotated[int | None, Option(REPORT, values.whole_between(1, limits.BANDS), "Metrics", "N",
+        "Add the gains table: N bands of about equal rows, from the most positive score.", commands=_JUDGING)]
     beta: Annotated[float | None, Option(REPORT, values.between(0), "Metrics", "B",
         "Add fbeta. Above 1 favours recall.", commands=_JUDGING)]
     max_fpr: Annotated[float | None, Option(REPORT, values.rate, "Metrics", "F",
@@ -120,6 +126,9 @@ class Keywords(ReportKeywords, total=False):
 
     weight: Annotated[Any, Option(SCAN, values.one_text, "Columns", "COL",
         "Row weights.", setting="weighted")]
+    amount: Annotated[Any, Option(SCAN, values.one_text, "Columns", "COL",
+        "What each row is worth. Adds the amount in each cell, amount_recall and amount_precision.",
+        setting="has_amount")]
     group: Annotated[Any, Option(MATCH, values.column_set, "Columns", "COL[,COL]",
         "Rows that belong together, such as a user's. Adds gauc, and takes intervals and tests by group.")]
     predictions: Annotated[bool, Option(SCAN, values.switch, "Columns", "",
@@ -132,6 +141,8 @@ class Keywords(ReportKeywords, total=False):
         "binary, multiclass or multilabel [default: from the columns].")]
     logits: Annotated[bool, Option(MATCH, values.switch, "Task", "",
         "The scores are logits.", False)]
+    direction: Annotated[str | None, Option(MATCH, values.one_of("higher", "lower"), "Task", "higher|lower",
+        "Which scores are more positive. With lower, a row is flagged when score <= T.", "higher")]
     threshold: Annotated[float | None, Option(MATCH, values.number, "Task", "T",
         "Predict positive when score >= T [default: 0.5, or 0 with --logits].")]
     by: Annotated[Any, Option(MATCH, parse_groupings, "Rows", "COL[,COL]",

@@ -83,6 +83,12 @@ def names(flag: str, value: Any) -> tuple[str, ...]:
     return texts(flag, comma_separated(value))
 
 
+def some_names(flag: str, value: Any) -> tuple[str, ...]:
+    if not (found := tuple(name for entry in several(value) for name in names(flag, entry))) or "" in found:
+        raise InputError(f"{flag} takes names with commas between them, not {value!r}.")
+    return found
+
+
 def column_set(flag: str, value: Any) -> tuple[str, ...] | None:
     return tuple(sorted(set(names(flag, value)))) or None
 

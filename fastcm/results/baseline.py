@@ -56,8 +56,8 @@ def _differences(new: Evaluation, old: Evaluation) -> Iterator[tuple[str, str, s
     counts, every = "the deltas of count metrics", "every delta"
     if ours.predicted != theirs.predicted:
         yield "--pred", _given(ours.predicted), _given(theirs.predicted), counts
-    elif ours.threshold != theirs.threshold:
-        yield "--threshold", repr(ours.threshold), repr(theirs.threshold), counts
+    elif ours.as_given("threshold") != theirs.as_given("threshold"):
+        yield "--threshold", repr(ours.as_given("threshold")), repr(theirs.as_given("threshold")), counts
     if ours.weighted != theirs.weighted:
         yield "--weight", _given(ours.weighted), _given(theirs.weighted), every
     if ours.group != theirs.group:

@@ -1,6 +1,7 @@
 """The tables of binary problems: a binary task's subsets, or each class against the rest."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -22,7 +23,8 @@ from fastcm.state.state import State
 from fastcm.statistics import exact
 
 NO_ROWS = "there are no rows"
-NOT_PROBABILITIES = "scores lie outside [0, 1]; pass --logits if they are logits"
+_NOT_PROBABILITIES = "scores lie outside [0, 1]; pass --logits if they are logits"
+_NEGATED = "with --direction lower, the scores are not the probability of a positive"
 # Fewer bins are not worth starting a thread for.
 _BINS_A_THREAD = 2**16
 
@@ -59,12 +61,13 @@ def binary_table(state: State, cells: Cells, options: Options) -> tuple[MetricTa
         for metric in family("ranking"):
             if metric.name in bounded:
                 table.values[metric.name], table.bounds[metric.name] = bounded[metric.name][0], bounded[metric.name][1:]
+    if "losses" in state.parts:
         losses, residuals = (state.parts["losses"][name].reshape(len(c.tp), -1) for name in ("sums", "calibration"))
         probabilities = probability_metrics(losses, residuals, c.tp + c.fn, c.fp + c.tn)
         table.values |= probabilities
-        table.undefine(probabilities, outside_unit_interval(state), NOT_PROBABILITIES)
-        if options.ci:
-            errors = _add_score_intervals(table, state, options, by_group)
+        table.undefine(probabilities, *not_probabilities(state))
+    if options.ci and state.histograms is not None:
+        errors = _add_score_intervals(table, state, options, by_group)
     table.undefine([name for name in table.values if name not in CELLS], c.total == 0, NO_ROWS)
     table.reasons.reverse()
     return table, errors
@@ -73,7 +76,7 @@ def binary_table(state: State, cells: Cells, options: Options) -> tuple[MetricTa
 def operating_point(state: State, rule: PointRule, options: Options) -> np.ndarray:
     """The point that each unit picks, as a column."""
     assert state.histograms is not None
-    name, types = exact.point_name(rule), state.score_types
+    name, types, rule = exact.point_name(rule), state.score_types, replace(rule, negated=state.settings.negates)
     found = over_units(state.histograms, options, lambda _, bins: {name: points.best_point(rule, bins, types)})
     point = exact.overlaid(state.exact, name, found[name])
     if rule.kind == "cost":
@@ -97,7 +100,7 @@ def point_table(state: State, rule: PointRule, options: Options) -> tuple[Metric
     elif rule.kind == "cost":
         table.values["cost"] = points.cost(c, rule)
     table.undefine(table.values, np.isnan(point[points.MERIT]), "no threshold satisfies the rule")
-    return table, point[points.THRESHOLD]
+    return table, state.settings.oriented(point[points.THRESHOLD])
 
 
 def _can_flag_nothing(histograms: Histograms) -> np.ndarray:
@@ -140,9 +143,16 @@ def _joined(pieces: Sequence[OfUnits]) -> OfUnits:
     return {name: np.concatenate([piece[name] for piece in pieces], axis=-1) for name in pieces[0]}
 
 
+def not_probabilities(state: State) -> tuple[np.ndarray, str]:
+    """Mark the units whose scores cannot be probabilities, and say why."""
+    if state.settings.negates:
+        return np.ones(state.axes.units, bool), _NEGATED
+    return outside_unit_interval(state), _NOT_PROBABILITIES
+
+
 def outside_unit_interval(state: State) -> np.ndarray:
-    """Mark the units whose scores cannot be probabilities."""
-    assert state.histograms is not None
+    if state.histograms is None:
+        return np.zeros(state.axes.units, bool)
     bins, offsets = state.histograms.bins, state.histograms.offsets
     outside = offsets[1:] > offsets[:-1] if not state.settings.logits else np.zeros(len(offsets) - 1, bool)
     outside[outside] = (bins[LOW, offsets[:-1][outside]] < 0) | (bins[HIGH, offsets[1:][outside] - 1] > 1)

@@ -10,12 +10,18 @@ _CLEAR_LEAD = 0.1
 
 def majority_warnings(evaluation: Evaluation) -> list[tuple[str, str]]:
     finding = _no_better_than_majority(evaluation)
-    if not finding or _scores_rank(evaluation):
+    # Without the bins, a poor model cannot be told from a poor threshold.
+    unbinned = evaluation.state.settings.scored and evaluation.state.histograms is None
+    if not finding or unbinned or _scores_rank(evaluation):
         return []
     if evaluation.state.settings.predicted or np.isnan(_auc(evaluation)):
         return [("no_better_than_majority", f"{finding}. Judge by MCC or balanced accuracy.")]
     ranking = f"the scores rank no better than chance (ROC AUC {_auc(evaluation):.3g})"
-    return [("no_better_than_majority", f"{finding}, and {ranking}. Check --score, --label and the positive class.")]
+    advice = "Check --score, --label and the positive class."
+    if _auc(evaluation) < 0.5 - _CLEAR_LEAD:
+        other = "higher" if evaluation.state.settings.negates else "lower"
+        advice += f" If a {other} score means more positive, pass --direction {other}."
+    return [("no_better_than_majority", f"{finding}, and {ranking}. {advice}")]
 
 
 def threshold_note(evaluation: Evaluation) -> str:
@@ -50,7 +56,8 @@ def _no_better_than_majority(evaluation: Evaluation) -> str:
 
 
 def _auc(evaluation: Evaluation) -> float:
-    return float(evaluation.overall.values["roc_auc" if not evaluation.task.has_classes else "roc_auc_macro"][0])
+    name = "roc_auc_macro" if evaluation.task.has_classes else "roc_auc"
+    return float(evaluation.overall.values.get(name, [np.nan])[0])
 
 
 def _scores_rank(evaluation: Evaluation) -> bool:

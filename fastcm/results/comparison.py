@@ -80,7 +80,7 @@ class Comparison(Displayable):
 
     @property
     def delta(self) -> dict[str, dict[str, Any]]:
-        return self._deltas.of(self.candidate._item)
+        return self._deltas.only(self.candidate._selection.chosen).of(self.candidate._item)
 
     @property
     def only_right(self) -> dict[str, float]:
@@ -165,11 +165,11 @@ class Comparison(Displayable):
 
     def _summary(self, brief: bool = False) -> dict[str, Any]:
         """Where it is brief, for the renderers, the slices have the confidence, but no classes and no matrices."""
-        old, new = self._selections
+        old, new = (selection.in_full() if brief else selection for selection in self._selections)
         columns = self._summaries(old, new, self._changes, brief=False)
+        columns |= {side: [result._summary(with_slices=False, for_view=brief)] for side, result in self._sides.items()}
         if not new.is_whole:
             return dict(*records(columns))
-        columns |= {side: [result._summary(with_slices=False)] for side, result in self._sides.items()}
         slices = old.slices(), new.slices()
 
         def of_span(span: slice) -> Columns:
@@ -189,7 +189,7 @@ class Comparison(Displayable):
         sides = [summaries(side, brief=brief) for side in (old, new)]
         found: Columns = {key: sides[1][key] for key in ("by", "class") if key in sides[1]}
         found |= dict(zip(_SIDES, sides, strict=True))
-        found["delta"] = delta_columns(deltas, new.items)
+        found["delta"] = delta_columns(deltas, new)
         found["only_right"] = _only_right(new, changes)
         if brief:
             found["confidence"] = np.full(len(new.items), self.confidence)

@@ -78,6 +78,7 @@ class Against:
         for what, here, there in (
             ("task", new.task.name, old.task.name),
             ("positive label", ours.positive, theirs.positive),
+            ("--direction", ours.direction, theirs.direction),
         ):
             if here != there:
                 raise InputError(f"--against {name}: its {what} is {there!r}, but this one's is {here!r}.")

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcm.formulas.amounts import TOTALS
 from fastcm.formulas.counts import CELLS
 from fastcm.render.formats import plural
 from fastcm.render.text import slice_name
+from fastcm.results import disparities
 from fastcm.results.baseline import MissingSlice
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.metric_table import MetricTable
@@ -18,7 +20,7 @@ from fastcm.results.rules import ROW_METRICS, Gates, Rule
 Check = dict[str, Any]
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 # These describe the rows at hand, and estimate nothing.
-_FACTS = (*ROW_METRICS, *CELLS, "cost", "groups", "ranked_groups")
+_FACTS = (*ROW_METRICS, *CELLS, *TOTALS, "cost", "groups", "ranked_groups")
 
 _WAYS_OUT = {
     "bounds": "Evaluate with --exact, --pin or more bins",
@@ -59,6 +61,10 @@ def judge(
     missing = [part for part in missing if part.baseline_rows >= max(gates.min_rows, 1)]
     evaluated, dropped = evaluation.state.rows.T
     for rule in gates.rules:
+        noisy = evaluation.options.ci and rule.metric not in _FACTS
+        if rule.across:
+            checks += _checks_across(rule, evaluation, noisy)
+            continue
         table = deltas(rule) if rule.delta and deltas else evaluation.table_for(rule)
         subsets = [0]
         if rule.each:
@@ -68,13 +74,19 @@ def judge(
         if not subsets:
             message = f"No slice has {gates.min_rows:,} rows or more, so {rule.text} was not judged."
             checks.append({"rule": rule.text, "value": math.nan, "verdict": "undecided", "message": message})
-        noisy = evaluation.options.ci and rule.metric not in _FACTS
         evidence = _evidence(rule, table, evaluation.table_for(rule), noisy, paired)
         checks += [_check(rule, table, subset, evidence, evaluation.slices.by(subset)) for subset in subsets]
         if rule.each:
             judged = set(subsets)
             checks += [_missing_check(rule, part) for part in missing if part.subset not in judged]
     return checks, [_missing_warning(missing)] if missing and not any(rule.each for rule in gates.rules) else []
+
+
+def _checks_across(rule: Rule, evaluation: Evaluation, noisy: bool) -> list[Check]:
+    """One for each `--by`."""
+    table = disparities.judged_by(rule, evaluation, noisy)
+    evidence = _evidence(rule, table, table, noisy, paired=False)
+    return [_check(rule, table, at, evidence, keys) for at, keys in enumerate(disparities.keys_of(evaluation))]
 
 
 @np.errstate(invalid="ignore")
@@ -125,7 +137,8 @@ def _missing_check(rule: Rule, part: MissingSlice) -> Check:
     return {"rule": rule.text, "by": part.by, "value": value, "verdict": verdict, "message": message}
 
 
-def _check(rule: Rule, table: MetricTable, subset: int, evidence: _Evidence, by: dict[str, Any]) -> Check:
+def _check(rule: Rule, table: MetricTable, subset: int, evidence: _Evidence, by: Any) -> Check:
+    """`by` has a slice's keys and values or, for a gap or a ratio, only the keys."""
     name, noisy, (low, high) = rule.metric, evidence.noisy, evidence.ends[:, subset].tolist()
     value, limit = table.values[name][subset].item(), evidence.limit[subset].item()
     value = int(value) if name in table.integers and not math.isnan(value) else value
@@ -147,8 +160,9 @@ def _check(rule: Rule, table: MetricTable, subset: int, evidence: _Evidence, by:
         which = f"the limit of {the_limit}" if rule.relative else "the limit"
         verdict, finding = "undecided", f"is {shown}, but {which} lies within {span}. {_WAYS_OUT[extras['cause']]}"
 
-    subject = ("delta." if rule.delta else "") + name + (f" at {rule.point.name}" if rule.point else "")
-    place = f" for {slice_name(by)}" if by else ""
+    prefix = "delta" if rule.delta else rule.across
+    subject = (f"{prefix}.{name}" if prefix else name) + (f" at {rule.point.name}" if rule.point else "")
+    place = f" across {', '.join(by)}" if rule.across else f" for {slice_name(by)}" if by else ""
     check = {"rule": rule.text, **({"by": by} if by else {}), "value": value, "verdict": verdict}
     if not math.isnan(low) and (noisy or name in table.bounds):
         check["ci" if noisy else "bounds"] = [low, high]

@@ -57,7 +57,7 @@ class Leaderboard(Displayable):
         models = {name: result._selection for name, result in self._models.items()}
         # The renderers show each candidate as they do a comparison of two.
         entries = [{"name": each.name} | each._summary(brief=True) for each in self.candidates]
-        return leaderboard_view(models, expanded(self._with(entries), lazily=True))
+        return leaderboard_view(models, expanded(self._with(entries, for_view=True), lazily=True))
 
     def _summary(self) -> dict[str, Any]:
         summaries = ((each.name, each._summary()) for each in self.candidates)
@@ -65,10 +65,10 @@ class Leaderboard(Displayable):
             [{"name": name} | {key: own[key] for key in _OF_CANDIDATE if key in own} for name, own in summaries]
         )
 
-    def _with(self, candidates: list[dict[str, Any]]) -> dict[str, Any]:
+    def _with(self, candidates: list[dict[str, Any]], for_view: bool = False) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
-            "baseline": self.baseline._summary(with_slices=False),
+            "baseline": self.baseline._summary(with_slices=False, for_view=for_view),
             "candidates": candidates,
             "confidence": self.confidence,
             "checks": strict(self.checks),

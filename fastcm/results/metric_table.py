@@ -8,7 +8,9 @@ from typing import Self
 
 import numpy as np
 
+from fastcm.formulas.amounts import TOTALS
 from fastcm.formulas.catalog import find
+from fastcm.formulas.counts import CELLS
 
 _TOO_FEW = "too few {0}, or {0} too much alike, to tell the spread"
 _UNSUMMED = "the state has no sums by group for it. They are kept for the --at and --max-fpr of one run over the data"
@@ -46,7 +48,7 @@ class MetricTable:
 
     def cut(self, items: np.ndarray) -> Self:
         """A table of some items, so that a wide one is never copied whole."""
-        if len(items) == 1 == len(next(iter(self.values.values()))):
+        if len(items) == 1 == len(next(iter(self.values.values()), ())):
             return self
         columns = {
             kind.name: {name: column[..., items] for name, column in held.items()}
@@ -54,6 +56,17 @@ class MetricTable:
             if isinstance(held := getattr(self, kind.name), dict)
         }
         return replace(self, **columns, reasons=[(names, marked[items], why) for names, marked, why in self.reasons])
+
+    def only(self, names: Iterable[str] | None) -> Self:
+        """A table of those of the metrics that it has, in their order. None stands for all."""
+        if names is None:
+            return self
+        columns = {
+            kind.name: {name: held[name] for name in names if name in held}
+            for kind in fields(self)
+            if isinstance(held := getattr(self, kind.name), dict)
+        }
+        return replace(self, **columns, integers=[name for name in names if name in self.integers])
 
     def ends(self, name: str) -> np.ndarray:
         """The least and the greatest that the exact value can be."""
@@ -80,17 +93,14 @@ class MetricTable:
         return _catalog_reason(name)
 
     def metrics_of(self, item: int) -> dict[str, float]:
-        metrics = dict(zip(self.values, self.value_matrix[:, item].tolist(), strict=True))
+        metrics = dict(zip(self.values, self.value_matrix[:, item].tolist(), strict=True)) if self.values else {}
         for name in self.integers:
             if not math.isnan(metrics[name]):
                 metrics[name] = int(metrics[name])
         return metrics
 
     def undefined_of(self, item: int) -> dict[str, str]:
-        values = self.value_matrix[:, item].tolist()
-        return {
-            name: self.reason(name, item) for name, value in zip(self.values, values, strict=True) if value != value
-        }
+        return {name: self.reason(name, item) for name, value in self.metrics_of(item).items() if value != value}
 
     def bounds_of(self, item: int) -> dict[str, list[float]]:
         return _defined(self.bounds, self.bound_matrix, item)
@@ -104,14 +114,12 @@ class MetricTable:
         return _UNSUMMED if name in self.unsummed else _TOO_FEW.format(self.units)
 
     def no_ci_of(self, item: int) -> dict[str, str]:
-        """Why a defined metric has no interval, when intervals were asked for."""
-        if not self.ci:
-            return {}
+        """Why each defined metric has no interval."""
         given = self.ci_of(item)
         return {
             name: self.no_ci_reason(name)
             for name, value in self.metrics_of(item).items()
-            if value == value and name not in given and name not in ("tp", "fp", "fn", "tn", *self.integers)
+            if value == value and name not in given and name not in (*CELLS, *TOTALS, *self.integers)
         }
 
     @cached_property

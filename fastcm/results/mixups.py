@@ -35,7 +35,7 @@ def mixups(evaluation: Evaluation) -> Iterator[Note]:
             f"The labels look one-hot: the {rows:,} rows have one positive label a row. They were evaluated as "
             f"{evaluation.state.settings.width} separate labels. If each row has one class, pass --task multiclass.",
         )
-    if evaluation.state.settings.scored:
+    if evaluation.state.histograms is not None and not evaluation.state.settings.negates:
         yield from list(_probabilities_as_logits(evaluation)) or _confidence_as_score(evaluation)
 
 
@@ -247,7 +247,7 @@ def _is_softmax_of_probabilities(evaluation: Evaluation, low: float, high: float
     # The logits of a weak model stay in that range too. But they are right no more often than they say, lie about
     # evenly around their mean, and reach both ends only by chance.
     mass, mass2 = moments_of(state.parts, state.settings)["one"][0, :2]
-    underconfident = (
+    underconfident = "losses" in state.parts and (
         -state.parts["losses"]["top_calibration"][0].sum() > 4 * math.sqrt(mass2 * min(0.25, ceiling)) + 1e-9 * mass
     )
     lopsided = math.log(high * classes) > -3 * math.log(low * classes)

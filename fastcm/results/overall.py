@@ -10,7 +10,7 @@ from fastcm.formulas.catalog import family, find
 from fastcm.formulas.counts import Counts, ratio
 from fastcm.formulas.probability import calibration_error
 from fastcm.options.table import Options
-from fastcm.results.binary import NO_ROWS, NOT_PROBABILITIES, outside_unit_interval
+from fastcm.results.binary import NO_ROWS, not_probabilities
 from fastcm.results.cells import Cells
 from fastcm.results.metric_table import MetricTable
 from fastcm.state.state import State
@@ -32,16 +32,16 @@ def overall_table(
     mass = cells.total(cells.counts.total)
     with np.errstate(all="ignore"):
         _add_count_metrics(table, state, cells, averaged, options.beta, z)
-        if state.settings.scored:
+        if state.histograms is not None:
             _add_ranking_averages(table, cells, classes, errors, z)
         add_estimates(table, state, options)
-        if state.task.exclusive_classes and state.settings.scored:
+        if state.task.exclusive_classes and "losses" in state.parts:
             ones = moments_of(state.parts, state.settings)["one"]
             table.values["ece"] = calibration_error(state.parts["losses"]["top_calibration"], ones[:, 0])
     table.undefine(table.values, mass == 0, NO_ROWS)
     if state.task.exclusive_classes and state.settings.scored:
-        outside = cells.total(outside_unit_interval(state) * 1.0) > 0
-        table.undefine(("log_loss", "brier", "ece"), outside, NOT_PROBABILITIES)
+        outside, reason = not_probabilities(state)
+        table.undefine(("log_loss", "brier", "ece"), cells.total(outside * 1.0) > 0, reason)
     return table
 
 

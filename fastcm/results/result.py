@@ -11,15 +11,16 @@ from fastcm.formulas.catalog import find
 from fastcm.options.points import parse_point
 from fastcm.render.json_columns import expanded, records, strict
 from fastcm.render.view import View
-from fastcm.results import old_pickles
+from fastcm.results import disparities, old_pickles
 from fastcm.results.deltas import Deltas
 from fastcm.results.displayable import Displayable
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.findings import Findings
 from fastcm.results.selection import Selection
 from fastcm.results.summary import in_batches, matrices, summaries
-from fastcm.results.views import result_view
+from fastcm.results.views import asked_of, result_view
 from fastcm.results.warnings import warnings_of
+from fastcm.results.weak_slices import weak_slices
 from fastcm.state import file
 from fastcm.state.merging import distinct_slices
 
@@ -64,7 +65,8 @@ class Result(Displayable):
             findings = Findings.unpickled(*pickled["findings"])
         subset, item, rule = pickled["place"]
         items = np.array([subset if item is None else item])
-        selection = Selection(evaluation, np.array([subset]), items, item is not None, rule and parse_point(rule))
+        point, chosen = rule and parse_point(rule), evaluation.options.metrics
+        selection = Selection(evaluation, np.array([subset]), items, item is not None, point, chosen)
         Result.__init__(self, selection, findings, whole)
 
     def __getitem__(self, name: str) -> float:
@@ -75,6 +77,8 @@ class Result(Displayable):
         except KeyError:
             needs = find(name).needs
             hint = f"It needs the option {needs}." if needs else f"It has {listing(self.metrics, 50)}."
+            if find(name).name in self._selection.full_table.values:
+                hint = "It is not among those that metrics= names."
             raise KeyError(f"This result has no {name}. {hint}") from None
 
     def __contains__(self, name: object) -> bool:
@@ -135,11 +139,11 @@ class Result(Displayable):
     @property
     def no_ci(self) -> dict[str, str]:
         """Why a metric has no interval."""
-        return self._selection.table.no_ci_of(self._item)
+        return self._selection.table.no_ci_of(self._item) if self.confidence else {}
 
     @property
     def delta(self) -> dict[str, dict[str, Any]]:
-        return self._deltas.of(self._item) if self._deltas else {}
+        return self._deltas.only(self._selection.chosen).of(self._item) if self._deltas else {}
 
     @property
     def confusion_matrix(self) -> dict[str, Any] | None:
@@ -150,6 +154,20 @@ class Result(Displayable):
     @property
     def operating_points(self) -> list["Result"]:
         return self._within(self._selection.operating_points())
+
+    @property
+    def gains(self) -> list[dict[str, float]]:
+        return (self._selection.gains() or [[]])[0]
+
+    @property
+    def disparities(self) -> list[dict[str, Any]]:
+        """For each `by`: the gap and the ratio of each metric across its slices."""
+        return disparities.listed(self._evaluation, self._selection.chosen) if self._has_slices else []
+
+    @cached_property
+    def weak_slices(self) -> list[dict[str, Any]]:
+        """Those that are worse than the whole by more than chance explains, the surest first."""
+        return weak_slices(self._evaluation) if self._has_slices else []
 
     @cached_property
     def classes(self) -> list["Result"]:
@@ -195,20 +213,31 @@ class Result(Displayable):
         return self._evaluation.saved()
 
     @property
+    def _has_slices(self) -> bool:
+        return self._selection.is_whole and bool(self._evaluation.state.settings.by)
+
+    @property
     def _deltas(self) -> Deltas | None:
         return None if self._selection.of_classes or self._selection.point else self._findings.deltas
 
     @cached_property
     def _view(self) -> View:
-        return result_view(self._selection, expanded(self._summary(brief_slices=True), lazily=True))
+        return result_view(self._selection, expanded(self._summary(for_view=True), lazily=True))
 
-    def _summary(self, with_slices: bool = True, brief_slices: bool = False) -> dict[str, Any]:
-        [found] = records(summaries(self._selection, self._deltas))
-        if not self._selection.is_whole:
+    def _summary(self, with_slices: bool = True, for_view: bool = False) -> dict[str, Any]:
+        """The renderers get brief slices, every metric, and what was asked to be shown of them."""
+        selection = self._selection.in_full() if for_view else self._selection
+        [found] = records(summaries(selection, self._deltas))
+        if for_view:
+            found["asked"] = asked_of(self._evaluation)
+        if not selection.is_whole:
             return found
-        if with_slices and self._evaluation.state.settings.by:
-            slices = self._selection.slices()
-            found["slices"] = in_batches(slices, lambda span: summaries(slices.cut(span), self._deltas, brief_slices))
+        if self._has_slices:
+            found["weak_slices"] = strict(self.weak_slices)
+            found["disparities"] = strict(disparities.listed(self._evaluation, selection.chosen))
+        if with_slices and self._has_slices:
+            slices = selection.slices()
+            found["slices"] = in_batches(slices, lambda span: summaries(slices.cut(span), self._deltas, for_view))
         if self.checks:
             found["checks"] = strict(self.checks)
         return found | {"warnings": strict(self.warnings)}

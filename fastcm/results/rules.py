@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fastcm.errors import InputError, suggestion
 from fastcm.formulas.catalog import CATALOG, Metric, find
+from fastcm.formulas.disparities import EQUALIZED_ODDS, KINDS
 from fastcm.options.points import PointRule, parse_point
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
@@ -13,7 +14,7 @@ from fastcm.options.values import number
 from fastcm.tasks import TASKS, Task
 
 ROW_METRICS = ("rows", "dropped_share")
-_RULE = re.compile(r"(delta\.)?(\w+)(?:\[(.+)\])?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE)
+_RULE = re.compile(r"(?:(delta|gap|ratio)\.)?(\w+)(?:\[(.+)\])?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Rule:
     each: bool
     # Whether the limit is a percentage of the baseline's absolute value.
     relative: bool = False
+    # "gap" or "ratio", if it judges how far apart the slices of each `--by` lie.
+    across: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,13 +53,14 @@ class Gates:
             elif rule.delta and not has_baseline:
                 lack = "something to compare with: pass --against STATE"
             else:
-                lack = "" if rule.metric in ROW_METRICS else _lack(rule, find(rule.metric), options, settings)
+                lack = "" if rule.metric in ROW_METRICS else lack_of(rule, options, settings)
             if lack:
                 raise InputError(f"The rule {rule.text!r} needs {lack}.")
 
     def refusals(self) -> dict[Task, str]:
         """For each task that lacks a rule's metric, the message that says so."""
-        return {task: fault for task in TASKS.values() for rule in self.rules if (fault := _task_fault(rule, task))}
+        faults = ((task, rule, task_fault(rule, task)) for task in TASKS.values() for rule in self.rules)
+        return {task: f"The rule {rule.text!r} {fault}" for task, rule, fault in faults if fault}
 
 
 def gates_of(options: Options) -> Gates:
@@ -71,12 +75,17 @@ def _parse(text: str, each: bool) -> Rule:
             f"{text!r} is not a rule. Write a metric, one of >=, <=, > and <, and a number, as 'roc_auc>=0.9', "
             "'recall[fpr<=0.01]>=0.3' or 'delta.roc_auc>=-0.005'. Quote it, since a shell reads > as a redirection."
         )
-    delta, name, point, operator, limit = match.groups()
+    prefix, name, point, operator, limit = match.groups("")
+    delta, across = prefix.lower() == "delta", prefix.lower().removeprefix("delta")
+    if across and each:
+        raise InputError(f"The rule {text!r} judges the slices together, so give it to --require.")
     try:
-        metric = name.lower() if name.lower() in ROW_METRICS else find(name).name
+        metric = name.lower() if name.lower() in ROW_METRICS and not across else named(across, name)
     except InputError as error:
         raise InputError(f"In the rule {text!r}: {error}{suggestion(name, ROW_METRICS)}") from None
-    if point and (metric not in CATALOG or CATALOG[metric].family not in ("counts", "operating point")):
+    if point and _family(metric) == "amounts":
+        raise InputError(f"In the rule {text!r}: amounts are kept at --threshold alone. Pass --threshold {point!r}.")
+    if point and _family(metric) not in ("counts", "operating point", "across slices"):
         raise InputError(f"In the rule {text!r}: {metric} does not depend on a threshold, so it takes no [...].")
     if (relative := limit.endswith("%")) and not delta:
         raise InputError(
@@ -86,10 +95,28 @@ def _parse(text: str, each: bool) -> Rule:
     value = number(f"The limit in {text!r}", limit.removesuffix("%"))
     if not math.isfinite(value):
         raise InputError(f"The limit in {text!r} must be finite.")
-    return Rule(text, bool(delta), metric, parse_point(point) if point else None, operator, value, each, relative)
+    return Rule(text, delta, metric, parse_point(point) if point else None, operator, value, each, relative, across)
 
 
-def _lack(rule: Rule, metric: Metric, options: Options, settings: Settings) -> str:
+def named(across: str, name: str) -> str:
+    """The usual name of a metric, which may follow `gap.` or `ratio.`."""
+    metric = find(name if across in ("", *KINDS) else f"{across}.{name}")
+    if metric.name in KINDS or (metric.name == EQUALIZED_ODDS and not across):
+        raise InputError(f"{name} is taken across slices. Write it as gap.recall, ratio.recall or gap.equalized_odds.")
+    return metric.name
+
+
+def _family(name: str) -> str | None:
+    return CATALOG[name].family if name in CATALOG else None
+
+
+def lack_of(rule: Rule, options: Options, settings: Settings) -> str:
+    """What the rule's metric needs and the call lacks, if anything."""
+    metric = find(rule.metric)
+    if rule.across and not settings.by:
+        return "slices: evaluate with --by"
+    if metric.family == "amounts" and not settings.has_amount:
+        return "what each row is worth: evaluate with --amount"
     if not settings.scored and (rule.point or metric.family in ("ranking", "probability")):
         return "scores: evaluate with --score"
     if metric.family == "groups" and not settings.group:
@@ -100,13 +127,14 @@ def _lack(rule: Rule, metric: Metric, options: Options, settings: Settings) -> s
         return "an evaluation with that --top-k"
     if metric.family == "operating point":
         kind = "top" if metric.name == "lift" else "cost"
-        return "" if rule.point and rule.point.kind == kind else f"its operating point, as {metric.name}[{kind}=...]"
+        form = f"{metric.name}[{kind}=...]" if rule.operator else f"--at {kind}=..."
+        return "" if rule.point and rule.point.kind == kind else f"its operating point, as {form}"
     if metric.needs in ("beta", "max_fpr") and getattr(options, metric.needs) is None:
         return f"--{metric.needs.replace('_', '-')}"
     return ""
 
 
-def _task_fault(rule: Rule, task: Task) -> str | None:
+def task_fault(rule: Rule, task: Task) -> str | None:
     if rule.metric in ROW_METRICS:
         return None
     metric = find(rule.metric)
@@ -114,14 +142,14 @@ def _task_fault(rule: Rule, task: Task) -> str | None:
     if task.name in names:
         return None
     hint = f" Name an average, such as {rule.metric}_macro." if metric.averages and not rule.point else ""
-    return f"The rule {rule.text!r} is for a {' or '.join(names)} task, but this one is {task.name}.{hint}"
+    return f"is for a {' or '.join(names)} task, but this one is {task.name}.{hint}"
 
 
 def _has(task: Task, metric: Metric, at_point: bool) -> bool:
     """Whether a task has the metric as a whole, and not only for each class."""
     if metric.family in (*TASKS, "any task"):
         return metric.family in (task.name, "any task")
-    if metric.family == "groups":
+    if metric.family in ("groups", "amounts", "across slices"):
         return not task.has_classes
     if metric.name not in CATALOG:
         return task.has_classes

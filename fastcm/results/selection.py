@@ -4,11 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcm.formulas.gains import gains
 from fastcm.options.points import PointRule
 from fastcm.ragged import positions
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.metric_table import MetricTable
 from fastcm.tasks import BINARY, Task
+
+_MASSES = ("rows", "positives")
 
 
 class Selection(NamedTuple):
@@ -18,11 +21,13 @@ class Selection(NamedTuple):
     items: np.ndarray
     of_classes: bool = False
     point: PointRule | None = None
+    # The metrics of `--metrics`, or None for all.
+    chosen: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, evaluation: Evaluation, subsets: Any) -> "Selection":
         numbers = np.asarray(subsets, np.int64)
-        return cls(evaluation, numbers, numbers)
+        return cls(evaluation, numbers, numbers, chosen=evaluation.options.metrics)
 
     @property
     def task(self) -> Task:
@@ -34,9 +39,16 @@ class Selection(NamedTuple):
 
     @property
     def table(self) -> MetricTable:
+        return self.full_table.only(self.chosen)
+
+    @property
+    def full_table(self) -> MetricTable:
         if self.point:
             return self.evaluation.point(self.point)[0]
         return self.evaluation.items if self.of_classes else self.evaluation.overall
+
+    def in_full(self) -> "Selection":
+        return self._replace(chosen=None)
 
     def cut(self, which: slice | np.ndarray) -> "Selection":
         return self._replace(subsets=self.subsets[which], items=self.items[which])
@@ -45,7 +57,8 @@ class Selection(NamedTuple):
         return [self.cut(slice(at, at + 1)) for at in range(len(self.items))]
 
     def slices(self) -> "Selection":
-        return Selection.of(self.evaluation, self.evaluation.slices.order if self.is_whole else ())
+        subsets = self.evaluation.slices.order if self.is_whole else ()
+        return Selection.of(self.evaluation, subsets)._replace(chosen=self.chosen)
 
     def class_counts(self) -> np.ndarray:
         offsets = self.evaluation.cells.offsets
@@ -55,7 +68,7 @@ class Selection(NamedTuple):
         """The classes of each subset, end to end."""
         counts = self.class_counts()
         items = np.r_[positions(self.evaluation.cells.offsets[self.subsets], counts)]
-        return Selection(self.evaluation, np.repeat(self.subsets, counts), items, of_classes=True)
+        return Selection(self.evaluation, np.repeat(self.subsets, counts), items, True, chosen=self.chosen)
 
     def operating_points(self) -> list["Selection"]:
         rules = () if self.task.has_classes or self.point else self.evaluation.options.at
@@ -71,9 +84,23 @@ class Selection(NamedTuple):
         read = evaluated + dropped + filtered
         return {"read": read, "evaluated": evaluated, "dropped": dropped, "filtered": filtered}
 
+    def gains(self) -> list[list[dict[str, float]]] | None:
+        """The bands of each binary problem, if they are asked for."""
+        state, most = self.evaluation.state, self.evaluation.options.gains
+        if not most or self.point or self.task.has_classes or state.histograms is None:
+            return None
+        found = []
+        for item in self.items.tolist():
+            if bands := gains(state.histograms.of(item), most):
+                bands["threshold"] = state.settings.oriented(bands["threshold"])
+                bands |= {name: bands[name].astype(np.int64) for name in _MASSES if not state.settings.weighted}
+            columns = (column.tolist() for column in bands.values())
+            found.append([dict(zip(bands, band, strict=True)) for band in zip(*columns, strict=True)])
+        return found
+
     def thresholds(self) -> np.ndarray | None:
         """None when predictions or the highest score decide. NaN for an operating point out of reach."""
         if self.point:
             return self.evaluation.point(self.point)[1][self.items]
-        threshold = self.evaluation.state.settings.threshold
+        threshold = self.evaluation.state.settings.as_given("threshold")
         return None if threshold is None else np.full(len(self.items), threshold)

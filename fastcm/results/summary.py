@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.ragged import offsets_of
-from fastcm.render.json_columns import Batches, Coded, Column, Columns, Ragged, Sparse
+from fastcm.render.json_columns import Batches, Coded, Column, Columns, Ragged, Sparse, strict
 from fastcm.results.deltas import Deltas
 from fastcm.results.metric_table import MetricTable
 from fastcm.results.selection import Selection
@@ -19,21 +19,24 @@ _BATCH_SLICES, _BATCH_CLASSES = 1000, 10_000
 def summaries(selection: Selection, deltas: Deltas | None = None, brief: bool = False) -> Columns:
     """The keys that the whole, slices, classes and operating points share. Brief ones have no classes and no matrix."""
     table, options, items = selection.table.cut(selection.items), selection.evaluation.options, selection.items
-    is_undefined = np.isnan(table.value_matrix)
+    is_undefined = np.isnan(table.value_matrix) if table.values else np.zeros((1, len(items)), bool)
     found = _identity(selection)
     found["rows"] = dict(selection.rows())
     if (thresholds := selection.thresholds()) is not None:
         found["threshold"] = thresholds
-    found["metrics"] = _metrics(table)
+    found["metrics"] = _metrics(table) or _constant({}, items)
     found["undefined"] = _reasons(table.undefined_of, is_undefined, *(marked for _, marked, _ in table.reasons))
     if table.bounds:
         found["bounds"] = _ranges(table.bounds, table.bound_matrix)
     if options.ci:
         found["confidence"] = _constant(options.confidence, items)
-        found["ci"] = _ranges(table.ci, table.interval_matrix)
-        found["no_ci"] = _reasons(table.no_ci_of, is_undefined, np.isnan(table.interval_matrix[:, 0]))
+        found["ci"] = _ranges(table.ci, table.interval_matrix) or _constant({}, items)
+        lacks_interval = np.isnan(table.interval_matrix[:, 0]) if table.ci else is_undefined
+        found["no_ci"] = _reasons(table.no_ci_of, is_undefined, lacks_interval)
     if deltas and deltas.values:
-        found["delta"] = delta_columns(deltas, items)
+        found["delta"] = delta_columns(deltas, selection)
+    if not brief and (gains := selection.gains()) is not None:
+        found["gains"] = strict(gains)
     if points := selection.operating_points():
         found["operating_points"] = tuple(summaries(point, brief=brief) for point in points)
     if not brief and not selection.task.label_per_class:
@@ -48,8 +51,8 @@ def in_batches(slices: Selection, columns: Callable[[slice], Columns]) -> Batche
     return Batches(columns, len(slices.items), max(1, min(_BATCH_SLICES, _BATCH_CLASSES // classes)))
 
 
-def delta_columns(deltas: Deltas, items: np.ndarray) -> Columns:
-    deltas = deltas.cut(items)
+def delta_columns(deltas: Deltas, selection: Selection) -> Column:
+    deltas = deltas.only(selection.chosen).cut(selection.items)
     found: dict[str, Any] = {name: {"value": values} for name, values in _metrics(deltas).items()}
     extras = {
         "bounds": _ranges(deltas.bounds, deltas.bound_matrix),
@@ -60,11 +63,11 @@ def delta_columns(deltas: Deltas, items: np.ndarray) -> Columns:
     for key, columns in extras.items():
         for name, column in columns.items():
             found[name][key] = column
-    return found
+    return found or _constant({}, selection.items)
 
 
 def matrices(selection: Selection) -> Column:
-    evaluation, table, items = selection.evaluation, selection.table, selection.items
+    evaluation, table, items = selection.evaluation, selection.full_table, selection.items
     if selection.task.has_classes:
         return [evaluation.matrix(subset) for subset in selection.subsets.tolist()]
     cells = np.array([table.values[cell][items] for cell in ("tp", "fn", "fp", "tn")]).T.reshape(-1, 2, 2)

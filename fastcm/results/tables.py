@@ -10,6 +10,7 @@ from fastcm.errors import InputError
 from fastcm.formulas.counts import Counts, compute
 from fastcm.formulas.cumulative import CumulativeBins
 from fastcm.ragged import offsets_of, positions, rectangles
+from fastcm.results import disparities
 from fastcm.results.metric_table import MetricTable
 from fastcm.results.paired import baseline_items
 from fastcm.results.selection import Selection
@@ -54,6 +55,7 @@ def metric_table(
     selections = {prefix: _with_slices(result) for prefix, result in results.items()}
     first, *others = selections.values()
     keys = KeyColumns(first)
+    deltas, class_deltas = (each and each.only(first.chosen) for each in (deltas, class_deltas))
     pieces = [piece for prefix, selection in selections.items() for piece in _pieces(keys, selection, prefix)]
     if deltas is not None:
         pieces.insert(len(pieces) if others else 1, _rows(keys, [first, *others][-1], deltas, "delta."))
@@ -61,7 +63,22 @@ def metric_table(
         classes = others[-1].classes()
         shared = baseline_items(first.evaluation, classes.evaluation)[classes.items] >= 0
         pieces.append(_rows(keys, classes.cut(shared), class_deltas, "delta."))
-    return pa.concat_tables(pieces).sort_by("rank").drop_columns("rank")
+    table = pa.concat_tables(pieces).sort_by("rank").drop_columns("rank")
+    across = [row for prefix, result in results.items() for row in _disparity_rows(result, prefix)]
+    return pa.concat_tables([table, pa.Table.from_pylist(across, table.schema)]) if across else table
+
+
+def _disparity_rows(result: Selection, prefix: str) -> Iterator[dict[str, Any]]:
+    """Those that `--metrics` names. They belong to a `--by`, and to none of its slices."""
+    named = tuple(name for name in result.chosen or () if "." in name)
+    for entry in disparities.listed(result.evaluation, named) if named and result.is_whole else ():
+        for kind, name in (each.split(".") for each in named):
+            value = entry[kind][name]
+            yield {
+                "by": ",".join(entry["by"]),
+                "metric": f"{prefix}{kind}.{name}",
+                "value": None if np.isnan(value) else value,
+            }
 
 
 def _pieces(keys: KeyColumns, selection: Selection, prefix: str) -> Iterator[pa.Table]:
@@ -77,7 +94,9 @@ def _rows(keys: KeyColumns, selection: Selection, table: MetricTable, prefix: st
     names = list(table.values)
     columns = keys.of(selection, len(names))
     columns["rule"] = pa.repeat(pa.scalar(rule, pa.string()), count * len(names))
-    columns["metric"] = pa.array([prefix + name for name in names]).take(np.tile(np.arange(len(names)), count))
+    columns["metric"] = pa.array([prefix + name for name in names], pa.string()).take(
+        np.tile(np.arange(len(names)), count)
+    )
     columns["value"] = _nullable(table.value_matrix.T.ravel())
     for start, held, matrix in (("", table.bounds, table.bound_matrix), ("ci_", table.ci, table.interval_matrix)):
         ends = np.full((2, count, len(names)), np.nan)
@@ -92,7 +111,7 @@ def _nullable(values: np.ndarray) -> pa.Array:
 
 
 def curve_table(result: Selection) -> pa.Table:
-    """One row for each threshold that the bins hold, the highest first."""
+    """One row for each threshold that the bins hold, the most positive first."""
     state, selection = result.evaluation.state, _with_slices(result)
     units = selection.classes() if selection.task.has_classes else selection
     if state.histograms is None:
@@ -108,7 +127,7 @@ def curve_table(result: Selection) -> pa.Table:
         descending = np.array([cumulative.low, *cumulative.counts])[..., ::-1]
         found[:, positions(starts[some], sizes[some])] = descending[:, held]
     counts = Counts(*found[1:])
-    columns = KeyColumns(selection).of(units, sizes) | {"threshold": found[0]}
+    columns = KeyColumns(selection).of(units, sizes) | {"threshold": state.settings.oriented(found[0])}
     columns |= {
         name: cell if state.settings.weighted else cell.astype(np.int64) for name, cell in counts._asdict().items()
     }

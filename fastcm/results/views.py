@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.render.view import View
+from fastcm.render.view import Asked, View
 from fastcm.results.chance import threshold_note
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.selection import Selection
@@ -24,7 +24,14 @@ def result_view(result: Selection, summary: dict[str, Any]) -> View:
         _sources(evaluation),
         _about(evaluation),
         (_matrix_note(result),),
+        negated=evaluation.state.settings.negates,
     )
+
+
+def asked_of(evaluation: Evaluation) -> Asked:
+    options, settings = evaluation.options, evaluation.state.settings
+    ordered = frozenset(key.name for keys in settings.by for key in keys if not key.is_plain)
+    return Asked(options.metrics or (), options.sort, options.min_rows, ordered)
 
 
 def comparison_view(sides: dict[str, Selection], summary: dict[str, Any]) -> View:
@@ -49,6 +56,7 @@ def _models_view(models: dict[str, Selection], summary: dict[str, Any], columns:
         sources=_sources(evaluation),
         about=columns | {caption: text for caption, text in _about(evaluation).items() if caption not in _OF_MODEL},
         class_histograms=bins if last.task.has_classes else {},
+        negated=evaluation.state.settings.negates,
     )
 
 
@@ -98,5 +106,6 @@ def _about(evaluation: Evaluation) -> dict[str, str]:
             ("logits" if settings.logits else "as given") + ", " + ", ".join(sorted(evaluation.state.score_types))
         )
         facts["bins"] = f"at most {settings.bins:,}"
-        facts["pins"] = ", ".join(map(repr, settings.pins))
+        facts["pins"] = ", ".join(map(repr, settings.as_given("pins")))
+        facts["direction"] = "a lower score is more positive" if settings.negates else ""
     return {caption: text for caption, text in facts.items() if text}

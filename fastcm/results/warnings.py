@@ -29,7 +29,7 @@ def warnings_of(evaluation: Evaluation, notes: list[Note]) -> list[dict[str, str
     found = list(dict.fromkeys([*sorted(evaluation.state.notes), *notes]))
     found += [*_absent_positive(evaluation), *_look_alikes(evaluation), *mixups(evaluation)]
     found += majority_warnings(evaluation)
-    if evaluation.state.settings.scored:
+    if evaluation.state.histograms is not None:
         found += [*_not_probabilities(evaluation), *_classes_left_out(evaluation), *_wide_bounds(evaluation)]
         found += _scores_to_pin(evaluation)
     if evaluation.state.settings.group:
@@ -72,6 +72,8 @@ def _look_alikes(evaluation: Evaluation) -> Iterator[Note]:
 
 def _not_probabilities(evaluation: Evaluation) -> Iterator[Note]:
     state = evaluation.state
+    if state.settings.negates:
+        return
     if outside_unit_interval(state)[: state.settings.width].any():
         yield (
             "scores_out_of_range",
@@ -150,7 +152,7 @@ def _scores_to_pin(evaluation: Evaluation) -> Iterator[Note]:
     wide, whole = _beyond_noise(binned), binned.items_of(0)
     for name in ("roc_auc", "average_precision"):
         wide[whole] |= np.diff(binned.items.bounds[name][:, whole], axis=0)[0] / 2 > _WIDE
-    found = ties.T[wide].ravel()
+    found = evaluation.state.settings.oriented(ties.T[wide].ravel())
     if scores := list(dict.fromkeys(found[~np.isnan(found)].tolist()))[:_PINS_NAMED]:
         pins = " ".join(f"--pin {_shortest(score)}" for score in scores)
         yield (
@@ -175,5 +177,5 @@ def _worst_bin(evaluation: Evaluation) -> str:
     mass = negatives + positives
     worst = int(((low != high) * (positives / positives.sum()) * (mass / mass.sum())).argmax())
     owner = "" if not evaluation.task.has_classes else f", of class {evaluation.class_of(unit)!r},"
-    span = f"from {low[worst]:.9g} to {high[worst]:.9g}"
+    span = "from {:.9g} to {:.9g}".format(*sorted(map(evaluation.state.settings.oriented, (low[worst], high[worst]))))
     return f"The worst bin{owner} holds {100 * mass[worst] / mass.sum():.3g}% of the rows, with scores {span}."

@@ -136,6 +136,8 @@ class RowReader:
             kept, complete, unknown = self._sort_out(batch)
         counted = kept if complete is None else complete
         weighty = None if self._weight is None else _check_weights(batch, self._weight, counted)
+        if self.options.amount:
+            _check_range(batch, ColumnRequest(self.options.amount, "number"), counted, "amount")
         if kept is not None:
             checked.filtered = batch.rows - int(np.count_nonzero(kept))
         slices = tuple(self.slicer.number(lambda key: select(batch.columns[column_for(key)], kept), batch.origin))
@@ -206,7 +208,8 @@ class RowReader:
             self.layouts = [self._settle(model, own, batch.origin) for model, own in enumerate(widths)]
             settings = self.layouts[0].settings
             self._labels = LabelEncoder(settings, self._labels_seen)
-            nothing_else = len(self._required) == 2 and not settings.by and not self.options.ignore_label
+            nothing_else = len(self._required) == 2 and not (settings.by or self.options.ignore_label)
+            nothing_else &= not settings.negates
             self._is_plain = nothing_else and not settings.task.has_classes and widths == [Widths(1, 1, 0)]
 
     def _rows(self, batch: Batch, counted: Any, unknown: np.ndarray | None, slices: tuple[np.ndarray, ...]) -> Rows:
@@ -222,6 +225,7 @@ class RowReader:
                 for model, layout in zip(self._scores, self.layouts, strict=True)
             ]
             rows.scores, rows.score_types = zip(*found, strict=True)
+            rows.scores = tuple(map(rows.settings.oriented, rows.scores))
         rows.weights = None if self._weight is None else numbers(self._weight)
         rows.slices, rows.subsets = slices, self.slicer.subsets
         ids = [checked_ids(batch, column, counted) for column in self._group]
@@ -256,17 +260,23 @@ class RowReader:
 
 def _check_weights(batch: Batch, column: ColumnRequest, counted: np.ndarray | None) -> np.ndarray | None:
     """Return a mask of the rows whose weight is not 0, or None if all are."""
-    weights = _one_a_row(batch, column)
-    if not len(weights) or (weights.min() > 0 and float(weights.max()) <= limits.WEIGHT):
-        return None
-    bad = (weights < 0) | (weights > np.float64(limits.WEIGHT))
+    return None if _check_range(batch, column, counted, "weight") > 0 else _one_a_row(batch, column) != 0
+
+
+def _check_range(batch: Batch, column: ColumnRequest, counted: np.ndarray | None, what: str) -> float:
+    """Refuse a weight or an amount that is negative or too large. Return the lowest in the batch."""
+    values = _one_a_row(batch, column)
+    lowest = float(values.min()) if len(values) else 1.0
+    if not len(values) or (lowest >= 0 and float(values.max()) <= limits.WEIGHT):
+        return lowest
+    bad = (values < 0) | (values > np.float64(limits.WEIGHT))
     if (bad := bad if counted is None else bad & counted).any():
         row = int(bad.argmax())
         raise InputError(
-            f"{batch.place(row, column.name)} has the weight {weights[row]}. "
-            f"A weight must lie between 0 and {limits.WEIGHT:g}. To leave such rows out, use --where."
+            f"{batch.place(row, column.name)} has the {what} {values[row]}. "
+            f"Each {what} must lie between 0 and {limits.WEIGHT:g}. To leave such rows out, use --where."
         )
-    return weights != 0
+    return lowest
 
 
 def _one_a_row(batch: Batch, column: ColumnRequest) -> np.ndarray:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastcm.errors import InputError
+from fastcm.formulas.catalog import Metric
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
 from fastcm.statistics.rows import Rows
@@ -84,6 +85,10 @@ class Statistic:
     def enabled(self, settings: Settings) -> bool:
         """Whether the scan collects it. Otherwise a later pass may."""
         return False
+
+    def serves(self, metric: Metric, settings: Settings, options: Options) -> bool:
+        """Whether the metric needs it. A scan for a few metrics may leave out what none of them needs."""
+        return True
 
     def columns(self, options: Options) -> Mapping[str, str]:
         """The columns of numbers that it reads besides scores and weights, by their names in `Rows.extra`."""

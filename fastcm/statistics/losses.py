@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from fastcm.formulas.catalog import Metric
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.tally import LOSSES, carry_losses, loss_scratch, sum_losses, sum_losses_by_slice
 from fastcm.options.settings import Settings
+from fastcm.options.table import Options
 from fastcm.statistics.contract import Part, Summed, grown, register, with_whole
 from fastcm.statistics.rows import Problems, Rows
 
@@ -15,6 +17,9 @@ class Losses(Summed):
 
     def enabled(self, settings: Settings) -> bool:
         return settings.scored
+
+    def serves(self, metric: Metric, settings: Settings, options: Options) -> bool:
+        return metric.family == "probability"
 
     def shapes(self, settings: Settings) -> dict[str, tuple[int, ...]]:
         # The sums of w times log loss, squared error and probability; and of w × (probability - label) in each bin.

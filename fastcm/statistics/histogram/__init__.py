@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from fastcm.formulas.catalog import Metric
 from fastcm.formulas.histograms import Histograms
 from fastcm.options.settings import Settings
+from fastcm.options.table import Options
 from fastcm.statistics.contract import Axes, Part, Placed, Statistic, register, require
 from fastcm.statistics.histogram.joining import Bins, Pieces, joined
 from fastcm.statistics.histogram.store import BinStore
@@ -18,6 +20,12 @@ class Histogram(Statistic):
 
     def enabled(self, settings: Settings) -> bool:
         return settings.scored
+
+    def serves(self, metric: Metric, settings: Settings, options: Options) -> bool:
+        # The bins show whether the scores are probabilities, and how the losses are spread, which intervals and weak
+        # slices need.
+        of_losses = metric.family == "probability" and bool(options.ci or settings.by or not settings.logits)
+        return of_losses or metric.family in ("ranking", "groups", "operating point")
 
     def start(self, settings: Settings) -> "_Stores":
         return _Stores(settings)

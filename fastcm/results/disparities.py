@@ -1,0 +1,98 @@
+"""Gaps and ratios across the slices of each `--by`."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from fastcm.formulas import disparities as formulas
+from fastcm.formulas.catalog import CATALOG
+from fastcm.formulas.disparities import EQUALIZED_ODDS, KINDS, ODDS
+from fastcm.results.evaluation import Evaluation
+from fastcm.results.metric_table import MetricTable
+from fastcm.results.rules import Rule
+
+
+@dataclass
+class Disparities(MetricTable):
+    """The gaps or the ratios of a metric. Its items are the `--by`s, and its intervals take in the bounds."""
+
+    kind: str = "gap"
+
+    def interval(self, name: str) -> np.ndarray:
+        return self.ci[name] if name in self.ci else super().interval(name)
+
+    def usual_reason(self, name: str) -> str:
+        return CATALOG[name if name == EQUALIZED_ODDS else self.kind].undefined
+
+
+def keys_of(evaluation: Evaluation) -> list[list[str]]:
+    return [[key.name for key in keys] for keys in evaluation.state.settings.by]
+
+
+def listed(evaluation: Evaluation, chosen: tuple[str, ...] | None) -> list[dict[str, Any]]:
+    """As the JSON has them. Naming a metric among the `chosen` brings both its gap and its ratio."""
+    values, found = evaluation.overall.values, []
+    every = [*values, *[EQUALIZED_ODDS] * (set(ODDS) <= set(values))]
+    for keys, subsets in zip(keys_of(evaluation), _judged_subsets(evaluation), strict=True):
+        found.append(entry := dict[str, Any](by=keys))
+        for kind in KINDS:
+            names = every if chosen is None else dict.fromkeys(name.removeprefix(f"{kind}.") for name in chosen)
+            entry[kind] = {name: _value(kind, name, values, subsets) for name in names if name in every}
+    return found
+
+
+def judged_by(rule: Rule, evaluation: Evaluation, noisy: bool) -> Disparities:
+    """What a rule about a gap or a ratio judges."""
+    kind, name, table, groupings = rule.across, rule.metric, evaluation.table_for(rule), _judged_subsets(evaluation)
+    values = np.array([_value(kind, name, table.values, subsets) for subsets in groupings])
+    found, parts = Disparities({name: values}, kind=kind), ODDS if name == EQUALIZED_ODDS else (name,)
+    bounds, ci = np.array([values, values]), np.full((2, len(values)), np.nan)
+    for at in np.flatnonzero(~np.isnan(values)):
+        each = {part: groupings[at][~np.isnan(table.values[part][groupings[at]])] for part in parts}
+        if name in table.bounds:
+            bounds[:, at] = formulas.bounds(kind, table.bounds[name][:, each[name]])
+        if noisy and all(part in table.ci for part in parts):
+            pairs = sum(len(subsets) * (len(subsets) - 1) // 2 for subsets in each.values())
+            level = evaluation.options.confidence
+            tables = [_at_level(evaluation, own).table_for(rule) for own in (level, 1 - (1 - level) / pairs)]
+            ends = [
+                formulas.interval(kind, table.values[part][subsets], *(_ends(own, part)[:, subsets] for own in tables))
+                for part, subsets in each.items()
+            ]
+            ci[:, at] = formulas.widest(kind, np.array(ends))
+    found.bounds = {name: bounds} if name in table.bounds else {}
+    found.ci = {name: ci} if all(part in table.ci for part in parts) else {}
+    return found
+
+
+def _judged_subsets(evaluation: Evaluation) -> list[np.ndarray]:
+    state = evaluation.state
+    firsts = [1 + bisect_left(state.slices, at, key=itemgetter(0)) for at in range(len(state.settings.by) + 1)]
+    enough = state.rows[:, 0] >= max(evaluation.options.min_rows, 1)
+    return [first + np.flatnonzero(enough[first:end]) for first, end in pairwise(firsts)]
+
+
+def _value(kind: str, name: str, values: dict[str, np.ndarray], subsets: np.ndarray) -> float:
+    if name != EQUALIZED_ODDS:
+        own = values[name][subsets]
+        return formulas.value(kind, own[~np.isnan(own)])
+    gaps = [_value("gap", part, values, subsets) for part in ODDS]
+    each = np.array([_value(kind, part, values, subsets) for part in ODDS])
+    return np.nan if np.isnan(gaps).any() else float(formulas.widest(kind, each))
+
+
+def _at_level(evaluation: Evaluation, confidence: float) -> Evaluation:
+    if abs(confidence - evaluation.slice_confidence) < 1e-15:
+        return evaluation
+    options = evaluation.options.replace(confidence=confidence, simultaneous=False)
+    return Evaluation(evaluation.state, evaluation.runs, options)
+
+
+def _ends(table: MetricTable, name: str) -> np.ndarray:
+    """A slice that is too small for an interval could have any value."""
+    ends = table.interval(name)
+    return np.where(np.isnan(ends), np.array(table.limits(name))[:, None], ends)
