@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fastcm.sources.columns.labelled import labelled_fields
+
 PLACEHOLDER = "COLUMN"
 # Names as patterns over their words, best first. Beside a column that says it is true, "label" is a prediction.
 _LABELS = (
@@ -50,6 +52,10 @@ class _Column:
         return self.type.startswith("list") or self.type.endswith("vector")
 
     @property
+    def is_labelled(self) -> bool:
+        return self.type.startswith("list<struct<") and labelled_fields(re.findall(r"(\w+): ", self.type)) is not None
+
+    @property
     def is_number(self) -> bool:
         return bool(re.match("u?int|float|decimal|number", self.type))
 
@@ -69,7 +75,9 @@ class _Column:
 
     @property
     def holds_classes(self) -> bool:
-        return self.is_vector or (self.type in ("bool", "string") or (self.is_number and not self.has_fractions))
+        if self.is_vector:
+            return not self.is_labelled
+        return self.type in ("bool", "string") or (self.is_number and not self.has_fractions)
 
     @cached_property
     def classes(self) -> set[str]:
@@ -89,7 +97,7 @@ def suggested_options(columns: Sequence[tuple[str, str]], sample: dict[str, list
     # A pipeline's "label" beside the true one is what it predicted.
     predictions += [column for column in others if label and column is not label and column.is_called("label")]
     left = [column for column in left if column is not label and column not in predictions]
-    scores = _class_scores(left, label) or _one_score(left)
+    scores = [column for column in every if column.is_labelled][:1] or _class_scores(left, label) or _one_score(left)
     if label and label.is_called(_LABELS[-1]) and len(label.classes) > 2 and _is_one_number(scores):
         # Beside one score, a "class" with many values may as well be a feature.
         label = label if any(column.classes & label.classes for column in predictions) else None
@@ -208,6 +216,12 @@ def _score_options(scores: list[_Column], label: _Column | None, predictions: li
         return []
     classes = label.classes if label else set()
     logits = ["--logits"] if scores[0].is_called(_SCORE_WORDS[-1]) and not scores[0].is_probability else []
+    if scores[0].is_labelled:
+        return [
+            "--score",
+            scores[0].name,
+            *(_positive_option(classes, _positive(classes)) if len(classes) == 2 else []),
+        ]
     if scores[0].is_vector:
         are_numbers = _positive(classes, _USUAL_POSITIVES) or all(name.isdigit() for name in classes)
         return ["--score", scores[0].name, *logits, *([] if are_numbers else ["--classes", "CLASS1,CLASS2,..."])]

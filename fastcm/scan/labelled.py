@@ -36,7 +36,8 @@ def matched_to_labels(batch: Batch, score: ColumnRequest, options: Options) -> B
             f"{batch.origin}, column {score.name!r}: the scores are of {listing(classes)}, but --classes names "
             f"{listing(order)}."
         )
-    places = list(map({label: place for place, label in enumerate(classes)}.get, order))
+    place_of = {label: place for place, label in enumerate(classes)}
+    places = [place_of[label] for label in order]
     missing = None if column.missing is None else column.missing[:, places]
     named = None if order == tuple(range(len(order))) else order
     return replace(batch, columns=batch.columns | {score: Column(column.values[:, places], missing, classes=named)})

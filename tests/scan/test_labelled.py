@@ -7,6 +7,7 @@ import pytest
 from sklearn import metrics
 
 import fastcm
+from fastcm.cli.inspecting import inspect_sources
 from sources.reading import read, refusal, saved
 
 RNG = np.random.default_rng(0)
@@ -96,3 +97,15 @@ def test_a_field_of_one_element(tmp_path):
     for source in forms(tmp_path, [0] * 3, out[:3]):
         assert read(source, "out[dog]:number") == [P[0, 2], P[1, 2], None]
         assert "no score of 1" in refusal(source, "out[1]:number")
+
+
+def test_inspect_suggests_such_a_column(tmp_path, capsys):
+    path = saved(tmp_path / "a.parquet", {"label": [NAMES[y] for y in Y], "out": outputs(NAMES)})
+    inspect_sources([str(path)], None, None, as_json=True)
+    assert json.loads(capsys.readouterr().out)["command"].endswith("--label label --score out")
+
+
+def test_a_list_for_each_token():
+    out = outputs([0, 1, 2])
+    rows = pa.table({"label": [Y[:7], Y[7:]], "out": [out[:7], out[7:]]})
+    assert fastcm.evaluate(rows, score="out", flatten=True)["log_loss"] == pytest.approx(metrics.log_loss(Y, P))

@@ -59,8 +59,14 @@ def labelled_lists(array: Any) -> LabelledLists | None:
     else:
         kind = getattr(array.type, "value_type", None)
         fields = [kind.field(at).name for at in range(kind.num_fields)] if kind is not None else []
+    names = labelled_fields(fields)
+    return LabelledLists(lists, *names) if names and (lists := lists_in(array, False)) else None
+
+
+def labelled_fields(fields: list[str]) -> tuple[str, str] | None:
+    """Return the fields that hold the label and the score, if there are both."""
     label, score = (next((name for name in names if name in fields), None) for names in (_LABEL_FIELDS, _SCORE_FIELDS))
-    return LabelledLists(lists, label, score) if label and score and (lists := lists_in(array, False)) else None
+    return (label, score) if label and score else None
 
 
 def by_class(found: LabelledLists, decode_labels: Decode, decode_scores: Decode) -> Column:

@@ -144,7 +144,7 @@ def parsed(column: Column, role: Role, notation: Notation) -> Column:
             _without_separators(words, notation),
             partial(as_number, decimal_mark=notation.decimal_mark or "."),
         )
-    items = []
+    items: list[Any] = []
     for code, word in enumerate(words):
         try:
             items.append(read(word))

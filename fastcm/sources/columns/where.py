@@ -114,7 +114,7 @@ def _as_times(text: str, value: str, day_first: bool | None) -> tuple[Any, Any]:
         try:
             times = as_time(_SHORT_FIELD.sub(r"0\g<0>", text), day_first), as_time(value)
         except AmbiguousDate as error:
-            raise InputError(f"--where compares {value!r} with {text!r}, which {error}") from None
+            raise InputError(f"--where compares {text!r} with {value!r}, and one of them {error}") from None
         except ValueError:
             return text, value
         if None not in times:

@@ -153,6 +153,10 @@ class _Reader:
             if table is None:
                 table = self._text(data)
         self._note_decimal_mark(table)
+        for key in map(self._keys.get, self._numbers) if self._decimal_mark == "," else ():
+            # Plain text that pyarrow can cast would be cast, and 1.234 would not be a thousand and more.
+            if table[key].type == pa.string():
+                table = table.set_column(table.column_names.index(key), key, table[key].dictionary_encode())
         for column in self._values if not self._offset else ():
             self._holds_numbers[column] = are_numbers(_cells(table[self._keys[column]]))
         named = table.select(list(self._keys.values())).rename_columns(list(self._keys)) if self._keys else table

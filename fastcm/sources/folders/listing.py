@@ -26,7 +26,9 @@ def list_files(paths: Sequence[PathLike], dead: DeadFiles, filesystem: Any = Non
     # The shell's glob passes Hadoop's markers too.
     paths = [path for path in paths if not str(path).endswith(FOLDER_MARKER)] or paths
     places = [(STANDARD_INPUT if path == "-" else locate(path, filesystem, stores), path) for path in paths]
-    found = concurrently(lambda pair: list(_found(*pair, dead)), places, any(place.is_remote for place, _ in places))
+    found = concurrently(
+        lambda pair: list(_found(pair[0], pair[1], dead)), places, any(place.is_remote for place, _ in places)
+    )
     dead.look_above(each for items in found for each in items if isinstance(each, InputFile))
     tables: dict[str, Snapshot] = {}
     listed: dict[str, InputFile] = {}

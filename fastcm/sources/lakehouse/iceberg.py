@@ -49,7 +49,7 @@ def from_object(table: Table, filesystem: Any) -> "IcebergSnapshot":
 def _io(properties: dict[str, str], filesystem: Any) -> PyArrowFileIO:
     io = PyArrowFileIO(properties)
     if filesystem is not None:
-        io.fs_by_scheme = lambda scheme, netloc=None: filesystem  # type: ignore[misc]
+        io.fs_by_scheme = lambda scheme, netloc=None: filesystem
     return io
 
 

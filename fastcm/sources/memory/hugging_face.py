@@ -27,7 +27,7 @@ def open_hugging_face(dataset: Any, request: Request) -> Source:
 def class_options(dataset: Any, options: dict[str, Any]) -> dict[str, Any]:
     """Return what a `ClassLabel` tells: the names of the classes, and the number of a positive one given by name."""
     label = options.get("label") or "label"
-    feature = (dataset.features or {}).get(label) if isinstance(label, str) else None
+    feature: Any = (dataset.features or {}).get(label) if isinstance(label, str) else None
     while options.get("flatten") and hasattr(feature, "feature"):
         feature = feature.feature
     names = getattr(feature, "names", None)

@@ -207,4 +207,6 @@ def test_thousands_separators(tmp_path, score, cells):
 
 def test_one_separator_is_read_only_where_the_decimal_mark_is_known(file):
     assert read(file('score,w\n0.5,"1,234"\n1,7\n'), "score:number", "w:number")[1] == [1234, 7]
+    assert read(file("score;w\n0,5;1.234\n1;7\n"), "score:number", "w:number")[1] == [1234, 7]
+    assert "decimal mark" in refusal(file("score;w\n0,5;1.5\n1;7\n"), "score:number", "w:number")
     assert "thousands separator" in refusal(file('score,w\n0,"1,234"\n1,7\n'), "score:number", "w:number")
