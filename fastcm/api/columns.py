@@ -50,6 +50,18 @@ def named_arrays(roles: Mapping[str, Any], by: Any, group: Any = None) -> tuple[
     return arrays, keywords
 
 
+def _add_kept(arrays: dict[str, Any], keep: Any) -> list[str]:
+    """Add the arrays to show beside the worst rows, and return their names."""
+    if not isinstance(keep, Mapping):
+        raise InputError("With arrays, keep is a dict of them, such as keep={'id': ids}.")
+    for name, values in keep.items():
+        array = _array(values, name)
+        if str(name) in arrays and not np.array_equal(arrays[str(name)], array):
+            raise InputError(f"keep has a {name!r}, and so has another argument. Give it another name.")
+        arrays.setdefault(str(name), array)
+    return list(map(str, keep))
+
+
 def candidate_arrays(baseline: Any, candidate: Any) -> dict[str, Any]:
     """Tell a list of models, each as long as the baseline, from one model's list of rows."""
     if isinstance(candidate, list | tuple) and candidate and hasattr(candidate[0], "__len__") and baseline is not None:
@@ -154,6 +166,8 @@ def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) ->
         return source, keywords | (class_options(source, keywords) if is_a(source, *HUGGING_FACE) else {})
     masses = {role: options.get(role) for role in _MASSES}
     arrays, names = named_arrays(roles | masses, options.get("by"), options.get("group"))
+    if (keep := options.get("keep")) is not None:
+        names["keep"] = _add_kept(arrays, keep)
     axes = row_axes(arrays, names, options)
     arrays, names = by_name(roles, arrays, names, options, axes).applied(arrays, names)
     return flattened(arrays, names, axes), {**options, **dict.fromkeys(roles), **names}

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple, Unpack
 from fastcm.api.columns import as_source
 from fastcm.api.reporting import Reporter
 from fastcm.api.settling import memory_of, refined, settled
+from fastcm.api.thresholds import picked_thresholds
 from fastcm.engines.jobs import Engine, Job, open_job
 from fastcm.engines.passes import Progress
 from fastcm.errors import InputError
 from fastcm.kernels.threads import usable_cores
+from fastcm.options.points import PointRule
 from fastcm.options.table import Keywords, Options, check_keywords, parse_options
 from fastcm.results.result import Result
 from fastcm.scan.passes import ScanPass
@@ -31,11 +33,19 @@ def evaluate(
 
 
 def run_evaluation(
-    source: Any, options: Options, progress: Progress | None = None, notes: Sequence[Note] = ()
+    source: Any,
+    options: Options,
+    progress: Progress | None = None,
+    notes: Sequence[Note] = (),
+    only_shown: bool = False,
 ) -> Result:
+    """With `only_shown`, the result will be neither saved nor drawn, so the scan may leave out what is not shown."""
     reporter = Reporter(options, notes)
     reporter.check_scan(options)
     scan, passes = ScanPass(options, reporter.refusals), 2 if options.exact and options.score else 1
+    passes += isinstance(options.threshold, PointRule)
+    if needed := reporter.needed_metrics:
+        scan.narrow_to(needed, options, skip=only_shown and not (options.require or options.require_each))
     with open_job(source, scan.request, engine_for(options), progress, passes) as job:
         states, runs = final_states(job, scan, reporter).states, (record(job, options),)
         return settled(lambda states: reporter.result(states[0], runs), states, job, scan, reporter)
@@ -61,6 +71,7 @@ def record(job: Job | None, options: Options) -> Run:
     used = {name: vars(options)[name] for name in ("label", "score", "pred")}
     used |= {name: filter(None, [vars(options)[name]]) for name in ("weight", "amount")}
     used |= {"where": options.where, "ignored labels": options.ignore_label}
+    used["threshold rule"] = [options.threshold.name] if isinstance(options.threshold, PointRule) else []
     noted = {option: texts for option, values in used.items() if (texts := list(map(str, values)))}
     if job is None:
         return Run("an Evaluator's updates", noted)
@@ -78,6 +89,8 @@ def final_states(job: Job, scan: ScanPass, reporter: Reporter) -> Final:
     """Each model's state, with its exact values and its sums by group if they are asked for."""
     options = reporter.options
     _check_exact(options, job.remote)
+    if isinstance(options.threshold, PointRule):
+        scan.thresholds = picked_thresholds(options.threshold, job, scan, reporter)
     if not options.group:
         return Final(_counted_states(job, scan, reporter))
     from fastcm.groups.grouping import Grouper

@@ -15,6 +15,7 @@ from fastcm.api.states import NamedState
 from fastcm.engines.jobs import open_job
 from fastcm.errors import InputError
 from fastcm.options.layout import Widths, settle
+from fastcm.options.points import PointRule
 from fastcm.options.settings import Settings
 from fastcm.options.table import Keywords, check_keywords, parse_options
 from fastcm.options.values import switch
@@ -51,11 +52,20 @@ class Evaluator:
                 "It takes memory= only with group=."
             )
         check_keywords("Evaluator", options, "Evaluator")
+        if options.get("worst"):
+            raise InputError(
+                "An Evaluator's rows have no file and no number to name them by. Use evaluate(..., worst=N)."
+            )
         self._start({"label": label, "score": score, "pred": pred, **options})
 
     def _start(self, keywords: dict[str, Any], baseline: NamedState | None = None) -> None:
         self._keywords, self._lock = keywords, threading.RLock()
         self._reporter = Reporter(parse_options(keywords), baseline=baseline)
+        if isinstance(rule := self._reporter.options.threshold, PointRule):
+            raise InputError(
+                f"An Evaluator sees its rows once, and threshold={rule.name!r} takes two passes. Pass a number, or "
+                f"find one with at={rule.name!r}."
+            )
         if names := self._reporter.options.class_names:
             # A pickle must not depend on the file that they came from.
             self._keywords = keywords | {"class_names": names}
@@ -185,6 +195,8 @@ class Evaluator:
         options = parse_options({**declared, **names})
         self._reporter.check_scan(options)
         scan = ScanPass(options, self._reporter.refusals, earlier=self._settings())
+        if needed := self._reporter.needed_metrics:
+            scan.narrow_to(needed, options, skip=False)
         scan.holding = HoldingGroupRows() if options.group else None
         return scan
 
@@ -306,6 +318,7 @@ class Evaluator:
             by=options.by or theirs.by,
             group=options.group or theirs.group,
             weight="weight" if theirs.weighted else options.weight,
+            metrics=self._reporter.needed_metrics,
             amount="amount" if theirs.has_amount else options.amount,
         )
         widths = Widths(labels, len(theirs.classes or (0,)) * theirs.scored, labels * theirs.predicted)

@@ -7,6 +7,7 @@ from fastcm.api.reporting import Reporter
 from fastcm.api.states import each_state, opened
 from fastcm.errors import InputError
 from fastcm.kernels.threads import usable_cores
+from fastcm.options.points import PointRule
 from fastcm.options.settings import Settings
 from fastcm.options.table import MATCH, OPTIONS, REPORT, SCAN, ReportKeywords, check_keywords, flag, parse_options
 from fastcm.options.values import several
@@ -72,9 +73,10 @@ def _refuse_scan_options(settings: Settings, keywords: Mapping[str, Any]) -> Non
         if option.effect is MATCH and value == settings.as_given(option.setting or name):
             continue
         if name == "threshold":
+            point = value.name if isinstance(value, PointRule) else f"threshold={given}"
             raise InputError(
                 f"A state has exact counts only at its own --threshold ({settings.as_given(name)}). Pass "
-                f"--at threshold={given} for the nearest threshold that it holds, or evaluate the data again."
+                f"--at {point} for the nearest threshold that it holds, or evaluate the data again."
             )
         if name != "by":
             raise InputError(

@@ -17,7 +17,7 @@ from fastcm.results.gates import judge
 from fastcm.results.leaderboard import Leaderboard
 from fastcm.results.paired import Paired, correct_together
 from fastcm.results.result import Result
-from fastcm.results.rules import gates_of
+from fastcm.results.rules import ROW_METRICS, gates_of
 from fastcm.results.selection import Selection
 from fastcm.results.views import columns_of
 from fastcm.state.coverage import Run
@@ -42,6 +42,15 @@ class Reporter:
     def points(self) -> tuple[PointRule, ...]:
         """The operating points that are asked for, or that a gate names."""
         return tuple(dict.fromkeys((*self.options.at, *self._gates.points)))
+
+    @property
+    def needed_metrics(self) -> tuple[str, ...] | None:
+        """Those of `--metrics`, `--sort` and the gates. None if the result needs more of the state than they do."""
+        options = self.options
+        if not options.metrics or self.points or self.baseline or options.gains or options.exact or options.group:
+            return None
+        named = [*options.metrics, options.sort, *(rule.metric for rule in self._gates.rules)]
+        return tuple(name.rpartition(".")[2] for name in named if name and name not in ROW_METRICS)
 
     def check_scan(self, options: Options, paired: bool = False) -> None:
         self._gates.check(self.options, Settings.of(options), paired or self.baseline is not None)

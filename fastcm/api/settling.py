@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from fastcm.engines.jobs import Job
 from fastcm.errors import InputError
 from fastcm.kernels.threads import usable_cores
+from fastcm.options.points import PointRule
 from fastcm.options.table import Options
 from fastcm.render.formats import plural
 from fastcm.results.gates import left_to_bounds
@@ -27,12 +28,14 @@ def memory_of(options: Options) -> int:
     return (options.memory or _USUAL_MEMORY) // (2 if options.exact and options.group else 1)
 
 
-def refined(states: Sequence[State], job: Job, scan: ScanPass, reporter: "Reporter") -> list[State]:
-    """Each model's state with its exact values."""
+def refined(
+    states: Sequence[State], job: Job, scan: ScanPass, reporter: "Reporter", rules: Sequence[PointRule] = ()
+) -> list[State]:
+    """Each model's state with its exact values, at the reporter's operating points unless `rules` names others."""
     from fastcm.exact.refining import Refining
 
     options = reporter.options
-    points = [replace(rule, negated=states[0].settings.negates) for rule in reporter.points]
+    points = [replace(rule, negated=states[0].settings.negates) for rule in rules or reporter.points]
     refining = Refining(memory_of(options), options.threads or usable_cores(), points, options.max_fpr)
     return [refining.refined(distinct_slices(state), job, scan, model) for model, state in enumerate(states)]
 

@@ -39,7 +39,7 @@ def evaluate(sources: tuple[str, ...], **keywords: Any) -> int:
     with watching() as watch:
         from fastcm.api.evaluating import run_evaluation
 
-        result = run_evaluation(list(sources), parse_options(keywords), watch, repeated_options())
+        result = run_evaluation(list(sources), parse_options(keywords), watch, repeated_options(), outputs.only_shown)
     return outputs.deliver(result, watch.seconds)
 
 

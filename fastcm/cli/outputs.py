@@ -21,6 +21,7 @@ class Outputs:
         self._as_json = keywords.pop("json")
         given = {kind: keywords.pop(kind, None) for kind in ("save", "table", "curve", "report")}
         self._paths = {kind: path for kind, path in given.items() if path is not None}
+        self.only_shown = not {"save", "curve", "report"} & set(self._paths)
         self._kinds: dict[str, str] = {}
         for kind, path in self._paths.items():
             storage.check_writable(path)

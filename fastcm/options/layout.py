@@ -33,7 +33,8 @@ class Layout:
 
 def settle(options: Options, widths: Widths) -> Layout:
     task = options.task or _default_task(options, widths)
-    _check_widths(task, widths)
+    row_means = task == MULTICLASS and bool(options.metrics) and all(map(limits.is_row_mean, options.metrics))
+    _check_widths(task, widths, limits.ROW_SCORES if row_means else limits.SCORED_CLASSES)
     if widths.pred > 1 and task == MULTICLASS and not options.task:
         raise InputError(
             f"--pred takes one class a row, not {widths.pred} values. If they are one-hot, pass --task multiclass."
@@ -75,7 +76,7 @@ def _default_task(options: Options, widths: Widths) -> Task:
     return MULTICLASS if widths.score else UNDECIDED
 
 
-def _check_widths(task: Task, widths: Widths) -> None:
+def _check_widths(task: Task, widths: Widths, most_scores: int) -> None:
     if task == MULTILABEL or (task == MULTICLASS and widths.label > 1):
         one_class = 1 if task == MULTICLASS and widths.pred == 1 else 0
         for option, width in (("--score", widths.score), ("--pred", widths.pred - one_class)):
@@ -95,10 +96,11 @@ def _check_widths(task: Task, widths: Widths) -> None:
             f"Each row has {widths.label:,} labels, and the limit of a multilabel task is {limits.SCORED_CLASSES:,} "
             f"with scores, or {limits.CLASSES:,} with hard predictions (--pred) alone. Evaluate the labels in parts."
         )
-    if widths.score > limits.SCORED_CLASSES:
+    if widths.score > most_scores:
         raise InputError(
             f"Each row has {widths.score:,} classes, and the limit with scores is {limits.SCORED_CLASSES:,}. "
-            f"Hard predictions (--pred) with no --score may have {limits.CLASSES:,}."
+            f"Hard predictions (--pred) with no --score may have {limits.CLASSES:,}. Evaluating one model, with "
+            f"--metrics among {limits.ROW_MEANS} and nothing that needs more, takes {limits.ROW_SCORES:,}."
         )
 
 
@@ -120,6 +122,10 @@ def _check_options(task: Task, options: Options, widths: Widths) -> None:
         raise InputError("--direction describes scores. Name the column with --score.")
     if options.direction == "lower" and options.logits and task == MULTICLASS:
         raise InputError("Softmax gives the highest logit the most, so it cannot go with --direction lower.")
+    if options.worst and (task == MULTILABEL or not widths.score):
+        raise InputError(
+            "--worst ranks the errors by their scores, so it needs a binary or multiclass task with --score."
+        )
     if options.amount and not (task == BINARY and widths.score):
         raise InputError(
             "--amount needs a binary task with scores. Predictions of 0 and 1 can be passed as --score; to judge one "
@@ -148,7 +154,7 @@ def _classes(task: Task, options: Options, widths: Widths) -> tuple[Label, ...] 
     if options.classes is not None:
         if (width > 1 or task == MULTILABEL) and len(options.classes) != width:
             raise InputError(f"--classes names {len(options.classes)} classes, but each row has {width} values.")
-        if fault := limits.classes_fault(len(options.classes)):
+        if widths.score <= limits.SCORED_CLASSES and (fault := limits.classes_fault(len(options.classes))):
             raise InputError(fault)
         return options.classes
     if widths.classes:

@@ -1,21 +1,31 @@
 """The stated limits. Input past one is refused as soon as it is seen."""
 
+import re
+
 from fastcm.errors import InputError
 
 SLICES = 200_000
 CLASSES = 16_384
 SCORED_CLASSES = 4_096
+# With more, nothing is kept by class, which leaves the metrics that are a mean over the rows.
+ROW_SCORES = 2**20
+ROW_MEANS = "accuracy, top_K_accuracy, log_loss and brier"
 # Every declared class has its own counts in every slice.
 SLICES_TIMES_CLASSES = 2_000_000
 BINS = 2**26
 CALIBRATION_BINS = 1_000
 PINS = 64
 BANDS = 1_000
+WORST_ROWS = 10_000
 # The K of a metric within groups.
 PLACES = 100_000
 THREADS = 1024
 # Of a weight or an amount. Their sums of squares must stay finite.
 WEIGHT = 1e100
+
+
+def is_row_mean(metric: str) -> bool:
+    return bool(re.fullmatch(r"(top_\d+_)?accuracy|log_loss|brier", metric))
 
 
 def check_slices(slices: int, classes: int, by: str) -> None:

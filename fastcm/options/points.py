@@ -56,5 +56,10 @@ def parse_point(text: str) -> PointRule:
     return PointRule(text, kind, (value,))
 
 
+def parse_threshold(flag: str, value: Any) -> float | PointRule:
+    is_rule = isinstance(value, str) and re.search("[=<>]|max", value.lower())
+    return parse_point(value) if is_rule else number(flag, value)
+
+
 def parse_points(flag: str, value: Any) -> tuple[PointRule, ...]:
     return tuple(dict.fromkeys(map(parse_point, texts(flag, value))))

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from fastcm.errors import InputError
+from fastcm.options import limits
 from fastcm.options.labels import LABEL_RULES
 from fastcm.options.table import MATCH, OPTIONS, Options, flag
 from fastcm.options.values import written
@@ -52,6 +53,16 @@ class Settings(SimpleNamespace):
     def width(self) -> int:
         """The binary problems that each row takes part in."""
         return len(self.classes) if self.task.has_classes and self.classes else 1
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are too many scores a row to keep anything by class."""
+        return self.task.exclusive_classes and self.scored and self.width > limits.SCORED_CLASSES
+
+    @property
+    def classes_a_slice(self) -> int:
+        """The classes that every slice has counts for."""
+        return 1 if self.is_wide else len(self.classes or (0,))
 
     @property
     def counts_pairs(self) -> bool:

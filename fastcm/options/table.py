@@ -12,7 +12,7 @@ from fastcm.errors import InputError, suggestion
 from fastcm.options import limits, values
 from fastcm.options.class_names import parse_class_names
 from fastcm.options.keys import parse_groupings
-from fastcm.options.points import parse_points
+from fastcm.options.points import parse_points, parse_threshold
 
 
 class Effect(Enum):
@@ -143,8 +143,9 @@ class Keywords(ReportKeywords, total=False):
         "The scores are logits.", False)]
     direction: Annotated[str | None, Option(MATCH, values.one_of("higher", "lower"), "Task", "higher|lower",
         "Which scores are more positive. With lower, a row is flagged when score <= T.", "higher")]
-    threshold: Annotated[float | None, Option(MATCH, values.number, "Task", "T",
-        "Predict positive when score >= T [default: 0.5, or 0 with --logits].")]
+    threshold: Annotated[float | str | None, Option(MATCH, parse_threshold, "Task", "T|RULE",
+        "Predict positive when score >= T [default: 0.5, or 0 with --logits]. A rule of --at picks one T on the whole, "
+        "for all slices.")]
     by: Annotated[Any, Option(MATCH, parse_groupings, "Rows", "COL[,COL]",
         "Slice by a column; a comma crosses. COL:day groups times, COL:10:100 cuts.", ())]
     where: Annotated[Any, Option(SCAN, values.texts, "Rows", "COND",
@@ -161,6 +162,10 @@ class Keywords(ReportKeywords, total=False):
         "The columns of text files with no header.", commands=f"{_COUNTING} inspect")]
     top_k: Annotated[Any, Option(MATCH, values.ranks, "Metrics", "K",
         "Add top_K_accuracy or, with --group, precision_at_K, recall_at_K and ndcg_at_K.", ())]
+    worst: Annotated[int | None, Option(SCAN, values.whole_between(1, limits.WORST_ROWS), "Metrics", "N",
+        "List the N worst rows of each kind of error, with their files and rows.")]
+    keep: Annotated[Any, Option(SCAN, values.any_names, "Metrics", "COL",
+        "A column to show with --worst, such as an id.", ())]
     calibration_bins: Annotated[int | None, Option(MATCH, values.whole_between(1, limits.CALIBRATION_BINS), "Metrics",
         "N", "The equal-width bins of ece.", 10)]
     exact: Annotated[bool, Option(SCAN, values.switch, "Precision", "",
@@ -217,6 +222,8 @@ def parse_options(keywords: Mapping[str, Any]) -> Options:
     options = Options(**_DEFAULTS | given)
     if options.executor is not None and options.scheduler is not None:
         raise InputError("Pass either executor or scheduler, not both.")
+    if options.keep and not options.worst:
+        raise InputError("--keep names the columns to show beside the worst rows, so it needs --worst N.")
     options.label = options.label or ("label",)
     options.score = options.score or (() if options.pred else ("score",))
     return options

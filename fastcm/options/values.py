@@ -83,8 +83,12 @@ def names(flag: str, value: Any) -> tuple[str, ...]:
     return texts(flag, comma_separated(value))
 
 
+def any_names(flag: str, value: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for entry in several(value) for name in names(flag, entry)))
+
+
 def some_names(flag: str, value: Any) -> tuple[str, ...]:
-    if not (found := tuple(name for entry in several(value) for name in names(flag, entry))) or "" in found:
+    if not (found := any_names(flag, value)) or "" in found:
         raise InputError(f"{flag} takes names with commas between them, not {value!r}.")
     return found
 

@@ -56,7 +56,7 @@ def _differences(new: Evaluation, old: Evaluation) -> Iterator[tuple[str, str, s
     counts, every = "the deltas of count metrics", "every delta"
     if ours.predicted != theirs.predicted:
         yield "--pred", _given(ours.predicted), _given(theirs.predicted), counts
-    elif ours.as_given("threshold") != theirs.as_given("threshold"):
+    elif ours.threshold != theirs.threshold and (not new.threshold_rule or new.threshold_rule != old.threshold_rule):
         yield "--threshold", repr(ours.as_given("threshold")), repr(theirs.as_given("threshold")), counts
     if ours.weighted != theirs.weighted:
         yield "--weight", _given(ours.weighted), _given(theirs.weighted), every

@@ -65,7 +65,7 @@ def binary_table(state: State, cells: Cells, options: Options) -> tuple[MetricTa
         losses, residuals = (state.parts["losses"][name].reshape(len(c.tp), -1) for name in ("sums", "calibration"))
         probabilities = probability_metrics(losses, residuals, c.tp + c.fn, c.fp + c.tn)
         table.values |= probabilities
-        table.undefine(probabilities, *not_probabilities(state))
+        table.undefine(probabilities, not_probabilities(state), why_not_probabilities(state))
     if options.ci and state.histograms is not None:
         errors = _add_score_intervals(table, state, options, by_group)
     table.undefine([name for name in table.values if name not in CELLS], c.total == 0, NO_ROWS)
@@ -143,11 +143,13 @@ def _joined(pieces: Sequence[OfUnits]) -> OfUnits:
     return {name: np.concatenate([piece[name] for piece in pieces], axis=-1) for name in pieces[0]}
 
 
-def not_probabilities(state: State) -> tuple[np.ndarray, str]:
-    """Mark the units whose scores cannot be probabilities, and say why."""
-    if state.settings.negates:
-        return np.ones(state.axes.units, bool), _NEGATED
-    return outside_unit_interval(state), _NOT_PROBABILITIES
+def not_probabilities(state: State) -> np.ndarray:
+    """Mark the units whose scores cannot be probabilities."""
+    return outside_unit_interval(state) | state.settings.negates
+
+
+def why_not_probabilities(state: State) -> str:
+    return _NEGATED if state.settings.negates else _NOT_PROBABILITIES
 
 
 def outside_unit_interval(state: State) -> np.ndarray:

@@ -31,6 +31,9 @@ class Cells:
 
 
 def cells_of(state: State) -> Cells:
+    if state.settings.is_wide:
+        nothing, no_items = Counts(*np.empty((4, 0))), np.empty(0, np.int64)
+        return Cells(nothing, nothing, np.zeros(state.subsets + 1, np.int64), no_items, no_items)
     if state.confusion is not None and state.task.exclusive_classes:
         return _against_the_rest(state, state.confusion)
     if state.confusion is None:

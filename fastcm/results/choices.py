@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fastcm.errors import InputError
 from fastcm.formulas.catalog import CATALOG, find
+from fastcm.options.points import PointRule
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
 from fastcm.results.rules import Rule, lack_of, named, task_fault
@@ -31,6 +32,12 @@ def with_usual_names(options: Options) -> Options:
 def check_choices(options: Options, settings: Settings) -> None:
     if options.gains and not settings.scored:
         raise InputError("--gains needs scores, and there are only predictions. Evaluate with --score.")
+    if isinstance(options.threshold, PointRule) and settings.predicted:
+        raise InputError(
+            f"--threshold {options.threshold.name} cannot decide the counts, since predictions do. Use --at."
+        )
+    if settings.is_wide and (options.gains or options.at or options.max_fpr):
+        raise InputError(f"With {settings.width:,} classes nothing is kept by class, for --at, --gains or --max-fpr.")
     for rule in _as_rules(options):
         if lack := lack_of(rule, options, settings):
             raise InputError(f"{rule.text} needs {lack}.")

@@ -16,7 +16,7 @@ from fastcm.options.table import Options
 from fastcm.results.binary import binary_table, point_table
 from fastcm.results.cells import Cells, cells_of
 from fastcm.results.metric_table import MetricTable
-from fastcm.results.overall import add_estimates, overall_table
+from fastcm.results.overall import add_estimates, overall_table, row_mean_table
 from fastcm.results.rules import ROW_METRICS, Rule
 from fastcm.results.slices import Slices
 from fastcm.state.coverage import Run
@@ -95,6 +95,8 @@ class Evaluation:
         return self._with_slice_intervals(self._overall(), self._strict.overall, 1) if self._strict else self._overall()
 
     def _overall(self) -> MetricTable:
+        if self.state.settings.is_wide:
+            return row_mean_table(self.state, self.options)
         if not self.task.has_classes:
             table = replace(self.items, values=dict(self.items.values), ci=dict(self.items.ci))
             add_estimates(table, self.state, self.options)
@@ -164,6 +166,11 @@ class Evaluation:
         counted = np.array([label not in self.ignored for label in self.class_labels])
         counted[cells.classes[cells.counts.tp + cells.counts.fn > 0]] = True
         return counted[cells.classes]
+
+    @property
+    def threshold_rule(self) -> str | None:
+        """The rule that picked the threshold. After a merge, none has been applied to all of the rows."""
+        return self.runs[0].options.get("threshold rule", [None])[0] if len(self.runs) == 1 else None
 
     def items_of(self, subset: int) -> range:
         return range(*self.cells.offsets[subset : subset + 2].tolist())

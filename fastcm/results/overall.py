@@ -10,7 +10,7 @@ from fastcm.formulas.catalog import family, find
 from fastcm.formulas.counts import Counts, ratio
 from fastcm.formulas.probability import calibration_error
 from fastcm.options.table import Options
-from fastcm.results.binary import NO_ROWS, not_probabilities
+from fastcm.results.binary import NO_ROWS, not_probabilities, why_not_probabilities
 from fastcm.results.cells import Cells
 from fastcm.results.metric_table import MetricTable
 from fastcm.state.state import State
@@ -40,8 +40,17 @@ def overall_table(
             table.values["ece"] = calibration_error(state.parts["losses"]["top_calibration"], ones[:, 0])
     table.undefine(table.values, mass == 0, NO_ROWS)
     if state.task.exclusive_classes and state.settings.scored:
-        outside, reason = not_probabilities(state)
-        table.undefine(("log_loss", "brier", "ece"), cells.total(outside * 1.0) > 0, reason)
+        outside = cells.total(not_probabilities(state) * 1.0) > 0
+        table.undefine(("log_loss", "brier", "ece"), outside, why_not_probabilities(state))
+    return table
+
+
+def row_mean_table(state: State, options: Options) -> MetricTable:
+    """Of a task with too many classes to keep anything by class."""
+    table, moments = MetricTable(), moments_of(state.parts, state.settings)
+    add_estimates(table, state, options)
+    outside = (moments["out_of_range"][:, 0] > 0) | state.settings.negates
+    table.undefine(("log_loss", "brier"), outside, why_not_probabilities(state))
     return table
 
 

@@ -23,6 +23,7 @@ from fastcm.results.warnings import warnings_of
 from fastcm.results.weak_slices import weak_slices
 from fastcm.state import file
 from fastcm.state.merging import distinct_slices
+from fastcm.statistics import worst_rows
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -117,6 +118,10 @@ class Result(Displayable):
         return None if thresholds is None or np.isnan(thresholds[0]) else thresholds.item()
 
     @property
+    def threshold_rule(self) -> str | None:
+        return None if self._selection.point else self._evaluation.threshold_rule
+
+    @property
     def metrics(self) -> dict[str, float]:
         return self._selection.table.metrics_of(self._item)
 
@@ -149,7 +154,7 @@ class Result(Displayable):
     def confusion_matrix(self) -> dict[str, Any] | None:
         selection = self._selection
         is_out_of_reach = selection.point and self.threshold is None
-        return None if selection.task.label_per_class or is_out_of_reach else records(matrices(selection))[0]
+        return None if not selection.has_matrix or is_out_of_reach else records(matrices(selection))[0]
 
     @property
     def operating_points(self) -> list["Result"]:
@@ -168,6 +173,12 @@ class Result(Displayable):
     def weak_slices(self) -> list[dict[str, Any]]:
         """Those that are worse than the whole by more than chance explains, the surest first."""
         return weak_slices(self._evaluation) if self._has_slices else []
+
+    @cached_property
+    def worst_rows(self) -> list[dict[str, Any]]:
+        part = self._evaluation.state.parts.get(worst_rows.WorstRows.name)
+        rows, shown = worst_rows.listed(part) if part and self._selection.is_whole else [], self._evaluation.shown
+        return [row | {key: shown(row[key]) for key in ("label", "pred") if key in row} for row in rows]
 
     @cached_property
     def classes(self) -> list["Result"]:
@@ -210,7 +221,8 @@ class Result(Displayable):
     def _saved(self) -> file.Saved:
         if not self._selection.is_whole:
             raise InputError("Only a whole result has a state, not one of its slices, classes or operating points.")
-        return self._evaluation.saved()
+        saved = self._evaluation.saved()
+        return saved._replace(state=saved.state.to_save())
 
     @property
     def _has_slices(self) -> bool:
@@ -232,6 +244,8 @@ class Result(Displayable):
             found["asked"] = asked_of(self._evaluation)
         if not selection.is_whole:
             return found
+        if worst_rows.WorstRows.name in self._evaluation.state.parts:
+            found["worst_rows"] = strict(self.worst_rows)
         if self._has_slices:
             found["weak_slices"] = strict(self.weak_slices)
             found["disparities"] = strict(disparities.listed(self._evaluation, selection.chosen))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fastcm.errors import InputError, suggestion
 from fastcm.formulas.catalog import CATALOG, Metric, find
 from fastcm.formulas.disparities import EQUALIZED_ODDS, KINDS
+from fastcm.options import limits
 from fastcm.options.points import PointRule, parse_point
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
@@ -115,6 +116,8 @@ def lack_of(rule: Rule, options: Options, settings: Settings) -> str:
     metric = find(rule.metric)
     if rule.across and not settings.by:
         return "slices: evaluate with --by"
+    if settings.is_wide and not limits.is_row_mean(metric.name):
+        return f"at most {limits.SCORED_CLASSES:,} classes; more have only {limits.ROW_MEANS}"
     if metric.family == "amounts" and not settings.has_amount:
         return "what each row is worth: evaluate with --amount"
     if not settings.scored and (rule.point or metric.family in ("ranking", "probability")):

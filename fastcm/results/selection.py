@@ -34,6 +34,15 @@ class Selection(NamedTuple):
         return BINARY if self.of_classes else self.evaluation.task
 
     @property
+    def by_class(self) -> bool:
+        """Whether these results have one for each class."""
+        return self.task.has_classes and not self.evaluation.state.settings.is_wide
+
+    @property
+    def has_matrix(self) -> bool:
+        return not (self.task.label_per_class or self.evaluation.state.settings.is_wide)
+
+    @property
     def is_whole(self) -> bool:
         return not (self.of_classes or self.point) and len(self.subsets) == 1 and not self.subsets[0]
 

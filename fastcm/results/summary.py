@@ -24,6 +24,8 @@ def summaries(selection: Selection, deltas: Deltas | None = None, brief: bool = 
     found["rows"] = dict(selection.rows())
     if (thresholds := selection.thresholds()) is not None:
         found["threshold"] = thresholds
+        if not selection.point and (rule := selection.evaluation.threshold_rule):
+            found["threshold_rule"] = _constant(rule, items)
     found["metrics"] = _metrics(table) or _constant({}, items)
     found["undefined"] = _reasons(table.undefined_of, is_undefined, *(marked for _, marked, _ in table.reasons))
     if table.bounds:
@@ -39,9 +41,9 @@ def summaries(selection: Selection, deltas: Deltas | None = None, brief: bool = 
         found["gains"] = strict(gains)
     if points := selection.operating_points():
         found["operating_points"] = tuple(summaries(point, brief=brief) for point in points)
-    if not brief and not selection.task.label_per_class:
+    if not brief and selection.has_matrix:
         found["confusion_matrix"] = matrices(selection)
-    if not brief and selection.task.has_classes:
+    if not brief and selection.by_class:
         found["classes"] = Ragged(summaries(selection.classes()), offsets_of(selection.class_counts()))
     return found
 

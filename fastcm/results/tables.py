@@ -115,6 +115,8 @@ def curve_table(result: Selection) -> pa.Table:
     state, selection = result.evaluation.state, _with_slices(result)
     units = selection.classes() if selection.task.has_classes else selection
     if state.histograms is None:
+        if state.settings.is_wide:
+            raise InputError(f"With {state.settings.width:,} classes nothing is kept by class, so there are no curves.")
         raise InputError("A curve needs scores, and there are only predictions. Evaluate with --score.")
     offsets = state.histograms.offsets
     sizes = np.diff(offsets)[units.items]

@@ -75,7 +75,7 @@ def _histograms(result: Selection) -> dict[str, np.ndarray]:
 
 
 def _most_confused(result: Selection) -> list[tuple[Any, Any, float]]:
-    if not result.task.exclusive_classes:
+    if not (result.task.exclusive_classes and result.by_class):
         return []
     truth, pred, mass = result.evaluation.pairs_of(result.subsets.item())
     heaviest = np.argsort(-mass * (truth != pred), kind="stable")[:_MOST_CONFUSED]

@@ -29,8 +29,9 @@ def warnings_of(evaluation: Evaluation, notes: list[Note]) -> list[dict[str, str
     found = list(dict.fromkeys([*sorted(evaluation.state.notes), *notes]))
     found += [*_absent_positive(evaluation), *_look_alikes(evaluation), *mixups(evaluation)]
     found += majority_warnings(evaluation)
+    found += _not_probabilities(evaluation)
     if evaluation.state.histograms is not None:
-        found += [*_not_probabilities(evaluation), *_classes_left_out(evaluation), *_wide_bounds(evaluation)]
+        found += [*_classes_left_out(evaluation), *_wide_bounds(evaluation)]
         found += _scores_to_pin(evaluation)
     if evaluation.state.settings.group:
         found += group_warnings(evaluation.state, evaluation.options)
@@ -72,14 +73,17 @@ def _look_alikes(evaluation: Evaluation) -> Iterator[Note]:
 
 def _not_probabilities(evaluation: Evaluation) -> Iterator[Note]:
     state = evaluation.state
-    if state.settings.negates:
+    if state.settings.negates or not state.settings.scored:
         return
-    if outside_unit_interval(state)[: state.settings.width].any():
+    moments = moments_of(state.parts, state.settings)
+    if (
+        moments["out_of_range"][0] if state.settings.is_wide else outside_unit_interval(state)[: state.settings.width]
+    ).any():
         yield (
             "scores_out_of_range",
             "Some scores lie outside [0, 1], so the probability metrics are undefined. Are they logits? Pass --logits.",
         )
-    elif "unnormalised" in (moments := moments_of(state.parts, state.settings)) and moments["unnormalised"][0, 0]:
+    elif "unnormalised" in moments and moments["unnormalised"][0, 0]:
         share = moments["unnormalised"][0, 0] / moments["one"][0, 0]
         yield (
             "rows_not_normalised",

@@ -87,8 +87,8 @@ class StateAccumulator:
             return
         # A count goes over all subsets, and calls on each class.
         width = rows.settings.width
-        run = min(max(_USUAL // width, 4 * rows.subsets, 2**13), max(_MOST // width, 1024))
-        if len(rows) >= (fewest := run if rows.subsets > _FEWEST // 4 else run // 8):
+        run = min(max(_USUAL // width, 4 * rows.subsets, 2**13), max(_MOST // width, 1))
+        if len(rows) >= (fewest := run if rows.subsets > _FEWEST // 4 else run // 8) or rows.places:
             runs = -(-len(rows) // (2 * run))
             for number in range(runs):
                 self._count(rows.cut(len(rows) * number // runs, len(rows) * (number + 1) // runs))

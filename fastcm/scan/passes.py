@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcm.errors import InputError, listing
+from fastcm.formulas.catalog import find
 from fastcm.options.labels import Label
 from fastcm.options.layout import Layout, Widths, settle
 from fastcm.options.settings import Settings
@@ -44,16 +45,26 @@ class ScanPass:
         # Scores may come under these names where the labels are numbers.
         self.options = self.options.replace(class_names=options.class_names)
         # They travel with the pass, which makes a worker import, and so register, each of them.
-        self.statistics = tuple(STATISTICS.values())
+        self.statistics = tuple(each.for_options(options) for each in STATISTICS.values())
         self.extra = {name: column for each in self.statistics for name, column in each.columns(options).items()}
         self.request = request_for(self.options, self.models, self.extra)
         self.threads = 1
+        # Each model's, once the rule of `--threshold` has picked them.
+        self.thresholds: Sequence[float] = ()
         # For `--group`: what keeps the rows in the state, or else what gives each thread a function to hand them to.
         self.holding: Statistic | None = None
         self.tap: Callable[[RowReader], Callable[[Rows], None]] | None = None
         self._refusals, self._earlier = refusals, earlier
         # By model. The threads share it, so that a file of another width is refused by name.
         self._first: dict[int, tuple[Layout, str]] = {}
+
+    def narrow_to(self, metrics: tuple[str, ...], options: Options, skip: bool) -> None:
+        """Say that only these metrics will be read. With `skip`, statistics that none of them needs are left out."""
+        self.options, settings = self.options.replace(metrics=metrics), Settings.of(options)
+        if skip:
+            self.statistics = tuple(
+                each for each in self.statistics if any(each.serves(find(name), settings, options) for name in metrics)
+            )
 
     def reader(
         self, labels_seen: Sequence[Label] = (), state: State | None = None, *, keys_groups: bool = False
@@ -76,7 +87,8 @@ class ScanPass:
 
     def _layout_for(self, model: int, widths: Widths, origin: str) -> Layout:
         if model not in self._first:
-            layout = settle(self.options.replace(**self.models[model]._asdict()), widths)
+            threshold = self.thresholds[model] if self.thresholds else self.options.threshold
+            layout = settle(self.options.replace(**self.models[model]._asdict(), threshold=threshold), widths)
             if model:
                 self._check_alike(model, layout.settings)
             if refusal := self._refusals.get(layout.settings.task):

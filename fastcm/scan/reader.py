@@ -19,6 +19,7 @@ from fastcm.scan.group_keys import checked_ids, group_keys
 from fastcm.scan.labelled import matched_to_labels
 from fastcm.scan.labels import LabelEncoder, has_label
 from fastcm.scan.one_hot import OneHot, decoded, joined
+from fastcm.scan.places import BatchPlaces
 from fastcm.scan.slicing import Slicer, column_for
 from fastcm.sources.batch import Batch, Column, ColumnRequest, Request
 from fastcm.state.state import State
@@ -40,14 +41,14 @@ class Model(NamedTuple):
 def request_for(options: Options, models: Sequence[Model], extra: Mapping[str, str]) -> Request:
     scores, preds = ([*chain(*role)] for role in zip(*models, strict=True))
     columns = [
-        *(ColumnRequest(name, "value") for name in (*options.label, *preds)),
+        *(ColumnRequest(name, "value") for name in (*options.label, *preds, *options.keep)),
         *(ColumnRequest(name, "number") for name in (*scores, options.weight, *extra.values()) if name is not None),
         *(column_for(key) for keys in options.by for key in keys),
         *(ColumnRequest(name, "id") for name in options.group or ()),
     ]
     # A column that is also read as numbers or times is a `ColumnRequest` of its own there.
     plain = {key.column for keys in options.by for key in keys if key.is_plain}
-    only_keys = frozenset(plain - {*options.label, *preds})
+    only_keys = frozenset(plain.union(options.keep) - {*options.label, *preds})
     label_vectors = len(options.label) == 1 and bool(options.task and options.task.label_per_class)
     flatten = (options.label[0], label_vectors) if options.flatten else None
     return Request(
@@ -157,7 +158,7 @@ class RowReader:
                 batch = matched_to_labels(batch, score, self.options) if batch.columns[score].classes else batch
             self._check_widths(batch, one_hot, counted)
             checked.rows = self._rows(batch, counted, unknown, slices)
-        self.slicer.check_count(len(self.layouts[0].settings.classes or (0,)) if self.layouts else 1)
+        self.slicer.check_count(self.layouts[0].settings.classes_a_slice if self.layouts else 1)
         return checked
 
     def _sort_out(self, batch: Batch) -> tuple[Any, Any, Any]:
@@ -209,7 +210,7 @@ class RowReader:
             settings = self.layouts[0].settings
             self._labels = LabelEncoder(settings, self._labels_seen)
             nothing_else = len(self._required) == 2 and not (settings.by or self.options.ignore_label)
-            nothing_else &= not settings.negates
+            nothing_else &= not (settings.negates or self.options.worst)
             self._is_plain = nothing_else and not settings.task.has_classes and widths == [Widths(1, 1, 0)]
 
     def _rows(self, batch: Batch, counted: Any, unknown: np.ndarray | None, slices: tuple[np.ndarray, ...]) -> Rows:
@@ -228,6 +229,9 @@ class RowReader:
             rows.scores = tuple(map(rows.settings.oriented, rows.scores))
         rows.weights = None if self._weight is None else numbers(self._weight)
         rows.slices, rows.subsets = slices, self.slicer.subsets
+        if self.options.worst:
+            keep = [ColumnRequest(name, "value") for name in self.options.keep]
+            rows.places = BatchPlaces(batch, counted, self._label[0], keep)
         ids = [checked_ids(batch, column, counted) for column in self._group]
         rows.extra = {name: numbers(column) for name, column in self._extra.items()}
         rows.extra |= group_keys(ids) if self._keys_groups else {}

@@ -30,7 +30,7 @@ def merge_states(states: Sequence[State], threads: int = 1) -> State:
     labels = _merged_labels(settings, counted)
     keys = respelled(settings.by, [key for state in states for key in state.slices])
     slices = sorted(set(keys), key=_slice_order)
-    limits.check_slices(len(slices), len(settings.classes or (0,)), settings.by_text())
+    limits.check_slices(len(slices), settings.classes_a_slice, settings.by_text())
 
     subset_of, class_of = {key: at for at, key in enumerate(slices, 1)}, {label: at for at, label in enumerate(labels)}
     places = np.fromiter(map(subset_of.__getitem__, keys), np.int64, len(keys))

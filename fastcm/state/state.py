@@ -12,7 +12,7 @@ from fastcm.options.labels import Label, is_usual_pair
 from fastcm.options.settings import Settings
 from fastcm.options.spellings import SliceKey
 from fastcm.statistics.confusion import SparseConfusion
-from fastcm.statistics.contract import Axes, Part
+from fastcm.statistics.contract import STATISTICS, Axes, Part
 from fastcm.tasks import BINARY, MULTICLASS, UNDECIDED, Task
 
 # A warning's code and message.
@@ -66,6 +66,10 @@ class State:
     @property
     def exact(self) -> Part:
         return self.parts.get("exact", {})
+
+    def to_save(self) -> "State":
+        parts = {name: part for name, part in self.parts.items() if STATISTICS[name].is_saved}
+        return replace(self, parts=parts, unjoined=self.unjoined and self.unjoined.to_save())
 
     def noting(self, notes: Iterable[Note]) -> "State":
         return replace(self, notes=self.notes.union(notes)) if notes else self

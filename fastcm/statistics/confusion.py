@@ -86,7 +86,7 @@ class ClassPairs(Statistic):
     name = "class_pairs"
 
     def enabled(self, settings: Settings) -> bool:
-        return settings.counts_pairs
+        return settings.counts_pairs and not settings.is_wide
 
     def start(self, settings: Settings) -> "_PairCounter":
         return _PairCounter()

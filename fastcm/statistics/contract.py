@@ -81,6 +81,12 @@ class Statistic:
     caveat: tuple[str, str] | None = None
     # Whether the part is still right if some of the merged states have none.
     may_be_absent = False
+    # Otherwise the part belongs to one result, and is left out of the state that users save and merge.
+    is_saved = True
+
+    def for_options(self, options: Options) -> "Statistic":
+        """Itself, unless it depends on options that the settings do not keep."""
+        return self
 
     def enabled(self, settings: Settings) -> bool:
         """Whether the scan collects it. Otherwise a later pass may."""

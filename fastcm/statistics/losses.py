@@ -16,7 +16,7 @@ class Losses(Summed):
     name = "losses"
 
     def enabled(self, settings: Settings) -> bool:
-        return settings.scored
+        return settings.scored and not settings.is_wide
 
     def serves(self, metric: Metric, settings: Settings, options: Options) -> bool:
         return metric.family == "probability"

@@ -119,6 +119,7 @@ class Influences:
             for label in range(2):
                 bins = np.r_[places][held := by_bin[label, places]]
                 self._table[self._starts[label, bins // RANK_BLOCK] + self._ranks[label, bins]] = values[held, label]
+        self.threshold = settings.threshold or 0.0
         # A pin parts two bins that share a key.
         self._most_entries = 0 if settings.pins else _MOST_ENTRIES
 
@@ -155,7 +156,9 @@ class ScoreDifferences:
 
     def add(self, models: Sequence[Rows], sums: Sequence[Sums]) -> None:
         whole, settings = models[0], models[0].settings
-        thresholds = [rounded(settings.threshold or 0.0, own.score_types[0][0]) for own in models]
+        thresholds = [
+            rounded(model.threshold, own.score_types[0][0]) for model, own in zip(self._models, models, strict=True)
+        ]
         for (rows, offsets), subsets in zip(_by_unit(models), (None, *whole.slices), strict=True):
             labels, scores = frozen(rows.label), list(map(frozen, rows.scores))
             weights, logits = None if rows.weights is None else frozen(rows.weights), settings.raw_logits or None

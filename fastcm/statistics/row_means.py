@@ -22,7 +22,9 @@ def measure_names(settings: Settings) -> tuple[str, ...]:
     if settings.task.label_per_class:
         return ("one", "subset_accuracy", "f1_samples")
     if settings.task.exclusive_classes and settings.scored:
-        return ("one", "unnormalised", "log_loss", "brier", *(f"top_{k}_accuracy" for k in settings.top_k))
+        # Otherwise the counts and the bins tell these.
+        wide = ("accuracy", "out_of_range") if settings.is_wide else ()
+        return ("one", "unnormalised", *wide, "log_loss", "brier", *(f"top_{k}_accuracy" for k in settings.top_k))
     return ()
 
 
@@ -47,8 +49,9 @@ class RowMeans(Summed):
     def compute(self, part: Part, settings: Settings, options: Options) -> Mapping[str, Estimate]:
         measures, found = moments_of({self.name: part}, settings), {}
         ones, z = measures.pop("one"), intervals.critical(options.confidence)
-        measures.pop("unnormalised", None)
         for name, moments in measures.items():
+            if name in ("unnormalised", "out_of_range"):
+                continue
             metric, ci = find(name), None
             limits = (0, 2) if name == "brier" and settings.width > 2 else metric.range
             values = np.clip(moments[:, 0] / ones[:, 0], *limits)
@@ -86,7 +89,13 @@ def _of_classes(rows: Rows) -> list[np.ndarray]:
     tolerance = _SUM_TOLERANCE + 4 * max(map(epsilon, set(rows.score_types[0])))
     brier = scores.squared_error / 2 if settings.width == 2 else scores.squared_error
     hits = [scores.ahead < k for k in settings.top_k]
-    return [np.ones(len(rows), bool), np.abs(scores.total - 1) > tolerance, loss, brier, *hits]
+    wide = []
+    if settings.is_wide:
+        outside = (
+            np.zeros(len(rows), bool) if settings.logits else (rows.scores[0].min(axis=0) < 0) | (scores.confidence > 1)
+        )
+        wide = [rows.label == (scores.best if rows.pred is None else rows.pred), outside]
+    return [np.ones(len(rows), bool), np.abs(scores.total - 1) > tolerance, *wide, loss, brier, *hits]
 
 
 def flags_of(rows: Rows) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,7 +31,8 @@ class Problems(NamedTuple):
 class ClassScores(NamedTuple):
     """What follows from all of the scores of each row of a multiclass task."""
 
-    probabilities: np.ndarray
+    # None where there are too many classes to hold them.
+    probabilities: Any
     # The class with the highest score, and its probability.
     best: np.ndarray
     confidence: np.ndarray
@@ -40,6 +41,26 @@ class ClassScores(NamedTuple):
     ahead: np.ndarray
     total: np.ndarray
     squared_error: np.ndarray
+
+
+class Places(Protocol):
+    """Where rows came from, for the few that a statistic picks by their numbers."""
+
+    @property
+    def origin(self) -> str: ...
+
+    @property
+    def first_row(self) -> int:
+        """No row has a lower number in the origin. They count from 1."""
+
+    def after(self, rows: int) -> "Places": ...
+
+    def rows(self, picked: np.ndarray) -> list[int]: ...
+
+    def labels(self, picked: np.ndarray) -> list[Any]: ...
+
+    def kept(self, picked: np.ndarray) -> list[dict[str, Any]]:
+        """The values of the columns of `--keep`."""
 
 
 @dataclass(slots=True)
@@ -61,6 +82,8 @@ class Rows:
     subsets: int = 1
     # The columns that statistics asked for.
     extra: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # With `--worst`. Such rows are counted as they come, and never gathered with others.
+    places: Places | None = None
     _problems: list[Problems] | None = field(default=None, init=False)
     _class_scores: ClassScores | None = field(default=None, init=False)
 
@@ -87,7 +110,11 @@ class Rows:
         )
 
     def cut(self, start: int, stop: int) -> "Rows":
-        return self if stop - start >= len(self) else self.map(lambda array: array[..., start:stop])
+        if stop - start >= len(self):
+            return self
+        some = self.map(lambda array: array[..., start:stop])
+        some.places = self.places and self.places.after(start)
+        return some
 
     def of_model(self, model: int) -> "Rows":
         if len(self.scores or self.preds) < 2:
@@ -118,7 +145,10 @@ class Rows:
         return sums[:, 0] + sums[:, 1]
 
     def class_scores(self) -> ClassScores:
-        if self._class_scores is None:
+        if self._class_scores is None and self.settings.is_wide:
+            rows = [_of_wide_row(*row, self.settings.logits) for row in zip(self.label, self.scores[0].T, strict=True)]
+            self._class_scores = ClassScores._make([None, *map(np.array, zip(*rows, strict=True))])
+        elif self._class_scores is None:
             self._class_scores = _class_scores(frozen(self.label), frozen(self.scores[0]), self.settings.logits)
         return self._class_scores
 
@@ -174,6 +204,21 @@ def _class_scores(labels: np.ndarray, scores: np.ndarray, logits: bool) -> Class
             own = np.where(own == top, 0, top - own) + log_total
         _, top, _, _, total, error = measured(frozen(scores))
     return ClassScores(scores, best.astype(np.int32), top.astype(scores.dtype), own, ahead, total, error)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _of_wide_row(label: int, scores: np.ndarray, logits: bool) -> tuple[Any, ...]:
+    """The other fields of `ClassScores`. A row at a time, since one alone fills the cache."""
+    best, shares = scores.argmax(), scores.astype(np.float64)
+    top, own = shares[best], shares[label]
+    ahead = np.count_nonzero(scores[:label] >= scores[label]) + np.count_nonzero(scores[label:] > scores[label])
+    if logits:
+        shares = np.exp(np.subtract(shares, top, out=shares), out=shares) if np.isfinite(top) else 1.0 * (shares == top)
+        own = (0 if own == top else top - own) + np.log(total := shares.sum())
+        shares *= 1 / total
+    confidence, total = shares[best], shares.sum()
+    shares[label] -= 1
+    return best, confidence, own, ahead, total, np.einsum("i,i", shares, shares)
 
 
 def softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,6 +15,7 @@ from fastcm.options.table import parse_options
 from fastcm.state import file
 from fastcm.state.merging import merge_states
 from fastcm.statistics.contract import STATISTICS, Estimate, Summed, register
+from fastcm.statistics.worst_rows import listed
 from support import binary, multiclass
 
 ROWS = 1200
@@ -38,6 +39,8 @@ CALLS = {
     "predictions": {"label": "class", "pred": "guess"},
     "multiclass": {"label": "class", "score": "shares", "top_k": 2},
     "multilabel": {"label": "tags", "score": "shares", "ignore_label": -1},
+    "amounts": {"amount": "spent"},
+    "worst rows": {"worst": 5, "keep": "row"},
     "exact": {"exact": True},
     # States add up to the whole only if no group has rows in two of them.
     "groups": {"group": "row", "top_k": 2},
@@ -79,13 +82,16 @@ def installed():
 def saved_of(table, call):
     options = call | {"bins": 32, "slice_bins": 8}
     if not options.pop("evaluator", False):
-        return fastcm.evaluate(table, **options)._saved()
+        return fastcm.evaluate(table, **options)._evaluation.saved()
     (evaluator := fastcm.Evaluator(**options)).update(table)
     return file.Saved(*evaluator._snapshot(), parse_options({}))
 
 
 def comparable(state, name):
     part = state.parts[name]
+    if name == "worst_rows":
+        # A row's number moves with it.
+        return {"rows": np.array([(row["keep"]["row"], row["score"]) for row in listed(part)])}
     if name == "group_rows":
         return {field: values[part["group_key"].argsort()] for field, values in part.items()}
     # A row's influence on the ranking metrics is taken among the rows of its own state.

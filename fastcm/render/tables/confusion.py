@@ -5,7 +5,7 @@ from typing import Any
 
 from fastcm.render import formats
 from fastcm.render.tables.cells import Cell, Summary, Table, count_cell
-from fastcm.render.text import name_of
+from fastcm.render.text import name_of, printable
 from fastcm.render.view import View
 
 
@@ -39,6 +39,7 @@ def matrix_table(
     header = [("predicted " if binary else "") + name_of(classes[at]) for at in shown]
     if binary and result.get("threshold") is not None:
         title += f" at threshold {formats.in_full(result['threshold'])}"
+        title += f", picked by {printable(result['threshold_rule'])}" if "threshold_rule" in result else ""
     return Table(title, ["" if binary else "actual \\ predicted", *header], rows, notes, "matrix")
 
 

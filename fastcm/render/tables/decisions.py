@@ -55,8 +55,7 @@ def disparity_table(summary: Summary, keys: tuple[str, ...]) -> Table:
     asked, rows = asked_of(summary), []
     names = list(dict.fromkeys(name.rpartition(".")[2] for name in asked.metrics)) or _OF_GROUPS
     for model in MODELS if "candidate" in summary else ("",):
-        entries = summary.get(model, summary).get("disparities", ())
-        entry = next((each for each in entries if tuple(each["by"]) == keys), {"gap": {}})
+        entry = next(each for each in summary.get(model, summary)["disparities"] if tuple(each["by"]) == keys)
         for kind in KINDS if any(name in entry["gap"] for name in names) else ():
             cells = (
                 Cell(formats.number(own[name]), own[name]) if name in (own := entry[kind]) else Cell("")

@@ -19,7 +19,7 @@ class Histogram(Statistic):
     name = "histogram"
 
     def enabled(self, settings: Settings) -> bool:
-        return settings.scored
+        return settings.scored and not settings.is_wide
 
     def serves(self, metric: Metric, settings: Settings, options: Options) -> bool:
         # The bins show whether the scores are probabilities, and how the losses are spread, which intervals and weak
