@@ -12,8 +12,10 @@ from fastcm import metrics
 from harness import MILLION, predictions, sized
 
 FUNCTIONS = [name for name in metrics.__all__ if name.islower()]
-CURVES = ["roc_curve", "precision_recall_curve", "det_curve"]
+CURVES = ["roc_curve", "precision_recall_curve", "det_curve", "confusion_matrix_at_thresholds"]
+ROW_RANKS = ["coverage_error", "label_ranking_loss", "label_ranking_average_precision_score", "dcg_score", "ndcg_score"]
 PROBABILITIES = ["log_loss", "brier_score_loss", "top_k_accuracy_score", "roc_auc_score", "average_precision_score"]
+PROBABILITIES += ["d2_log_loss_score", "d2_brier_score", "hinge_loss"]
 PER_CLASS = ["precision_score", "recall_score", "f1_score", "fbeta_score", "jaccard_score"]
 SINGLE_LABEL = [
     "confusion_matrix",
@@ -21,6 +23,7 @@ SINGLE_LABEL = [
     "matthews_corrcoef",
     "cohen_kappa_score",
     "top_k_accuracy_score",
+    "hinge_loss",
 ]
 BINARY = [*CURVES, "class_likelihood_ratios"]
 INPUTS = ["binary", "weighted", "text", "text Series", "lists", "multiclass", "multilabel"]
@@ -83,6 +86,8 @@ def columns(kind, rows):
 
 
 def applies(name, kind):
+    if name in [*ROW_RANKS, "metric_at_thresholds"]:
+        return False
     if name == "auc":
         return kind in ("binary", "lists")
     return not (kind.startswith("multi") and name in BINARY) and not (kind == "multilabel" and name in SINGLE_LABEL)
@@ -94,10 +99,18 @@ def call_of(name, kind, rows):
         return (sorted(scores) if kind == "lists" else np.sort(scores), scores), {}
     options = {"sample_weight": weights}
     options |= {"fbeta_score": {"beta": 2}, "top_k_accuracy_score": {"k": 1}}.get(name, {})
-    if kind.startswith("text") and name in [*PER_CLASS, *CURVES, "average_precision_score", "brier_score_loss"]:
+    if kind.startswith("text") and name in [
+        *PER_CLASS,
+        *CURVES,
+        "average_precision_score",
+        "brier_score_loss",
+        "d2_brier_score",
+    ]:
         options["pos_label"] = "spam"
     if kind.startswith("multi") and name in PER_CLASS:
         options["average"] = "macro"
+    if name == "precision_recall_fscore_support":
+        options["average"] = None
     if kind == "multiclass" and name == "roc_auc_score":
         options["multi_class"] = "ovr"
     return (labels, scores if name in CURVES + PROBABILITIES else predicted), options
@@ -118,4 +131,26 @@ def test_never_slower(contest, name, kind, rows):
     rounds = 10 if rows == 100 or name == "auc" else 2
     value = contest.ours(lambda: getattr(metrics, name)(*args, **options), rounds=rounds)
     peer = contest.faster_than("scikit-learn", lambda: getattr(theirs, name)(*args, **options), 1, rounds=rounds)
+    assert_same(value, peer)
+
+
+@pytest.mark.parametrize("digits", [1, 15], ids=["tied", "distinct"])
+@pytest.mark.parametrize("rows, labels", [(20, 5), (10_000, 10), (20, 50_000)])
+@pytest.mark.parametrize(
+    "name, options", [*((name, {}) for name in ROW_RANKS), *((name, {"ignore_ties": True}) for name in ROW_RANKS[-2:])]
+)
+def test_ranks_within_rows_are_never_slower(contest, name, options, rows, labels, digits):
+    rng = np.random.default_rng(0)
+    scores = rng.random((min(rows, sized(rows, tiny=50)), min(labels, sized(labels, tiny=50))))
+    args = (rng.random(scores.shape) < scores / 2).astype(int), scores.round(digits)
+    value = contest.ours(lambda: getattr(metrics, name)(*args, **options), rounds=5)
+    peer = contest.faster_than("scikit-learn", lambda: getattr(theirs, name)(*args, **options), 1, rounds=2)
+    assert_same(value, peer)
+
+
+def test_a_metric_at_each_threshold_is_never_slower(contest):
+    labels, scores, _, _ = columns("binary", sized(100_000, tiny=2_000))
+    args = labels, scores.round(2)
+    value = contest.ours(lambda: metrics.metric_at_thresholds(*args, metrics.f1_score), rounds=2)
+    peer = contest.faster_than("scikit-learn", lambda: theirs.metric_at_thresholds(*args, theirs.f1_score), 1, rounds=1)
     assert_same(value, peer)

@@ -81,7 +81,7 @@ def zero_one_loss(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_we
     right, total = read_outcomes(y_true, y_pred, sample_weight).right_and_total()
     if normalize:
         return 1 - _share(right, total)
-    return total - right if sample_weight is None else np.float64(total - right)
+    return total - right if sample_weight is None else float(total - right)
 
 
 @public(sparse=True)

@@ -1,17 +1,20 @@
-"""Metrics that judge each row by the scores of its classes: log loss, Brier score and top-k accuracy.
+"""Metrics that judge each row by the scores of its classes: the losses, their D² scores and top-k accuracy.
 
-The two losses are computed in the probabilities' own float type, since scikit-learn's results depend on that.
+The losses are computed in the scores' own float type, since scikit-learn's results depend on that.
 """
 
 from collections.abc import Sequence
+from math import nan
 from typing import Any
 
 import numpy as np
 
-from fastcm.metrics._arrays import as_array, as_column, as_numbers, as_weights, sum_or_mean
+from fastcm.metrics._arrays import as_array, as_column, as_numbers, as_weights, require_same_length, sum_or_mean
 from fastcm.metrics._exceptions import warn, warn_undefined
 from fastcm.metrics._parameters import ARRAY, NONE, either, instance, public
 from fastcm.metrics._targets import MULTILABEL, SINGLE_LABEL, Target, label_list, read_target
+
+_RENAMED: dict[str, Any] = {"y_proba": either(ARRAY, NONE), "y_pred": either(ARRAY, instance(str))}
 
 
 def require_score_matrix(scores: np.ndarray) -> None:
@@ -105,7 +108,44 @@ def _log(probabilities: np.ndarray) -> np.ndarray:
     return np.log(probabilities.clip(tiny, 1 - tiny))
 
 
-@public(y_proba=either(ARRAY, NONE), y_pred=either(ARRAY, instance(str)))
+def _under_either_name(y_proba: Any, y_pred: Any) -> Any:
+    if isinstance(y_pred, str) and y_pred == "deprecated":
+        return y_proba
+    if y_proba is not None:
+        raise ValueError("Cannot use both `y_pred` and `y_proba`. `y_pred` is deprecated, use `y_proba` instead.")
+    warn(
+        "`y_pred` was renamed to `y_proba` in version 1.9 and will be removed in 1.11. Use `y_proba` instead.",
+        FutureWarning,
+    )
+    return y_pred
+
+
+def _read_probabilities(y_true: Any, y_proba: Any, sample_weight: Any) -> tuple[np.ndarray, Target, np.ndarray | None]:
+    probabilities, truth = _as_probabilities(y_proba), read_target(y_true)
+    return probabilities, truth, as_weights(sample_weight, probabilities, truth.values, narrowest=probabilities.dtype)
+
+
+def _log_losses(truth: Target, probabilities: np.ndarray, labels: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's loss, and the true cells."""
+    true = _true_cells(truth, probabilities, labels)
+    if truth.kind == MULTILABEL:
+        matrix = np.column_stack([1 - probabilities, probabilities]) if probabilities.ndim == 1 else probabilities
+        return -(_log(matrix) * true).sum(axis=1), true
+    return -_log(np.where(true, probabilities, 1 - probabilities) if true.ndim == 1 else probabilities[true]), true
+
+
+def _squared_errors(
+    truth: Target, probabilities: np.ndarray, pos_label: Any, labels: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's error, summed over the classes, and the true cells."""
+    if probabilities.ndim == 2:
+        residuals = (true := _true_cells(truth, probabilities, labels)) - probabilities
+        return np.square(residuals, out=residuals).sum(axis=1), true
+    positive = truth.rows_of(_brier_positive(truth, pos_label))
+    return np.square(positive - probabilities) + np.square(~positive - (1 - probabilities)), positive
+
+
+@public(**_RENAMED)
 def log_loss(
     y_true: Any,
     y_proba: Any = None,
@@ -120,23 +160,8 @@ def log_loss(
     `y_proba` has a column for each class, in sorted order, or is the probability of the greater of two labels.
     `y_pred` is its deprecated name.
     """
-    if not (isinstance(y_pred, str) and y_pred == "deprecated"):
-        if y_proba is not None:
-            raise ValueError("Cannot use both `y_pred` and `y_proba`. `y_pred` is deprecated, use `y_proba` instead.")
-        warn(
-            "`y_pred` was renamed to `y_proba` in version 1.9 and will be removed in 1.11. Use `y_proba` instead.",
-            FutureWarning,
-        )
-        y_proba = y_pred
-    probabilities, truth = _as_probabilities(y_proba), read_target(y_true)
-    weights = as_weights(sample_weight, probabilities, truth.values, narrowest=probabilities.dtype)
-    true = _true_cells(truth, probabilities, labels)
-    if truth.kind == MULTILABEL:
-        matrix = np.column_stack([1 - probabilities, probabilities]) if probabilities.ndim == 1 else probabilities
-        logs = (_log(matrix) * true).sum(axis=1)
-    else:
-        logs = _log(np.where(true, probabilities, 1 - probabilities) if true.ndim == 1 else probabilities[true])
-    return sum_or_mean(-logs, weights, mean=normalize)
+    probabilities, truth, weights = _read_probabilities(y_true, _under_either_name(y_proba, y_pred), sample_weight)
+    return sum_or_mean(_log_losses(truth, probabilities, labels)[0], weights, mean=normalize)
 
 
 @public()
@@ -153,14 +178,8 @@ def brier_score_loss(
 
     `y_proba` has a column for each class, in sorted order, or is the probability of `pos_label`.
     """
-    probabilities, truth = _as_probabilities(y_proba), read_target(y_true)
-    weights = as_weights(sample_weight, probabilities, truth.values, narrowest=probabilities.dtype)
-    if probabilities.ndim == 2:
-        residuals = _true_cells(truth, probabilities, labels) - probabilities
-        errors = np.square(residuals, out=residuals).sum(axis=1)
-    else:
-        positive = truth.rows_of(_brier_positive(truth, pos_label))
-        errors = np.square(positive - probabilities) + np.square(~positive - (1 - probabilities))
+    probabilities, truth, weights = _read_probabilities(y_true, y_proba, sample_weight)
+    errors, _ = _squared_errors(truth, probabilities, pos_label, labels)
     if scale_by_half == "auto":
         scale_by_half = probabilities.shape[1:] in ((), (2,))
     return sum_or_mean(errors, weights, mean=True) / (2 if scale_by_half else 1)
@@ -178,6 +197,92 @@ def _brier_positive(truth: Target, pos_label: Any) -> Any:
     if truth.is_text:
         raise truth.needs_positive()
     return truth.default_positive() or truth.classes[-1]
+
+
+def _is_too_short(y_true: Any, y_proba: Any, sample_weight: Any) -> bool:
+    if len(y_proba) > 1:
+        return False
+    require_same_length(*(as_array(each) for each in (y_proba, y_true, sample_weight) if each is not None))
+    warn_undefined("D^2 score is not well-defined with less than two samples.")
+    return True
+
+
+def _class_shares(true: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """The probabilities of the best model that knows nothing of the rows."""
+    columns = [~true, true] if true.ndim == 1 else true.T
+    if weights is None:
+        return np.array([np.count_nonzero(column) for column in columns]) / len(true)
+    weights = weights.astype(np.float64, copy=False)
+    return np.array([(weights * column).sum() for column in columns]) / weights.sum()
+
+
+@public(**_RENAMED)
+def d2_log_loss_score(
+    y_true: Any, y_proba: Any = None, *, sample_weight: Any = None, labels: Any = None, y_pred: Any = "deprecated"
+) -> float:
+    """Return 1 - `log_loss` / the log loss of always giving each class its share of the rows."""
+    if _is_too_short(y_true, y_proba := _under_either_name(y_proba, y_pred), sample_weight):
+        return nan
+    probabilities, truth, weights = _read_probabilities(y_true, y_proba, sample_weight)
+    losses, true = _log_losses(truth, probabilities, labels)
+    shares, tiny = _class_shares(true, weights), float(np.finfo((losses if weights is None else weights).dtype).eps)
+    return float(1 + sum_or_mean(losses, weights, mean=True) / (shares @ np.log(shares.clip(tiny, 1 - tiny))))
+
+
+@public()
+def d2_brier_score(
+    y_true: Any, y_proba: Any, *, sample_weight: Any = None, pos_label: Any = None, labels: Any = None
+) -> float:
+    """Return 1 - `brier_score_loss` / the Brier score of always giving each class its share of the rows."""
+    if _is_too_short(y_true, y_proba, sample_weight):
+        return nan
+    probabilities, truth, weights = _read_probabilities(y_true, y_proba, sample_weight)
+    errors, true = _squared_errors(truth, probabilities, pos_label, labels)
+    shares = _class_shares(true, weights)
+    return float(1 - sum_or_mean(errors, weights, mean=True) / (shares @ (1 - shares)))
+
+
+@public()
+def hinge_loss(y_true: Any, pred_decision: Any, *, labels: Any = None, sample_weight: Any = None) -> float:
+    """Return the mean of max(0, 1 - margin), where the margin is the true class's lead over the best other.
+
+    `pred_decision` has a column for each class, in sorted order, or is the margin of the greater of two labels.
+    """
+    truth, decisions = read_target(y_true), as_numbers(pred_decision)
+    as_column(truth.values)
+    if truth.kind not in SINGLE_LABEL:
+        raise ValueError(f"Unknown label type: {truth.kind}")
+    classes = truth.classes if labels is None else sorted(set(label_list(labels)))
+    narrow = len(classes) > 2 and decisions.dtype.kind == "f"
+    decisions = decisions if narrow else decisions.astype(np.float64, copy=False)
+    weights = as_weights(sample_weight, truth.values, decisions, allow_all_zero=True, narrowest=decisions.dtype)
+    if len(classes) > 2:
+        margins = _leads(truth, decisions, classes, labels is not None)
+    else:
+        # As in scikit-learn, a lone class is the negative one, and of more than `labels` has, the first is positive.
+        positive = truth.rows_of(truth.classes[len(truth.classes) == 2]) & (len(truth.classes) > 1)
+        margins = (2 * positive.view(np.int8) - 1) * as_column(decisions)
+    return sum_or_mean(np.maximum(1 - margins, 0), weights, mean=True)
+
+
+def _leads(truth: Target, decisions: np.ndarray, classes: Sequence[Any], are_given: bool) -> np.ndarray:
+    if decisions.shape[1:] != (len(classes),):
+        if decisions.ndim == 2 and not are_given:
+            raise ValueError("Please include all labels in y_true or pass labels as third argument")
+        fault = (
+            "cannot be 1d arraywith a multiclass target."
+            if decisions.ndim == 1
+            else "is not consistent with the number of classes. With a multiclass target,"
+        )
+        raise ValueError(
+            f"The shape of pred_decision {fault} pred_decision shape must be (n_samples, n_classes), "
+            f"that is {len(decisions), len(classes)}. Got: {decisions.shape}"
+        )
+    require_labels_cover(truth, classes)
+    others, own = decisions.copy(), np.arange(0, decisions.size, len(classes)) + truth.positions_by_row(classes)
+    scores = others.take(own)
+    others.put(own, -np.inf)
+    return scores - others.max(axis=1)
 
 
 @public()

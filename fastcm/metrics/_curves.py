@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from fastcm.formulas import ranking
-from fastcm.metrics._arrays import as_column, as_numbers, as_real_numbers, as_weights, require_same_length
+from fastcm.metrics._arrays import (
+    as_array,
+    as_column,
+    as_numbers,
+    as_real_numbers,
+    as_weights,
+    require_finite,
+    require_same_length,
+)
 from fastcm.metrics._class_scores import ordered_labels, require_labels_cover, require_score_matrix
 from fastcm.metrics._exceptions import warn, warn_undefined
 from fastcm.metrics._parameters import AVERAGES, LABEL, NONE, either, public, word
@@ -34,6 +42,46 @@ def _read_steps(truth: Target, y_score: Any, pos_label: Any, sample_weight: Any)
     scores = as_column(as_real_numbers(y_score))
     weights = as_weights(sample_weight, truth.values, scores)
     return steps(truth.positive_rows(pos_label), scores, weights)
+
+
+@public(once_positional=True)
+def confusion_matrix_at_thresholds(
+    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None
+) -> tuple[np.ndarray, ...]:
+    """Return TN, FP, FN and TP of `score >= threshold` for each distinct score, and those scores, descending."""
+    thresholds, fp, tp = _read_steps(read_target(y_true), y_score, pos_label, sample_weight)
+    return fp[-1] - fp, fp, tp[-1] - tp, tp, thresholds
+
+
+@public()
+def metric_at_thresholds(
+    y_true: Any,
+    y_score: Any,
+    metric_func: Callable[..., Any],
+    *,
+    sample_weight: Any = None,
+    metric_params: dict[str, Any] | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `metric_func(y_true, score >= threshold)` for each distinct score, and those scores, descending.
+
+    The function gets the rows in that order, without those of weight 0, and the predictions as 0 and 1.
+    """
+    labels, scores = as_column(as_array(y_true)), as_column(as_real_numbers(y_score))
+    require_finite(labels, "")
+    weights = as_weights(sample_weight, labels, scores)
+    # Reversed before and after, so that ties keep their given order.
+    order = scores.size - 1 - scores[::-1].argsort(kind="stable")[::-1]
+    keywords = dict(metric_params or {})
+    if weights is not None:
+        order = order[weights[order] != 0]
+        keywords["sample_weight"] = weights[order]
+    labels, scores, values = labels[order], scores[order], []
+    lasts = np.flatnonzero(np.append(scores[1:] != scores[:-1], True))
+    for last in lasts.tolist():
+        flagged = np.zeros(scores.size, np.int32)
+        flagged[: last + 1] = 1
+        values.append(metric_func(labels, flagged, **keywords))
+    return np.asarray(values), scores[lasts]
 
 
 def _without_inner(points: Steps, matters: np.ndarray) -> Steps:
@@ -219,7 +267,7 @@ def _one_against_one(truth: Target, scores: np.ndarray, weighted: bool) -> Any:
             (_roc_area_of_rows(in_first, scores[both, first]) + _roc_area_of_rows(~in_first, scores[both, second])) / 2
         )
         sizes.append(both.size)
-    return np.average(areas, weights=sizes if weighted else None)
+    return float(np.average(areas, weights=sizes if weighted else None))
 
 
 def _multiclass_columns(truth: Target, scores: np.ndarray, labels: Any) -> Sequence[Any]:
@@ -293,7 +341,8 @@ def roc_auc_score(
     weights = as_weights(sample_weight, truth.values, scores)
     if multi_class == "ovo":
         return _one_against_one(truth, scores[:, positions(truth.classes, classes)], average == "weighted")
-    return _averaged(_roc_area, _one_against_rest(truth, classes), scores, weights, average)
+    areas = _averaged(_roc_area, _one_against_rest(truth, classes), scores, weights, average)
+    return areas if average is None else float(areas)
 
 
 @public(average=_AVERAGE, pos_label=LABEL)
@@ -304,7 +353,7 @@ def average_precision_score(
 
     Multiclass and multilabel input has a column of scores for each class. `average` combines them; None lists them.
     """
-    truth, scores = read_target(y_true), as_real_numbers(y_score)
+    truth, scores = read_target(y_true), as_numbers(y_score)
     weights = as_weights(sample_weight, truth.values, scores)
     if truth.kind == "binary":
         require_known_positive(pos_label, truth.classes)

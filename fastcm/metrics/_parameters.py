@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from fastcm.metrics._arrays import is_sparse
-from fastcm.metrics._exceptions import InvalidParameterError, in_use
+from fastcm.metrics._exceptions import InvalidParameterError, in_use, warn
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -43,7 +43,7 @@ def real(which: str, test: Callable[[Any], bool]) -> Accepts:
     return Accepts(f"a float {which}", lambda value: isinstance(value, Real) and test(value))
 
 
-def _integer(least: int) -> Accepts:
+def integer(least: int) -> Accepts:
     return Accepts(
         f"an int in the range [{least}, inf)", lambda value: isinstance(value, Integral) and int(value) >= least
     )
@@ -68,14 +68,17 @@ _FLAG = Accepts(
 LABEL = either(Accepts("an instance of 'float'", lambda value: isinstance(value, Real)), instance(str), _FLAG)
 
 _USUAL = {
-    **dict.fromkeys(["y_true", "y_pred", "y_score", "y_proba", "y1", "y2", "x", "y"], ARRAY),
+    **dict.fromkeys(["y_true", "y_pred", "y_score", "y_proba", "pred_decision", "y1", "y2", "x", "y"], ARRAY),
     **dict.fromkeys(["labels", "sample_weight", "target_names"], either(ARRAY, NONE)),
-    **dict.fromkeys(["adjusted", "drop_intermediate", "normalize", "output_dict", "samplewise"], _FLAG),
+    **dict.fromkeys(["adjusted", "drop_intermediate", "ignore_ties", "normalize", "output_dict", "samplewise"], _FLAG),
     "average": either(word(*AVERAGES, "binary"), NONE),
     "beta": real("in the range [0.0, inf]", lambda value: value >= 0),
-    "digits": _integer(0),
-    "k": _integer(1),
+    "digits": integer(0),
+    "k": integer(1),
+    "log_base": real("in the range (0.0, inf)", lambda value: 0 < value < np.inf),
     "max_fpr": either(real("in the range (0.0, 1.0]", lambda value: 0 < value <= 1), NONE),
+    "metric_func": Accepts("a callable", callable),
+    "metric_params": either(instance(dict), NONE),
     "multi_class": word("raise", "ovr", "ovo"),
     "pos_label": either(LABEL, NONE),
     "scale_by_half": either(_FLAG, word("auto")),
@@ -85,8 +88,11 @@ _USUAL = {
 }
 
 
-def public(*, sparse: bool = False, **special: Accepts) -> Callable[[F], F]:
-    """Make a function check its arguments, and pickle under its public name. `sparse` admits sparse targets."""
+def public(*, sparse: bool = False, once_positional: bool = False, **special: Accepts) -> Callable[[F], F]:
+    """Make a function check its arguments, and pickle under its public name. `sparse` admits sparse targets.
+
+    With `once_positional`, keywords may still be passed by position, with a warning.
+    """
     rules = _USUAL | special
     if sparse:
         rules |= {"y_true": ARRAY_OR_SPARSE, "y_pred": ARRAY_OR_SPARSE}
@@ -97,6 +103,11 @@ def public(*, sparse: bool = False, **special: Accepts) -> Callable[[F], F]:
 
         @functools.wraps(function)
         def checked(*args: Any, **keywords: Any) -> Any:
+            if once_positional and len(positional) < len(args) <= len(accepted):
+                late = dict(zip(list(accepted)[len(positional) :], args[len(positional) :], strict=False))
+                passed = ", ".join(f"{name}={value}" for name, value in late.items())
+                warn(f"Pass {passed} as keyword args. From version 1.11 their positions are an error.", FutureWarning)
+                return checked(*args[: len(positional)], **late, **keywords)
             for name, value in (*zip(positional, args, strict=False), *keywords.items()):
                 if name in accepted and not accepted[name].test(value):
                     raise in_use(InvalidParameterError)(

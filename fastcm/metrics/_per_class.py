@@ -12,7 +12,7 @@ from fastcm.formulas.matrix import mean
 from fastcm.metrics._arrays import as_weights, counts_are_whole
 from fastcm.metrics._exceptions import warn, warn_undefined
 from fastcm.metrics._outcomes import Indicators, LabelPairs, read_outcomes
-from fastcm.metrics._parameters import ZERO_OR_ONE, either, public, word
+from fastcm.metrics._parameters import AVERAGES, NONE, ZERO_OR_ONE, either, public, word
 from fastcm.metrics._targets import label_list, positions, read_target, require_known_positive
 
 PRECISION_RECALL_F = ("precision", "recall", "f-score")
@@ -116,7 +116,7 @@ def multilabel_confusion_matrix(
     return matrices.astype(np.int64, copy=False) if samplewise and counts_are_whole(sample_weight) else matrices
 
 
-@public(sparse=True)
+@public(sparse=True, average=either(word(*AVERAGES, "binary", "warn"), NONE))
 def precision_recall_fscore_support(
     y_true: Any,
     y_pred: Any,
@@ -124,7 +124,7 @@ def precision_recall_fscore_support(
     beta: float = 1.0,
     labels: Any = None,
     pos_label: Any = 1,
-    average: str | None = None,
+    average: str | None = "warn",
     warn_for: Collection[str] = PRECISION_RECALL_F,
     sample_weight: Any = None,
     zero_division: Any = "warn",
@@ -138,8 +138,13 @@ def precision_recall_fscore_support(
     - "macro", "weighted": the mean over the classes, plain or by their true rows;
     - "samples": the mean over multilabel rows.
 
+    Leaving `average` out means None, with a warning that scikit-learn will change that.
+
     `zero_division` stands in for 0/0: 0, 1, NaN (which averages leave out), or "warn" for 0 with a warning.
     """
+    if average == "warn":
+        warn("The default value of `average` will change from None to 'binary' in 1.12.", FutureWarning)
+        average = None
     scorer = _scorer(y_true, y_pred, labels, pos_label, average, sample_weight, zero_division)
     return (
         scorer.score("precision", warn_for=warn_for),

@@ -22,6 +22,8 @@ ALPHABETS = [
 ]
 AVERAGES = [None, "micro", "macro", "weighted", "samples"]
 FLAGS = [True, False]
+CURVES = ("curve", "at_thresholds")
+ROW_RANKS = ("coverage", "label_ranking", "dcg", "ndcg")
 
 
 class Case:
@@ -134,16 +136,38 @@ def _scored_call(name, case):
         "average_precision_score": {"average": AVERAGES, "pos_label": [1] * 5 + case.positives()},
         "log_loss": {"normalize": FLAGS, "labels": case.subsets()},
         "brier_score_loss": {"pos_label": case.positives(), "labels": case.subsets(), "scale_by_half": FLAGS},
+        "d2_log_loss_score": {"labels": case.subsets()},
+        "d2_brier_score": {"pos_label": case.positives(), "labels": case.subsets()},
+        "hinge_loss": {"labels": case.subsets()},
+        "confusion_matrix_at_thresholds": {"pos_label": case.positives()},
         "top_k_accuracy_score": {"k": [1, 2, 3], "normalize": FLAGS, "labels": case.subsets()},
     }.get(name, {"pos_label": case.positives(), "drop_intermediate": FLAGS})
     options = case.options(sample_weight=case.weights(), **choices)
-    if name.endswith("curve"):
+    if name.endswith(CURVES):
         scores = case.scores()
-    if name.endswith("loss"):
+    if name.startswith(("log", "brier", "d2")):
         scores = case.probabilities()
     if name == "roc_auc_score" and case.task == "multiclass":
         scores, options["multi_class"] = case.probabilities(), case.pick(["ovr", "ovo"])
     return (case.target(), scores), options
+
+
+def _row_ranks_call(name, case):
+    choices = {"k": [1, 2, 9], "ignore_ties": FLAGS} if "dcg" in name else {}
+    choices |= {"log_base": [0.5, 3, 10.0]} if name == "dcg_score" else {}
+    is_graded = "dcg" in name and case.rng.random() < 0.7
+    truth = abs(np.array(case.scores(len(case.classes)))) if is_graded else case.target(may_be_sparse=True)
+    # scikit-learn's average precision takes a Series' weights by their index, and ranks in the scores' float type.
+    scores, weights = case.scores(len(case.classes)), case.weights()
+    if name.endswith("precision_score"):
+        scores, weights = case.wrap(np.array(scores, float)), list(map(np.asarray, weights))
+    return (truth, scores), case.options(sample_weight=weights, **choices)
+
+
+def flagged_rows(y_true, y_pred, sample_weight=None, most=9):
+    """A metric that shows the rows' order, and all that it was given."""
+    weights = 1 if sample_weight is None else sample_weight
+    return (weights * y_pred * np.arange(len(y_true)) * (y_true == y_true[0]))[:most].sum(), y_pred.dtype.itemsize
 
 
 def _points(case):
@@ -155,9 +179,15 @@ def random_call(name, seed):
     """Return the arguments and options of a call. Some calls are wrong, as users' are."""
     if name == "auc":
         return _points(Case(seed))
-    if name.endswith("curve") or name == "class_likelihood_ratios":
+    if name.startswith(ROW_RANKS):
+        return _row_ranks_call(name, Case(seed, ["multilabel"]))
+    if name == "metric_at_thresholds":
+        case = Case(seed, ["binary", "multiclass"])
+        options = case.options(sample_weight=case.weights(), metric_params=[{"most": 3}])
+        return (case.target(), case.scores()), options | {"metric_func": flagged_rows}
+    if name.endswith(CURVES) or name == "class_likelihood_ratios":
         case = Case(seed, ["binary"] * 6 + ["multiclass", "multilabel"])
     else:
         case = Case(seed, ["binary", "binary", "multiclass", "multiclass", "multilabel"])
-    scored = name.endswith("curve") or name.startswith(("roc", "average", "log", "brier", "top"))
+    scored = name.endswith(CURVES) or name.startswith(("roc", "average", "log", "brier", "top", "d2", "hinge"))
     return _scored_call(name, case) if scored else _hard_call(name, case)

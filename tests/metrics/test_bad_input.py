@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 from fastcm import metrics
+from metrics.cases import ROW_RANKS, flagged_rows
 from metrics.reference import FUNCTIONS, assert_agree
 
 LABELS, SCORES = [0, 1, 1, 0], [0.1, 0.8, 0.4, 0.5]
@@ -51,12 +52,25 @@ REFUSED_AS_VALUES = {
     ("average_precision_score", 0, "None"),
     ("roc_auc_score", 1, "None"),
     ("top_k_accuracy_score", 1, "None"),
-    *(("top_k_accuracy_score", "sample_weight", weights) for weights in ("NaN", "infinite", "matrix")),
+    ("hinge_loss", 0, "None"),
+    ("hinge_loss", 1, "None"),
+    ("ndcg_score", 0, "None"),
+    *(("average_precision_score", 1, kind) for kind in ("None", "missing text", "float then text", "text", "bytes")),
+    *(
+        (name, "sample_weight", weights)
+        for name in FUNCTIONS
+        for weights in ("NaN", "infinite", "matrix")
+        if name.startswith(("top_k", "hinge", *ROW_RANKS))
+    ),
 }
 
 
 def good_call(name):
-    scored = list(inspect.signature(getattr(metrics, name)).parameters)[1] in ("y_score", "y_proba", "y")
+    if name.startswith(ROW_RANKS):
+        return [np.c_[LABELS, LABELS[::-1], [1, 0, 0, 0]], np.c_[SCORES, SCORES[::-1], SCORES]], {}
+    if name == "metric_at_thresholds":
+        return [LABELS, SCORES], {"metric_func": flagged_rows}
+    scored = list(inspect.signature(getattr(metrics, name)).parameters)[1] not in ("y_pred", "y2")
     first = [0, 0, 1, 1] if name == "auc" else LABELS
     return [first, SCORES if scored else [0, 1, 0, 0]], {"beta": 2} if name == "fbeta_score" else {}
 
@@ -70,8 +84,8 @@ def test_odd_columns(column, position):
         if (name, position, column) in REFUSED_AS_VALUES:
             with pytest.raises(ValueError):
                 getattr(metrics, name)(*args, **options)
-        elif name == "precision_recall_curve" and position == 1 and column in ("objects", "big-endian"):
-            assert metrics.precision_recall_curve(*args)[2].tolist() == [0, 1]
+        elif name.endswith(("recall_curve", "thresholds")) and position == 1 and column in ("objects", "big-endian"):
+            assert sorted(getattr(metrics, name)(*args, **options)[-1]) == [0, 1]
         else:
             assert_agree(name, *args, **options)
 
@@ -93,6 +107,9 @@ def test_odd_weights(weights):
         options["sample_weight"] = WEIGHTS[weights]
         if (name, "sample_weight", weights) in REFUSED_AS_VALUES:
             with pytest.raises(ValueError):
+                getattr(metrics, name)(*args, **options)
+        elif (name, weights) == ("label_ranking_average_precision_score", "zero"):
+            with pytest.raises(ZeroDivisionError):
                 getattr(metrics, name)(*args, **options)
         else:
             assert_agree(name, *args, **options)
@@ -116,3 +133,8 @@ def test_negative_weights_take_scores_out_of_range_except_the_correlation():
 def test_the_deprecated_name_of_the_probabilities():
     assert_agree("log_loss", LABELS, y_pred=SCORES)
     assert isinstance(assert_agree("log_loss", LABELS, SCORES, y_pred=SCORES), ValueError)
+    assert_agree("d2_log_loss_score", LABELS, y_pred=SCORES)
+
+
+def test_keywords_that_were_once_positional():
+    assert isinstance(assert_agree("confusion_matrix_at_thresholds", LABELS, SCORES, 0, [1, 2, 3, 4]), tuple)

@@ -28,7 +28,10 @@ from fastcm import metrics
 
 assert not {"pyarrow", "pandas"} & set(sys.modules)
 for name in filter(str.islower, metrics.__all__):
-    getattr(metrics, name)([0, 0, 1, 1], [0, 1, 1, 1], **({"beta": 2} if name == "fbeta_score" else {}))
+    args = [[0, 0, 1, 1], [0, 1, 1, 1]]
+    args = [args, args] if any(part in name for part in ("coverage", "ranking", "dcg")) else args
+    options = {"fbeta_score": {"beta": 2}, "metric_at_thresholds": {"metric_func": metrics.accuracy_score}}
+    getattr(metrics, name)(*args, **options.get(name, {}))
 with warnings.catch_warnings(record=True, action="always") as caught:
     metrics.precision_score(["a", "b"], ["a", "a"], pos_label="b")
 print(caught[0].category.__module__, caught[0].category is metrics.UndefinedMetricWarning)
@@ -78,6 +81,23 @@ def test_warnings_are_scikit_learns_and_point_at_the_caller():
         metrics.precision_score([0, 1], [0, 0])
     assert caught[0].filename == __file__
     assert metrics.UndefinedMetricWarning is UndefinedMetricWarning
+
+
+def test_other_names_are_scikit_learns():
+    from fastcm.metrics import RocCurveDisplay, make_scorer
+
+    assert (RocCurveDisplay, make_scorer) == (theirs.RocCurveDisplay, theirs.make_scorer)
+    assert metrics.mean_squared_error([0, 0], [1, 3]) == 5 and metrics.pairwise is theirs.pairwise
+    assert not hasattr(metrics, "no_such_score")
+
+
+def test_other_names_say_that_scikit_learn_is_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.metrics", None)
+    assert not hasattr(metrics, "make_scorer")
+    with pytest.raises(AttributeError, match="pip install scikit-learn"):
+        metrics.make_scorer  # noqa: B018
+    with pytest.raises(ImportError, match="pip install scikit-learn"):
+        from fastcm.metrics import make_scorer  # noqa: F401
 
 
 def test_scikit_learn_is_never_imported():

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from sklearn import metrics as theirs
 
 from fastcm import metrics
-from metrics.cases import random_call
-from metrics.reference import FUNCTIONS, assert_agree
+from metrics.cases import ROW_RANKS, random_call
+from metrics.reference import FUNCTIONS, IS_OLDER, assert_agree
 
 CALLS = 120
 FINITE = st.floats(allow_nan=False, allow_infinity=False, min_value=-1e300, max_value=1e300)
@@ -35,7 +35,10 @@ def test_signatures_match(name):
         parameters = inspect.signature(getattr(module, name)).parameters.values()
         return [(parameter.name, parameter.kind, repr(parameter.default)) for parameter in parameters]
 
-    assert shape(metrics) == shape(theirs)
+    expected = shape(theirs)
+    if IS_OLDER and name == "precision_recall_fscore_support":
+        expected = [(option, kind, "'warn'" if option == "average" else default) for option, kind, default in expected]
+    assert shape(metrics) == expected
 
 
 @settings(max_examples=60)
@@ -55,3 +58,11 @@ def test_any_labels_count_alike(data, label):
     truth, prediction = zip(*data.draw(st.lists(st.tuples(classes, classes), min_size=1, max_size=30)), strict=True)
     for name in "confusion_matrix", "classification_report", "matthews_corrcoef":
         assert_agree(name, truth, prediction)
+
+
+@pytest.mark.parametrize("shape", [(700, 100), (2, 70_000)])
+def test_rows_rank_alike_across_blocks(shape):
+    rng = np.random.default_rng(0)
+    marks, scores = rng.random(shape) < 0.1, rng.random(shape).round(2)
+    for name in (name for name in FUNCTIONS if name.startswith(ROW_RANKS)):
+        assert isinstance(assert_agree(name, marks, scores), float)
