@@ -22,24 +22,34 @@ _FEW_POSITIVES, _FEW_ROWS = _U(24), _U(4096)
 _ONE_HOT = np.eye(4)
 
 
-@kernel
-def number_keys(keys: np.ndarray, checks: np.ndarray, members: np.ndarray) -> int:
-    """Number the distinct pairs of a key and a check, and return how many there are."""
-    bits = 4
-    while 1 << bits < 2 * len(keys):
-        bits += 1
-    table, count = np.zeros(1 << bits, np.uint32), 0
-    known_keys, known_checks = np.empty(len(keys) + 1, np.uint64), np.empty(len(keys) + 1, np.uint32)
+@helper
+def _number_keys(keys: np.ndarray, checks: np.ndarray, members: np.ndarray, bits: int) -> int:
+    """Give up with -1 once the table is half full."""
+    table, count, most = np.zeros(1 << bits, np.uint32), 0, 1 << bits - 1
+    known_keys, known_checks = np.empty(most + 1, np.uint64), np.empty(most + 1, np.uint32)
     for row in range(len(keys)):
         key, check = keys[row], checks[row]
         slot = (key + (_U(check) << _U(32))) * _GOLDEN >> _U(64 - bits)
         while table[slot] and (known_keys[table[slot]] != key or known_checks[table[slot]] != check):
             slot = (slot + _U(1)) & _U(len(table) - 1)
         if not table[slot]:
+            if count == most:
+                return -1
             count += 1
             table[slot], known_keys[count], known_checks[count] = count, key, check
         members[row] = table[slot] - 1
     return count
+
+
+@kernel
+def number_keys(keys: np.ndarray, checks: np.ndarray, members: np.ndarray) -> int:
+    """Number the distinct pairs of a key and a check, and return how many there are."""
+    bits = 4
+    while 1 << bits < 2 * len(keys):
+        bits += 1
+    # Most groups have several rows, and then a smaller table will do, which stays in the cache.
+    count = _number_keys(keys, checks, members, max(bits - 3, 4))
+    return count if count >= 0 else _number_keys(keys, checks, members, bits)
 
 
 @kernel

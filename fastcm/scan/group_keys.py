@@ -31,6 +31,7 @@ def checked_ids(batch: Batch, wanted: ColumnRequest, counted: np.ndarray | None)
 def group_keys(columns: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     (words, checks), *others = map(_words, columns)
     mix_words(frozen(words), keys := np.empty(len(words), np.uint64))
+    checks = checks.copy() if others else checks
     for other in others:
         cross_keys(keys, checks, *map(frozen, other))
     return {KEY: keys, CHECK: checks}
@@ -41,4 +42,6 @@ def _words(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return ids["word"], ids["check"].astype(np.uint32)
     # Files may keep times in different units.
     words = (ids.astype("M8[ns]") if ids.dtype.kind == "M" else ids).astype(np.int64, copy=False).view(np.uint64)
-    return words, (words >> 63).astype(np.uint32) if ids.dtype.kind == "u" else np.zeros(len(words), np.uint32)
+    if ids.dtype == np.uint64:
+        return words, (words >> 63).astype(np.uint32)
+    return words, np.broadcast_to(np.uint32(0), len(words))

@@ -28,15 +28,19 @@ def select(columns: Columns, rows: slice | np.ndarray) -> Columns:
 def partition(
     numbers: np.ndarray, count: int, columns: Columns, out: Columns | None = None
 ) -> tuple[np.ndarray, Columns]:
-    """Return the partitions' offsets, and the rows in the order of their numbers, which must be in `range(count)`."""
+    """Return the partitions' offsets, and the rows in the order of their numbers, which must be in `range(count)`.
+
+    With `out`, only its columns are put in order.
+    """
     numbers, sizes = frozen(numbers), np.zeros(count, np.int64)
     count_partitions(numbers, sizes)
     offsets, ordered = offsets_of(sizes), out or {name: np.empty_like(values) for name, values in columns.items()}
     find_places(numbers, offsets.copy(), places := np.empty(len(numbers), np.uint32))
     for name, values in columns.items():
-        bits = f"u{values.itemsize}"
-        put(places, frozen(values).view(bits), ordered[name].view(bits))
-    return offsets, ordered
+        if name in ordered:
+            bits = f"u{values.itemsize}"
+            put(places, frozen(values).view(bits), ordered[name].view(bits))
+    return offsets, columns | ordered
 
 
 class Spill:
@@ -66,7 +70,10 @@ class Spill:
 
     def write(self, numbers: np.ndarray, columns: Columns) -> None:
         """Store one chunk: at most `chunk_rows` rows, of the spill's own types."""
-        kept = self._room_in_memory(len(numbers))
+        # One value that is broadcast needs no room.
+        kept = self._room_in_memory(
+            len(numbers), {name: each.dtype for name, each in columns.items() if each.strides[0]}
+        )
         offsets, columns = partition(numbers, len(self.sizes), columns, kept)
         with self._locked():
             if kept:
@@ -81,11 +88,21 @@ class Spill:
 
     def chunks(self, number: int, count: int = 1) -> Iterator[Columns]:
         """Yield the rows of `count` partitions, at most `chunk_rows` at a time. They are not to be changed."""
+        yield from (select(columns, rows) for columns, rows in self._runs_in_memory(number, count))
+        yield from self._from_file(number, count)
+
+    def read(self, number: int, count: int = 1) -> Columns:
+        """Return a copy of whole partitions."""
+        runs = self._runs_in_memory(number, count)
+        runs += [(chunk, slice(None)) for chunk in (*self._from_file(number, count), self.allocate(0))]
+        return {name: np.concatenate([columns[name][rows] for columns, rows in runs]) for name in self.types}
+
+    def _runs_in_memory(self, number: int, count: int) -> list[tuple[Columns, slice]]:
         with self._locked():
-            in_memory = self._in_memory
-        for offsets, columns in in_memory:
-            if (start := offsets.item(number)) < (stop := offsets.item(number + count)):
-                yield select(columns, slice(start, stop))
+            runs = [(columns, slice(ends.item(number), ends.item(number + count))) for ends, columns in self._in_memory]
+        return [run for run in runs if run[1].start < run[1].stop]
+
+    def _from_file(self, number: int, count: int) -> Iterator[Columns]:
         ends = np.empty(count + 1, np.int64)
         for base in range(0, self._file_size, self._chunk_bytes):
             with self._locked():
@@ -97,20 +114,15 @@ class Spill:
             if start < stop:
                 yield columns
 
-    def read(self, number: int, count: int = 1) -> Columns:
-        """Return a copy of whole partitions."""
-        chunks = list(self.chunks(number, count)) or [self.allocate(0)]
-        return {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in self.types}
-
     def close(self) -> None:
         with self._lock, suppress(OSError):
             self._in_memory, self._slab, self._closed = [], np.empty(0, np.uint8), True
             if self._file:
                 self._file.close()
 
-    def _room_in_memory(self, rows: int) -> Columns | None:
+    def _room_in_memory(self, rows: int, types: Types) -> Columns | None:
         """Chunks share slabs, since only a large block gets the huge pages that make fresh memory cheap."""
-        *starts, size = np.cumsum([0, *(-(-rows * kind.itemsize // 8) * 8 for kind in self.types.values())]).tolist()
+        *starts, size = np.cumsum([0, *(-(-rows * kind.itemsize // 8) * 8 for kind in types.values())]).tolist()
         with self._locked():
             if size > len(self._slab):
                 if size + self.sizes.nbytes > self._free_memory:
@@ -120,7 +132,7 @@ class Spill:
                 self._free_memory -= len(self._slab)
             room, self._slab = self._slab[:size], self._slab[size:]
             self._free_memory -= self.sizes.nbytes
-        columns = zip(self.types.items(), starts, strict=True)
+        columns = zip(types.items(), starts, strict=True)
         return {name: room[start : start + rows * kind.itemsize].view(kind) for (name, kind), start in columns}
 
     @contextmanager

@@ -34,7 +34,8 @@ _OF_POINTS = ("precision", "recall", "fpr", "lift", "cost", "f1"), ("mcc", "tp",
 
 
 def main_metrics(result: Summary) -> list[str]:
-    names = asked_of(result).metrics or (*task_of(result).main_metrics, "amount_recall")
+    at_k = [name for name in result["metrics"] if name.startswith("ndcg_at_")][-1:]
+    names = asked_of(result).metrics or ("gauc", *task_of(result).main_metrics, *at_k, "amount_recall")
     return [name for name in names if name in result["metrics"]]
 
 

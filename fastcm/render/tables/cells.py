@@ -15,7 +15,7 @@ from fastcm.render.text import name_of, printable
 # The JSON of a result, a slice, a class, an operating point or a comparison.
 Summary = dict[str, Any]
 Tone = Literal["", "good", "bad", "unsure", "faint"]
-TOTALS = (*CELLS, *amounts.TOTALS, "cost")
+TOTALS = (*CELLS, *amounts.TOTALS, "cost", "groups", "ranked_groups")
 
 
 class Cell(NamedTuple):
