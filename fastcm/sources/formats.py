@@ -110,6 +110,12 @@ def _binary_format(head: bytes) -> Format | None:
     return next((each for each in _BINARY if re.match(each.start, head)), None)
 
 
+def _format_by_start(data: Any) -> Format | None:
+    head = data.read(8)
+    data.seek(0)
+    return PARQUET if head.startswith(PARQUET.start) else _binary_format(head)
+
+
 def _format_by_ending(file: InputFile) -> Format | None:
     return next((each for each in _BINARY if file.location.path.lower().endswith(each.endings)), None)
 
@@ -124,7 +130,7 @@ def opened(file: InputFile, request: Request) -> Iterator[tuple[Any, OpenFile]]:
             data, form, is_local = pa.BufferReader(content), _binary_format(content), True
         else:
             data, is_local = stack.enter_context(file.open()), not file.location.is_remote
-            form = None if is_local else _format_by_ending(file)
+            form = _format_by_ending(file) if not is_local else None if file.read_once else _format_by_start(data)
         # Parquet is the usual case, and is spared a second look.
         if form is not PARQUET:
             form, data = _recognised(file, data, request, stack)
@@ -170,5 +176,5 @@ def file_splits(file: InputFile, request: Request) -> list[Split] | None:
     with refusing_damage(file.name):
         if (form := _format_by_ending(file)) is None:
             with file.open() as data:
-                form = _binary_format(data.read(8))
+                form = _format_by_start(data)
         return form.reader.splits(file, request) if form and hasattr(form.reader, "splits") else None

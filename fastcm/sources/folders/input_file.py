@@ -1,6 +1,7 @@
 """One input file, and how damage or a change to it is reported."""
 
 import lzma
+import os
 import platform
 import sys
 from collections.abc import Iterable, Iterator
@@ -86,6 +87,11 @@ class InputFile:
         """Refuse a file that has changed since it was listed. An open local file outlives its name."""
         if self.read_once and not self.stamp.size:
             return
+        # Nearly always the case, and twice for each of many files.
+        if isinstance(data, pa.OSFile):
+            now = os.fstat(data.fileno())
+            if (now.st_size, now.st_mtime_ns, now.st_ino) == (self.stamp.size, self.stamp.modified_ns, self.inode):
+                return
         entry = self.location.entry(None if data is None or self.location.is_remote else data.fileno())
         if not (entry and self._matches(entry)):
             raise InputError(f"{self.name} changed while it was being read. Run again when its writer has finished.")
