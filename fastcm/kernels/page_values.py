@@ -134,7 +134,7 @@ def decode_values(
 ) -> bool:
     """Write values of `width` bytes, and return whether they were sound.
 
-    `stored_width` is 0 for bools, and ABSENT for text, whose dictionary holds the numbers from 0 on.
+    `stored_width` is 0 for bools, and ABSENT if the dictionary holds the numbers from 0 on.
     """
     if encoding == PLAIN:
         if body.size != (count * stored_width if stored_width else (count + 7) >> 3):

@@ -1,7 +1,7 @@
 """Reads row groups with each column chunk decoded from its pages where it can be, and by pyarrow where not."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,10 +9,16 @@ import pyarrow.parquet as pq
 from fastcm.sources.batch import Batch, batch_rows
 from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.columns.from_arrow import arrow_width
-from fastcm.sources.parquet.chunks import locate
+from fastcm.sources.parquet.chunks import Chunk, locate
 from fastcm.sources.parquet.leaves import Leaves
 from fastcm.sources.parquet.pages import ChunkReader
 from fastcm.sources.parquet.window import OddPage
+
+
+class _RowGroup(NamedTuple):
+    number: int
+    rows: int
+    chunks: dict[str, Chunk]
 
 
 class RowGroupReader:
@@ -32,36 +38,62 @@ class RowGroupReader:
 
     def batches(self, row_groups: Iterable[int], offset: int) -> Iterator[Batch]:
         """The caller checks that the rows add up to the footer's."""
-        for row_group in row_groups:
-            first = offset
-            try:
-                for arrays, rows in self._from_pages(row_group):
-                    yield self._decoder.batch(arrays, rows, offset)
-                    offset += rows
-            except OddPage:
-                # pyarrow starts the row group again, and either refuses it or gives the rest.
-                repeated = offset - first
-                for table in self._tables([row_group], self._leaves.needed):
-                    fresh, repeated = table.slice(min(repeated, len(table))), max(repeated - len(table), 0)
-                    yield from self._decoder.batches(fresh, len(fresh), offset)
-                    offset += len(fresh)
+        for joined in self._joined(row_groups):
+            for batch in self._read(joined, offset):
+                offset += batch.rows
+                yield batch
 
-    def _from_pages(self, row_group: int) -> Iterator[tuple[dict[str, Any], int]]:
-        chunks, narrow = locate(self._reader, row_group, self._leaves.flat), self._leaves.narrow
+    def _joined(self, row_groups: Iterable[int]) -> Iterator[list[_RowGroup]]:
+        """Row groups that are small and need nothing of pyarrow share a batch."""
+        joined: list[_RowGroup] = []
+        room = 0
+        for number in row_groups:
+            rows = self._reader.metadata.row_group(number).num_rows
+            chunks = locate(self._reader, number, self._leaves.flat)
+            can_share = len(chunks) == len(self._leaves.needed)
+            if joined and (rows > room or not can_share):
+                yield joined
+                joined = []
+            room = ((room if joined else self._step) - rows) if can_share else -1
+            joined.append(_RowGroup(number, rows, chunks))
+        if joined:
+            yield joined
+
+    def _read(self, joined: list[_RowGroup], offset: int) -> Iterator[Batch]:
+        first = offset
+        try:
+            for arrays, rows in self._from_pages(joined):
+                yield self._decoder.batch(arrays, rows, offset)
+                offset += rows
+        except OddPage:
+            # pyarrow starts again, and either refuses the row groups or gives the rest.
+            repeated = offset - first
+            for table in self._tables([each.number for each in joined], self._leaves.needed):
+                fresh, repeated = table.slice(min(repeated, len(table))), max(repeated - len(table), 0)
+                yield from self._decoder.batches(fresh, len(fresh), offset)
+                offset += len(fresh)
+
+    def _from_pages(self, joined: list[_RowGroup]) -> Iterator[tuple[dict[str, Any], int]]:
+        number, _, chunks = joined[0]
         if not chunks:
             raise OddPage("no chunk is for this reader")
-        readers = {name: ChunkReader(self._file, chunk, name in narrow) for name, chunk in chunks.items()}
-        taken = {chunk.column.leaf for chunk in chunks.values()}
-        rest = [leaf for leaf in self._leaves.needed if leaf not in taken]
-        for others, rows in self._others(row_group, rest, len(readers)):
+        readers = {
+            name: ChunkReader(self._file, [each.chunks[name] for each in joined], name in self._leaves.narrow)
+            for name in chunks
+        }
+        if len(chunks) == len(self._leaves.needed):
+            total = sum(each.rows for each in joined)
+            parts: Iterable[tuple[dict[str, Any], int]] = (
+                ({}, min(self._step, total - done)) for done in range(0, total, self._step)
+            )
+        else:
+            taken = {chunk.column.leaf for chunk in chunks.values()}
+            parts = self._others(number, [leaf for leaf in self._leaves.needed if leaf not in taken], len(readers))
+        for others, rows in parts:
             yield others | {name: reader.take(rows) for name, reader in readers.items()}, rows
 
     def _others(self, row_group: int, leaves: list[int], more_columns: int) -> Iterator[tuple[dict[str, Any], int]]:
         """Yield each batch's size, with the columns that pyarrow decodes."""
-        if not leaves:
-            rows = self._reader.metadata.row_group(row_group).num_rows
-            yield from (({}, min(self._step, rows - done)) for done in range(0, rows, self._step))
-            return
         for table in self._tables([row_group], leaves):
             # Sparse vectors are wider than what is stored.
             step = batch_rows(more_columns + sum(map(arrow_width, table.columns)))

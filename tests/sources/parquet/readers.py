@@ -23,7 +23,7 @@ def page_columns(path, name, batch_rows=1000, narrow=False):
             chunk = column and locate(file.reader, group, {name: column}).get(name)
             if not chunk:
                 raise OddPage("the chunk is left to pyarrow")
-            reader = ChunkReader(raw, chunk, narrow)
+            reader = ChunkReader(raw, [chunk], narrow)
             for done in range(0, chunk.rows, batch_rows):
                 yield reader.take(min(batch_rows, chunk.rows - done))
 

@@ -45,7 +45,7 @@ def read(tmp_path):
         path.write_bytes(pages)
         chunk = Chunk(FlatColumn(0, "INT32", np.dtype("i4"), np.dtype("i4"), False), 0, len(pages), rows, codec)
         with pa.OSFile(str(path)) as raw:
-            return ChunkReader(raw, chunk).take(min(rows, 100)).values.tolist()
+            return ChunkReader(raw, [chunk]).take(min(rows, 100)).values.tolist()
 
     return first_rows
 

@@ -151,7 +151,9 @@ def test_a_chunk_of_another_encoding_goes_to_pyarrow_alone(alike, taken, tmp_pat
 @pytest.mark.parametrize("checksums", [True, False])
 def test_damage_ends_alike(alike, tmp_path, checksums):
     path = tmp_path / "hurt.parquet"
-    pq.write_table(table(3000).select(COLUMNS), path, write_page_checksum=checksums, max_rows_per_page=1024)
+    pq.write_table(
+        table(3000).select(COLUMNS), path, write_page_checksum=checksums, max_rows_per_page=1024, row_group_size=2000
+    )
     sound, refusals = path.read_bytes(), []
     for seed in range(60):
         path.write_bytes(damaged(sound, np.random.default_rng(seed)))
@@ -212,6 +214,28 @@ def test_text_that_outgrows_its_dictionary(alike, taken, tmp_path):
     keys = pa.array((np.arange(5000) // 500).astype(str))
     pq.write_table(table(5000).append_column("shop", keys), tmp_path / "x.parquet", **options)
     assert alike(tmp_path / "x.parquet", by="shop")["rows"]["evaluated"] == 5000
+
+
+@pytest.mark.parametrize("codec", ["snappy", "zstd"])
+def test_small_row_groups_share_a_batch(alike, taken, tmp_path, codec):
+    rng, rows = np.random.default_rng(0), np.arange(6000)
+    # Each row group brings new shops, in an order of its own. Only the later ones have nulls.
+    shop = pa.array((rng.integers(9, size=6000) + rows // 700).astype(str), mask=(rows > 2500) & (rows % 7 == 0))
+    pq.write_table(
+        table(6000).append_column("shop", shop), tmp_path / "x.parquet", row_group_size=1000, compression=codec
+    )
+    assert alike(tmp_path / "x.parquet", label="gappy", by="shop", drop_missing=True)["rows"]["read"] == 6000
+    assert taken == [6000] * 3
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [np.arange(2000) // 1000 * 500, 500 - np.arange(2000) // 1000 * 500, (np.arange(2000) // 5).astype(str)],
+    ids=["wider", "narrower", "more texts"],
+)
+def test_row_groups_whose_dictionaries_differ_in_type(alike, tmp_path, keys):
+    pq.write_table(table(2000).append_column("shop", pa.array(keys)), tmp_path / "x.parquet", row_group_size=1000)
+    assert len(alike(tmp_path / "x.parquet", by="shop")["slices"]) == len(set(keys))
 
 
 def test_a_small_file_loads_no_page_kernel(dump, monkeypatch):
