@@ -37,3 +37,24 @@ def test_merging_a_year(contest, scratch):
         "peak over that of a fifth", peak / peak_memory([*FASTCM, "merge", *fifth, "--json"])[0], at_most=1.2
     )
     assert json.loads(output)["rows"]["evaluated"] == days * rows
+
+
+def save_days(folder, days, rows, **options):
+    folder.mkdir()
+    for day in range(days):
+        label, score = predictions(rows, day)
+        result = fastcm.evaluate(label=label, score=score, by={"slice": np.arange(rows) % 100}, **options)
+        result.save(folder / f"{day}.fcm")
+    return str(folder / "*.fcm")
+
+
+@pytest.mark.parametrize("rows", [20_000, 200_000])
+def test_the_trend_of_a_year(contest, scratch, rows):
+    days, rows = sized(365, 3), sized(rows, 2000)
+    states = save_days(scratch / "fine", days, rows)
+    trend = contest.ours(lambda: fastcm.trend(states), rounds=2, warm=False)
+    contest.relative_to("merge", lambda: fastcm.merge(states)["roc_auc"], at_most=2, rounds=2)
+    assert [len(step.slices) for step in trend.steps] == [100] * days
+    coarse = save_days(scratch / "coarse", days, sized(20_000, 2000), bins=256, slice_bins=16)
+    peaks = [peak_memory([*FASTCM, "trend", each])[0] for each in (states, coarse)]
+    contest.record("peak over that with few bins", peaks[0] / peaks[1], at_most=1.25, better="lower")

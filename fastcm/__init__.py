@@ -6,7 +6,19 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from fastcm.version import VERSION as _VERSION
 
 __version__ = _VERSION
-__all__ = ["Comparison", "Evaluator", "InputError", "Leaderboard", "Result", "compare", "evaluate", "load", "merge"]
+__all__ = [
+    "Comparison",
+    "Evaluator",
+    "InputError",
+    "Leaderboard",
+    "Result",
+    "Trend",
+    "compare",
+    "evaluate",
+    "load",
+    "merge",
+    "trend",
+]
 
 # Each loads when first used, so that `--help` waits for nothing.
 _HOMES = {
@@ -15,10 +27,12 @@ _HOMES = {
     "InputError": "errors",
     "Leaderboard": "results.leaderboard",
     "Result": "results.result",
+    "Trend": "results.trend",
     "compare": "api.comparing",
     "evaluate": "api.evaluating",
     "load": "api.merging",
     "merge": "api.merging",
+    "trend": "api.trending",
 }
 
 if _TYPE_CHECKING:
@@ -26,10 +40,12 @@ if _TYPE_CHECKING:
     from fastcm.api.evaluating import evaluate
     from fastcm.api.evaluator import Evaluator
     from fastcm.api.merging import load, merge
+    from fastcm.api.trending import trend
     from fastcm.errors import InputError
     from fastcm.results.comparison import Comparison
     from fastcm.results.leaderboard import Leaderboard
     from fastcm.results.result import Result
+    from fastcm.results.trend import Trend
 else:
 
     def __getattr__(name: str) -> object:

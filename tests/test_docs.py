@@ -6,9 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from junitparser import JUnitXml
 
-from support import python
+import fastcm
+from support import binary, python
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,3 +42,26 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_nightly_job_gates_against_the_last_seven_days(tmp_path):
+    country = np.arange(12_000) % 3
+    for day in range(10, 20):
+        label, score = binary(len(country), day)
+        # The oldest day is no part of the baseline, and the last has a broken country.
+        score = np.where((country == 1) & (day in (10, 19)), score[::-1], score)
+        table = pa.table({"label": label, "score": score, "country": country})
+        fastcm.evaluate(table, by="country").save(tmp_path / f"states/2026-12-{day}.fcm")
+    (tmp_path / "preds/date=2026-12-19").mkdir(parents=True)
+    pq.write_table(table, tmp_path / "preds/date=2026-12-19/part-0.parquet")
+    job = blocks(ROOT / "docs" / "nightly.md", "sh").partition("\n}\n")[0]
+    script = f'fastcm() {{ "{sys.executable}" -m fastcm "$@"; }}\n{job}\n}}\nnightly 2026-12-19'
+    run = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert (run.returncode, "Warning" in run.stderr) == (1, False), run.stderr
+    [suite] = JUnitXml.fromfile(str(tmp_path / "public/checks.xml"))
+    failed = [case.name for case in suite if case.is_failure]
+    assert failed == ["delta.roc_auc>=-1%", "delta.roc_auc>=0 for country=1"]
+    week = fastcm.merge([tmp_path / f"states/2026-12-{day}.fcm" for day in range(12, 19)])
+    delta = fastcm.evaluate(table)["roc_auc"] - week["roc_auc"]
+    assert f'fastcm_delta_roc_auc{{model="v2"}} {delta}\n' in (tmp_path / "public/model.prom").read_text()
+    assert "10 steps, 2026-12-10 to 2026-12-19" in (tmp_path / "public/trend.html").read_text()

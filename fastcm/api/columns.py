@@ -18,6 +18,13 @@ from fastcm.sources.memory.hugging_face import class_options
 _MASSES = ("weight", "amount")
 
 
+def with_stand_in_labels(roles: Mapping[str, Any]) -> dict[str, Any]:
+    """For `no_label`: labels that give the arrays their rows, and are never read."""
+    if roles["label"] is not None or roles["score"] is None:
+        raise InputError("With no_label=True, pass the scores and no labels.")
+    return {**roles, "label": np.zeros(len(_array(roles["score"], "score")), np.uint8)}
+
+
 def named_arrays(roles: Mapping[str, Any], by: Any, group: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the arrays by column name, and the keywords that refer to them by those names."""
     if (
@@ -164,10 +171,12 @@ def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) ->
     if source is not None:
         keywords = {**options, **roles}
         return source, keywords | (class_options(source, keywords) if is_a(source, *HUGGING_FACE) else {})
+    roles = with_stand_in_labels(roles) if options.get("no_label") else roles
     masses = {role: options.get(role) for role in _MASSES}
     arrays, names = named_arrays(roles | masses, options.get("by"), options.get("group"))
     if (keep := options.get("keep")) is not None:
         names["keep"] = _add_kept(arrays, keep)
     axes = row_axes(arrays, names, options)
     arrays, names = by_name(roles, arrays, names, options, axes).applied(arrays, names)
-    return flattened(arrays, names, axes), {**options, **dict.fromkeys(roles), **names}
+    unread = {"label": None} if options.get("no_label") else {}
+    return flattened(arrays, names, axes), {**options, **dict.fromkeys(roles), **names, **unread}

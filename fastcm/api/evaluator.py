@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fastcm.api.columns import by_name, flattened, named_arrays, row_axes
+from fastcm.api.columns import by_name, flattened, named_arrays, row_axes, with_stand_in_labels
 from fastcm.api.evaluating import engine_for, record, scanned
 from fastcm.api.frames import Names
 from fastcm.api.reporting import Reporter
@@ -69,6 +69,9 @@ class Evaluator:
         if names := self._reporter.options.class_names:
             # A pickle must not depend on the file that they came from.
             self._keywords = keywords | {"class_names": names}
+        self._forget_rows()
+
+    def _forget_rows(self) -> None:
         self._settled, self._guard = State(Settings.of(self._reporter.options)), OverlapGuard()
         # The ids of the run of its own updates, and of those that came by `merge`.
         self._own_run: str | None = None
@@ -104,6 +107,7 @@ class Evaluator:
                 return
             if group is not None and not isinstance(group, Mapping) and len(self._reporter.options.group or ()) == 1:
                 group = {self._reporter.options.group[0]: group}
+            roles = with_stand_in_labels(roles) if self._reporter.options.no_label else roles
             arrays, names = named_arrays(roles, by, group)
             if (
                 type(label) is np.ndarray
@@ -151,6 +155,11 @@ class Evaluator:
             state = Grouper(memory_of(options) // 4, self._reporter.points, options).held(state)
         return self._reporter.result(state, runs)
 
+    def reset(self) -> None:
+        """Forget the rows, as between epochs. The options stay, and so do earlier results."""
+        with self._lock:
+            uninterrupted(self._forget_rows)
+
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, with each state as the bytes of its file."""
         with self._lock:
@@ -192,6 +201,7 @@ class Evaluator:
                     raise InputError(f"This Evaluator has {role}={declared[role]!r}, so each update needs {role}= too.")
             # Declared keys keep their crossings and ranges.
             names = {"score": None, "pred": None, **names, "by": declared.get("by") or names.get("by")}
+            names |= {"label": None} if self._reporter.options.no_label else {}
         options = parse_options({**declared, **names})
         self._reporter.check_scan(options)
         scan = ScanPass(options, self._reporter.refusals, earlier=self._settings())

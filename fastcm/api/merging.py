@@ -1,6 +1,6 @@
 """`merge` and `load`: results from saved states."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
 from fastcm.api.reporting import Reporter
@@ -33,6 +33,8 @@ def run_merge(states: Any, keywords: Mapping[str, Any], notes: Sequence[Note] = 
         name, saved = opened(state, options.filesystem, f"result {count}")
         if count == 1:
             _refuse_scan_options(saved.state.settings, keywords)
+            shared_tags = saved.options.tag
+        shared_tags = tuple(tag for tag in shared_tags if tag in saved.options.tag)
         if saved.options.class_names and not options.class_names:
             named.setdefault(saved.options.class_names, name)
         if len(named) > 1:
@@ -43,6 +45,7 @@ def run_merge(states: Any, keywords: Mapping[str, Any], notes: Sequence[Note] = 
         merger.add(name, saved.state, saved.runs)
     if not count:
         raise InputError("There are no states to merge.")
+    reporter.options = reporter.options.replace(tag=_overlaid(shared_tags, options.tag))
     if named:
         reporter.options = reporter.options.replace(class_names=next(iter(named)))
     return reporter.result(merger.merged(), tuple(merger.guard.runs.values()))
@@ -59,8 +62,13 @@ def load(path: Any, *, filesystem: Any = None, **options: Unpack[ReportKeywords]
     # New rules judge every slice unless told otherwise, but simultaneous intervals hold only for those they counted.
     if options.get("require_each") and not kept["simultaneous"]:
         del kept["min_rows"]
-    reporter = Reporter(parse_options({**kept, **options, "filesystem": filesystem}))
+    asked = parse_options({**kept, **options, "filesystem": filesystem})
+    reporter = Reporter(asked.replace(tag=_overlaid(saved.options.tag, asked.tag)))
     return reporter.result(saved.state, saved.runs)
+
+
+def _overlaid(kept: Iterable[tuple[str, str]], given: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    return tuple(dict([*kept, *given]).items())
 
 
 def _refuse_scan_options(settings: Settings, keywords: Mapping[str, Any]) -> None:

@@ -55,27 +55,34 @@ class Reporter:
     def check_scan(self, options: Options, paired: bool = False) -> None:
         self._gates.check(self.options, Settings.of(options), paired or self.baseline is not None)
         check_choices(self.options, Settings.of(options))
+        for rule in self._gates.rules:
+            if paired and rule.is_drift:
+                raise InputError(f"The rule {rule.text!r} needs an earlier state: use eval with --against.")
 
     def evaluation(self, state: State, runs: tuple[Run, ...], beside: Evaluation | None = None) -> Evaluation:
         options = self.options.only(REPORT).replace(threads=self.options.threads)
         return Evaluation(distinct_slices(state), runs, options, beside)
 
-    def result(self, state: State, runs: tuple[Run, ...]) -> Result:
+    def checked_evaluation(self, state: State, runs: tuple[Run, ...]) -> tuple[Evaluation, list[Note]]:
+        """Refuse what the state cannot give. Return its evaluation, and the warnings of the call."""
         self._gates.check(self.options, state.settings, self.baseline is not None)
         check_choices(self.options, state.settings)
         if refusal := self.refusals.get(state.task):
             raise InputError(refusal)
-        evaluation, against = self.evaluation(state, runs), None
+        evaluation = self.evaluation(state, runs)
         evaluation.check_class_names()
-        notes = [*self._notes, *self._inexact_notes(state, self.points, "The exact run")]
+        return evaluation, [*self._notes, *self._inexact_notes(state, self.points, "The exact run")]
+
+    def result(self, state: State, runs: tuple[Run, ...]) -> Result:
+        (evaluation, notes), against = self.checked_evaluation(state, runs), None
         if self.baseline is not None:
             name, saved = self.baseline
             against = Against(evaluation, self.evaluation(saved.state, saved.runs, evaluation), name)
             points = [rule.point for rule in self._gates.rules if rule.delta and rule.point]
             notes += [*against.warnings(), *self._inexact_notes(saved.state, points, f"The run of {name}")]
         missing = against.missing_slices() if against else ()
-        checks, warnings = judge(self._gates, evaluation, against.deltas if against else None, missing)
-        findings = Findings(checks, [*notes, *warnings], against.deltas() if against else None)
+        checks, warnings = judge(self._gates, evaluation, against.table_for if against else None, missing)
+        findings = Findings(checks, [*notes, *warnings], against and against.deltas(), against and against.drift)
         return Result(Selection.of(evaluation, [0]), findings)
 
     def comparison(self, pairs: Sequence[Paired]) -> Comparison | Leaderboard:

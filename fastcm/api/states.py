@@ -1,7 +1,7 @@
 """Open saved states: paths, globs or results, one at a time or added up."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from fastcm import storage
@@ -27,11 +27,11 @@ def opened(state: Any, filesystem: Any, name: str) -> NamedState:
     return name, saved
 
 
-def each_state(states: Any, filesystem: Any) -> Iterator[Any]:
+def each_state(states: Any, filesystem: Any, order: Callable[[str], Any] = str) -> Iterator[Any]:
     """Put each glob's paths in its place."""
     for state in states if isinstance(states, Iterable) and not isinstance(states, str) else [states]:
         if isinstance(state, str | os.PathLike):
-            yield from storage.expand(state, filesystem)
+            yield from sorted(storage.expand(state, filesystem), key=order)
         else:
             yield state
 

@@ -57,6 +57,20 @@ def merge(states: tuple[str, ...], **keywords: Any) -> int:
     return outputs.deliver(merging.run_merge(states, keywords, repeated_options()))
 
 
+@fastcm.command(cls=Command, short_help="Show the history of saved states.")
+@click.argument("states", nargs=-1, required=True, metavar="STATE...")
+def trend(states: tuple[str, ...], **keywords: Any) -> int:
+    """Show each state as a step, with its changes and its drift since the step before.
+
+    Example: fastcm trend 'states/*.fcm' --ci --report month.html
+    """
+    from fastcm.api.trending import run_trend
+    from fastcm.cli.outputs import Outputs
+
+    outputs = Outputs(keywords, states)
+    return outputs.deliver(run_trend(states, keywords, repeated_options()))
+
+
 @fastcm.command(cls=Command, epilog=_STATUSES, short_help="Judge two or more models on the same rows.")
 @_sources
 def compare(sources: tuple[str, ...], **keywords: Any) -> int:

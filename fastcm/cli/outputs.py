@@ -19,7 +19,7 @@ class Outputs:
     def __init__(self, keywords: dict[str, Any], inputs: Sequence[str], may_replace_input: str = "") -> None:
         """Take the output options out of `keywords`, and refuse now what could not be written later."""
         self._as_json = keywords.pop("json")
-        given = {kind: keywords.pop(kind, None) for kind in ("save", "table", "curve", "report")}
+        given = {kind: keywords.pop(kind, None) for kind in ("save", "table", "curve", "report", "junit", "prometheus")}
         self._paths = {kind: path for kind, path in given.items() if path is not None}
         self.only_shown = not {"save", "curve", "report"} & set(self._paths)
         self._kinds: dict[str, str] = {}
@@ -31,14 +31,16 @@ class Outputs:
             raise InputError("--curve needs scores. Name their column with --score.")
         if "curve" in self._paths and keywords.get("predictions"):
             raise InputError("--curve needs scores, but --predictions says that the columns are predictions.")
+        if "curve" in self._paths and keywords.get("no_label"):
+            raise InputError("--curve needs labels, and a run with --no-label has none.")
         self._refuse_to_overwrite(map(os.path.realpath, inputs), may_replace_input)
         baselines = (path for pattern in keywords.get("against", ()) for path in storage.expand(pattern))
         self._refuse_to_overwrite(map(os.path.realpath, baselines), "save")
         self._undecided = {"pass": DONE, "fail": RULE_FAILED}.get(keywords.get("undecided", ""), UNDECIDED)
 
     def deliver(self, result: Any, seconds: float | None = None) -> int:
-        """Take a result, a comparison or a leaderboard. Its files appear together, once all of them are written."""
-        evaluation = getattr(result, "baseline", result)._evaluation
+        """Take a result, a comparison, a leaderboard or a trend. Its files appear together, once all are written."""
+        evaluation = getattr(result, "steps", [getattr(result, "baseline", result)])[-1]._evaluation
         self._refuse_to_overwrite(stamp[0] for run in evaluation.runs for stamp in run.files)
         with ExitStack() as files:
             for kind, path in self._paths.items():
@@ -48,7 +50,7 @@ class Outputs:
         self._print(result, seconds, evaluation.options.threads)
         for warning in result.warnings:
             click.echo(f"Warning: {printable(warning['message'])}", err=True)
-        verdicts = {check["verdict"] for check in result.checks}
+        verdicts = {check["verdict"] for check in getattr(result, "checks", ())}
         return RULE_FAILED if "fail" in verdicts else self._undecided if "undecided" in verdicts else DONE
 
     def _print(self, result: Any, seconds: float | None, threads: int | None) -> None:
@@ -84,8 +86,8 @@ def _write(result: Any, kind: str, path: str, file: IO[bytes]) -> None:
         from fastcm.state.file import write
 
         write(result._saved(), file)
-    elif kind == "report":
-        result._write_report(file)
+    elif kind in ("report", "junit", "prometheus"):
+        getattr(result, f"_write_{kind}")(file)
     else:
         from fastcm.render.table_file import write_table
 

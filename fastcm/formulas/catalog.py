@@ -17,6 +17,7 @@ Family = Literal[
     "multilabel",
     "operating point",
     "across slices",
+    "drift",
     "any task",
 ]
 AVERAGES = {

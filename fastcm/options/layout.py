@@ -105,6 +105,8 @@ def _check_widths(task: Task, widths: Widths, most_scores: int) -> None:
 
 
 def _check_options(task: Task, options: Options, widths: Widths) -> None:
+    if options.no_label and task != BINARY:
+        raise InputError("--no-label takes the scores of a binary task. To watch one class, name it with --positive.")
     if options.group and not (task == BINARY and widths.score):
         raise InputError(
             "--group needs a binary task with scores. Name them with --score; to judge one class against the rest, "

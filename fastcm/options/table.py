@@ -13,6 +13,8 @@ from fastcm.options import limits, values
 from fastcm.options.class_names import parse_class_names
 from fastcm.options.keys import parse_groupings
 from fastcm.options.points import parse_points, parse_threshold
+from fastcm.options.tags import parse_tags
+from fastcm.options.unlabelled import refuse_what_needs_labels
 
 
 class Effect(Enum):
@@ -34,6 +36,7 @@ SCAN, MATCH, REPORT, GATE, RUN, OUTPUT = Effect
 SECTIONS = ("Columns", "Task", "Rows", "Metrics", "Precision", "Gates", "Output", "Running")
 _COUNTING = "eval compare Evaluator"
 _JUDGING = "eval compare Evaluator merge"
+_REPORTING = f"{_JUDGING} trend"
 _WRITING = "eval compare merge"
 
 
@@ -72,14 +75,20 @@ class _Parameters(TypedDict):
         "Hard predictions. They decide the confusion matrix.", (), "eval Evaluator", "predicted")]
     allow_overlap: Annotated[bool, Option(RUN, values.switch, "Running", "",
         "Merge states even if they cover the same file.", False, "merge")]
+    name: Annotated[str, Option(RUN, values.one_text, "Output", "KEY",
+        "Name each step by this --tag [default: its file's name].", commands="trend")]
     json: Annotated[bool, Option(OUTPUT, values.switch, "Output", "",
-        "Print JSON.", False, f"{_WRITING} inspect metrics")]
+        "Print JSON.", False, f"{_WRITING} trend inspect metrics")]
     table: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
-        "Write one row a slice, class and metric (.csv or .parquet).", commands=_WRITING)]
+        "Write one row a slice, class and metric (.csv or .parquet).", commands=f"{_WRITING} trend")]
     curve: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
         "Write the ROC and PR curves, one row a threshold (.csv or .parquet).", commands=_WRITING)]
     report: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
-        "Write the HTML report.", commands=_WRITING)]
+        "Write the HTML report.", commands=f"{_WRITING} trend")]
+    junit: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
+        "Write the checks as JUnit XML.", commands=_WRITING)]
+    prometheus: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
+        "Write the metrics in Prometheus's text format.", commands=_WRITING)]
     save: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
         "Write the state (.fcm), for merge and --against.", commands="eval merge")]
 
@@ -89,23 +98,25 @@ class ReportKeywords(TypedDict, total=False):
 
     at: Annotated[Any, Option(REPORT, parse_points, "Metrics", "RULE",
         "An operating point: 'precision>=X', 'recall>=X', 'fpr<=X', max-f1, max-mcc, max-youden, top=SHARE, "
-        "top=ROWS, cost=FP:FN or threshold=T.", (), _JUDGING)]
+        "top=ROWS, cost=FP:FN or threshold=T.", (), _REPORTING)]
     metrics: Annotated[Any, Option(REPORT, values.some_names, "Metrics", "A,B",
-        "Show only these metrics, in this order.", commands=_JUDGING)]
+        "Show only these metrics, in this order.", commands=_REPORTING)]
     sort: Annotated[str | None, Option(REPORT, values.one_text, "Metrics", "METRIC",
         "List slices, classes and candidates by this metric, the worst first.", commands=_JUDGING)]
     gains: Annotated[int | None, Option(REPORT, values.whole_between(1, limits.BANDS), "Metrics", "N",
         "Add the gains table: N bands of about equal rows, from the most positive score.", commands=_JUDGING)]
     beta: Annotated[float | None, Option(REPORT, values.between(0), "Metrics", "B",
-        "Add fbeta. Above 1 favours recall.", commands=_JUDGING)]
+        "Add fbeta. Above 1 favours recall.", commands=_REPORTING)]
     max_fpr: Annotated[float | None, Option(REPORT, values.rate, "Metrics", "F",
-        "Add the partial ROC AUC up to this false-positive rate.", commands=_JUDGING)]
+        "Add the partial ROC AUC up to this false-positive rate.", commands=_REPORTING)]
     ci: Annotated[bool, Option(REPORT, values.switch, "Metrics", "",
-        "Add confidence intervals. Rules are then judged by them.", False, _JUDGING)]
+        "Add confidence intervals. Rules are then judged by them.", False, _REPORTING)]
     confidence: Annotated[float | None, Option(REPORT, values.level, "Metrics", "LEVEL",
-        "The level of the intervals.", 0.95, _JUDGING)]
+        "The level of the intervals.", 0.95, _REPORTING)]
     class_names: Annotated[Any, Option(REPORT, parse_class_names, "Task", "A,B,C",
-        "Names to show for the classes 0 to K-1. @FILE reads one a line.", commands=_JUDGING)]
+        "Names to show for the classes 0 to K-1. @FILE reads one a line.", commands=_REPORTING)]
+    tag: Annotated[Any, Option(REPORT, parse_tags, "Output", "KEY=VALUE",
+        "Name the run, as in model=v2. The state and every output keep it.", (), _JUDGING)]
     require: Annotated[Any, Option(GATE, values.texts, "Gates", "RULE",
         "Exit 1 unless it holds, as 'roc_auc>=0.9' or 'recall[fpr<=0.01]>=0.3'.", (), _JUDGING)]
     require_each: Annotated[Any, Option(GATE, values.texts, "Gates", "RULE",
@@ -129,6 +140,9 @@ class Keywords(ReportKeywords, total=False):
     amount: Annotated[Any, Option(SCAN, values.one_text, "Columns", "COL",
         "What each row is worth. Adds the amount in each cell, amount_recall and amount_precision.",
         setting="has_amount")]
+    no_label: Annotated[bool, Option(MATCH, values.switch, "Columns", "",
+        "The labels have not arrived. Gives selection_rate, mean_score and, with --against, drift.", False,
+        "eval Evaluator")]
     group: Annotated[Any, Option(MATCH, values.column_set, "Columns", "COL[,COL]",
         "Rows that belong together, such as a user's. Adds gauc, and takes intervals and tests by group.")]
     predictions: Annotated[bool, Option(SCAN, values.switch, "Columns", "",
@@ -185,7 +199,7 @@ class Keywords(ReportKeywords, total=False):
     scheduler: Annotated[str | None, Option(RUN, values.address, "Running", "ADDRESS",
         "Run on this Dask cluster.", commands="eval compare")]
     executor: Annotated[Any, Option(RUN, values.executor, commands="eval compare")]
-    filesystem: Annotated[Any, Option(RUN, values.filesystem, commands=_JUDGING)]
+    filesystem: Annotated[Any, Option(RUN, values.filesystem, commands=_REPORTING)]
 # fmt: on
 
 
@@ -224,7 +238,12 @@ def parse_options(keywords: Mapping[str, Any]) -> Options:
         raise InputError("Pass either executor or scheduler, not both.")
     if options.keep and not options.worst:
         raise InputError("--keep names the columns to show beside the worst rows, so it needs --worst N.")
-    options.label = options.label or ("label",)
+    if options.no_label:
+        if options.label:
+            raise InputError("Pass either --label or --no-label, not both.")
+        refuse_what_needs_labels(options)
+    else:
+        options.label = options.label or ("label",)
     options.score = options.score or (() if options.pred else ("score",))
     return options
 

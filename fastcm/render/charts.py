@@ -9,7 +9,7 @@ import numpy as np
 from fastcm.formulas.counts import compute
 from fastcm.formulas.histograms import NEGATIVES, POSITIVES
 from fastcm.render import formats
-from fastcm.render.tables.whole import task_of
+from fastcm.render.tables.whole import has_labels, task_of
 from fastcm.render.text import name_of, shortened
 from fastcm.render.thresholds import ThresholdCounts
 from fastcm.render.view import View
@@ -26,6 +26,8 @@ class Axis(NamedTuple):
     low: float = 0
     high: float = 1
     scale: Literal["linear", "log", "logit"] = "linear"
+    # If it counts steps from 0: their names.
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Series:
     colour: str
     # "steps" holds each y over the stretch that ends at its x. "area" does too, and shades it.
     # An "interval" has its two ends with the value between them, and its label beside it.
-    style: Literal["line", "steps", "area", "marked", "dots", "interval"] = "line"
+    # A "track" is a line that has gaps, and a "band" has two rows of y.
+    style: Literal["line", "steps", "area", "marked", "dots", "interval", "track", "band", "rings"] = "line"
     dashed: bool = False
 
 
@@ -72,9 +75,12 @@ def charts(view: View) -> list[Chart]:
     """Return the plots that the result can have. Hard predictions have no curves."""
     curves = _curves(view)
     found: list[Chart] = []
-    if curves:
-        scores = _score_axis(curves, view.logits or view.negated)
-        scores = scores._replace(label="score") if view.negated and not view.logits else scores
+    if not has_labels(view.summary):
+        # The plot of drift has them too.
+        alone = () if "" in view.drifted else view.histograms.values()
+        found = [_scores("Scores", {"scores": bins}, view) for bins in alone]
+    elif curves:
+        scores = _axis_of(curves, view)
         by_score = [_distribution(curves, scores), _by_threshold(curves, scores, of_classes="classes" in view.summary)]
         ranked = [curve for curve in curves if curve.bins.positives.any() and curve.bins.negatives.any()]
         found = [
@@ -88,6 +94,9 @@ def charts(view: View) -> list[Chart]:
             found += gains_charts({"": bands})
     if "classes" in view.summary:
         found.append(_class_scatter(view))
+    for name, (before, now) in view.drifted.items():
+        title = f"Drift where {legend_name(name)}" if name else "Drift of the scores"
+        found.append(_scores(title, {"baseline": before, "now": now}, view))
     return [chart for chart in found if chart.series]
 
 
@@ -142,6 +151,11 @@ def legend_name(label: object) -> str:
 
 def _are_probabilities(curves: list[_Curve]) -> bool:
     return all(curve.bins.thresholds[0] >= 0 and curve.bins.highest[-1] <= 1 for curve in curves)
+
+
+def _axis_of(curves: list[_Curve], view: View) -> Axis:
+    scores = _score_axis(curves, view.logits or view.negated)
+    return scores._replace(label="score") if view.negated and not view.logits else scores
 
 
 def _score_axis(curves: list[_Curve], logits: bool) -> Axis:
@@ -250,6 +264,24 @@ def _distribution(curves: list[_Curve], scores: Axis) -> Chart:
         caption = f"Solid: positives. Dashed: negatives. {caption}"
     y = Axis("share of the rows", 0, max(float(line.y.max()) for line in series))
     return Chart("Score distribution", scores, y, series, caption, follows=("threshold",))
+
+
+def _scores(title: str, sides: dict[str, np.ndarray], view: View) -> Chart:
+    """The scores of all rows, whatever their labels. The last side is this result's."""
+    colours = (COLOURS[-1], COLOURS[0])[-len(sides) :]
+    curves = [
+        _Curve(name, colour, ThresholdCounts(bins), np.empty(0))
+        for (name, bins), colour in zip(sides.items(), colours, strict=True)
+        if bins.size
+    ]
+    x, series = _axis_of(curves, view), []
+    for name, colour, bins, _ in curves:
+        shares = bins.shares_between(bins.rows, _steps_along(x))
+        series.append(Series(name, _steps_along(x), np.append(shares[0], shares), colour, "area"))
+    y = Axis("share of the rows", 0, max((float(line.y.max()) for line in series), default=1))
+    caption = "All rows, whatever their labels. The ends take in the few scores beyond the axis."
+    chart = Chart(title, x, y, series, caption)
+    return _mirrored(chart) if view.negated else chart
 
 
 def _by_threshold(curves: list[_Curve], scores: Axis, of_classes: bool) -> Chart:

@@ -99,12 +99,16 @@ def expanded(summary: Any, lazily: bool = False) -> Any:
 
 
 def is_wide(summary: Any) -> bool:
-    """Whether it holds a list of more than one batch."""
+    """Whether its lists together hold more than one batch."""
+    return batch_count(summary) > 1
+
+
+def batch_count(summary: Any) -> float:
     if type(summary) is Batches:
-        return summary.length > summary.batch_size
+        return summary.length / summary.batch_size
     if type(summary) is dict:
-        return any(map(is_wide, summary.values()))
-    return _is_list_of_objects(summary) and any(map(is_wide, summary))
+        return sum(batch_count(value) for value in summary.values() if type(value) is not float)
+    return sum(map(batch_count, summary)) if _is_list_of_objects(summary) else 0
 
 
 def _is_list_of_objects(value: Any) -> bool:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastcm.kernels.threads import in_parallel
-from fastcm.render.json_columns import Batches, Coded, Column, Columns, Ragged, Sparse, expanded, is_wide, strict
+from fastcm.render.json_columns import Batches, Coded, Column, Columns, Ragged, Sparse, batch_count, expanded, strict
 
 # Each holds the text of a batch several times over.
 _MOST_THREADS = 8
@@ -21,7 +21,7 @@ Fragments = list[Any]
 
 
 def pieces(summary: Any, threads: int) -> Iterator[str]:
-    if not is_wide(summary):
+    if not batch_count(summary):
         yield _dumps(expanded(summary))
     elif isinstance(summary, Batches):
         spans, threads = summary.spans(), min(threads, _MOST_THREADS)

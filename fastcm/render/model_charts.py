@@ -8,6 +8,7 @@ import numpy as np
 from fastcm.formulas.counts import compute
 from fastcm.render.charts import COLOURS, Axis, Chart, Series, charts, gains_charts, legend_name, overlay_note
 from fastcm.render.explanations import known
+from fastcm.render.history_charts import history_charts
 from fastcm.render.tables.cells import Summary, interval_title
 from fastcm.render.tables.class_changes import gained_and_lost
 from fastcm.render.tables.leaderboard import judged_metrics, ranked
@@ -23,7 +24,7 @@ _RATES = np.linspace(0, 1, 201) ** 2
 def all_charts(view: View) -> list[Chart]:
     summary, drawn = view.summary, _drawn_models(view)
     if not drawn:
-        return charts(view)
+        return charts(view) + [chart for timeline in view.timelines for chart in history_charts(timeline)]
     colours, found = dict(zip(drawn, COLOURS, strict=False)), []
     if "candidates" in summary:
         entries = ranked(summary)[:_MOST_INTERVALS]

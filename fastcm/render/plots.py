@@ -88,6 +88,8 @@ def _draw(axes: Axes, chart: Chart) -> None:
         if axis.scale != "linear":
             drawn.set_major_locator(FixedLocator(_ticks(axis)))
             drawn.set_major_formatter(FuncFormatter(_tick_text))
+    if names := chart.x.names:
+        _name_steps(axes, [shortened(name, 20) for name in names])
     axes.grid(True, color=_GRID, linewidth=0.7)
     axes.tick_params(labelsize=8, colors=_FAINT, length=0)
     for spine in axes.spines.values():
@@ -99,6 +101,17 @@ def _draw(axes: Axes, chart: Chart) -> None:
     if rows := [series.y[0] for series in chart.series if series.style == "interval"]:
         axes.set_yticks(rows, [""] * len(rows))
         axes.locator_params(axis="x", nbins=5)
+
+
+def _name_steps(axes: Axes, names: list[str]) -> None:
+    """As many as fit. The outer ones stay within the plotting area."""
+    room = max(2, 42 // (max(map(len, names)) + 3))
+    places = np.linspace(0, len(names) - 1, min(room, len(names))).round().astype(int).tolist()
+    axes.set_xticks(places, [names[at] for at in places], **_LITERAL)
+    axes.xaxis.label.set(**_LITERAL)
+    for at, label in zip(places, axes.get_xticklabels(), strict=True):
+        if len(names[at]) > 4 and at in (0, len(names) - 1):
+            label.set_horizontalalignment("right" if at else "left")
 
 
 def _draw_series(axes: Axes, chart: Chart, series: Series) -> None:
@@ -123,6 +136,12 @@ def _draw_series(axes: Axes, chart: Chart, series: Series) -> None:
             zorder=1.9,
             **_LITERAL,
         )
+    elif series.style == "track":
+        axes.plot(x, y, "o-", color=colour, markersize=3 if len(x) < 60 else 1.2, linewidth=1.2)
+    elif series.style == "band":
+        axes.fill_between(x, *y, color=colour, alpha=0.18, linewidth=0)
+    elif series.style == "rings":
+        axes.plot(x, y, "o", color=colour, markersize=9, markerfacecolor="none")
     elif series.style == "marked":
         beyond = (x < chart.x.low) | (y < chart.y.low)
         axes.plot(x[~beyond], y[~beyond], "o-", color=colour, markersize=3.5, linewidth=1.2)
@@ -165,7 +184,7 @@ def _tick_text(value: float, _: int) -> str:
 
 
 def _entitle(axes: Axes, title: str) -> None:
-    axes.set_title(title, loc="left", size=10.5, weight="bold", color=_INK)
+    axes.set_title(title, loc="left", size=10.5, weight="bold", color=_INK, **_LITERAL)
 
 
 def _draw_matrix(axes: Axes, table: Table) -> None:

@@ -10,12 +10,13 @@ from fastcm.render.charts import Chart, legend_of
 from fastcm.render.explanations import facts, known
 from fastcm.render.markup import fill
 from fastcm.render.model_charts import all_charts, chart_note
+from fastcm.render.sparklines import slice_grid
 from fastcm.render.tables import leaderboard, whole
 from fastcm.render.tables.breakdowns import main_metrics
 from fastcm.render.tables.cells import PAGE, Summary, delta_cell, legend, metric_cell
 from fastcm.render.tables.confusion import matrix_table
 from fastcm.render.tables.outline import outline
-from fastcm.render.text import printable
+from fastcm.render.text import name_of, printable
 from fastcm.render.view import View
 from fastcm.version import VERSION
 
@@ -26,7 +27,7 @@ _MOST_SOURCES = 200
 def page(view: View) -> str:
     summary = view.summary
     result = whole.main_result(summary)
-    stops = slider.stops(view)
+    stops = slider.stops(view) if whole.has_labels(summary) else None
     tiles = [] if "candidates" in summary else main_metrics(result)
     main = {name: (metric_cell(result, name), delta_cell(summary, name)) for name in tiles}
     return fill(
@@ -39,6 +40,8 @@ def page(view: View) -> str:
         main_legend=legend(summary, [list(cells) for cells in main.values()]),
         sections=outline(view, PAGE),
         figures=[_figure(chart, stops) for chart in all_charts(view)],
+        grids=list(filter(None, map(slice_grid, view.timelines))),
+        latest=name_of(summary["name"]) if "steps" in summary else None,
         overlay_note=chart_note(view),
         area=plots.AREA,
         slider=_slider(summary, stops) if stops else None,
@@ -74,4 +77,5 @@ def _explained(result: Summary) -> dict[str, dict[str, str]]:
     holders = [result, *result.get("classes", ())[:1]]
     holders += [point for holder in holders for point in holder.get("operating_points", ())]
     names = dict.fromkeys(name for holder in holders for name in holder.get("metrics", ()))
+    names |= dict.fromkeys(("drift.psi", "drift.ks") if "drift" in result else ())
     return {name: facts(metric) for name in whole.asked_of(result).metrics or names if (metric := known(name))}

@@ -20,7 +20,10 @@ def write_table(table: pa.Table, name: str, file: IO[bytes]) -> None:
         return
     delimiter = "\t" if suffix == "tsv" else ","
     inert = [_inert(column) if pa.types.is_string(column.type) else column for column in table.columns]
-    file.write(f"{delimiter.join(table.column_names)}\n".encode())
+    # A tag's key is a column's name.
+    names = _inert(pa.array(table.column_names)).to_pylist()
+    quoted = [name if name.isidentifier() else '"{}"'.format(name.replace('"', '""')) for name in names]
+    file.write(f"{delimiter.join(quoted)}\n".encode())
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter)
     pyarrow.csv.write_csv(pa.table(inert, table.column_names), file, options)
 

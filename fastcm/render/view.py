@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcm.render.timeline import Timeline
+
 
 class Asked(NamedTuple):
     """How a result is to be shown. Its summary has this under `asked`, and every metric."""
@@ -19,7 +21,7 @@ class Asked(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    # The JSON of a result, a comparison or a leaderboard. Its slices have neither `classes` nor `confusion_matrix`.
+    # The JSON of a result, a comparison, a leaderboard or a trend. Its slices have no classes and no matrix.
     summary: dict[str, Any]
     # The bins of the whole (see `formulas.histograms`): one histogram, one for each class, or one for each model.
     histograms: dict[str, np.ndarray] = field(default_factory=dict)
@@ -37,3 +39,7 @@ class View:
     class_histograms: dict[str, list[np.ndarray]] = field(default_factory=dict)
     # Whether the bins hold negated scores, since a lower one is more positive.
     negated: bool = False
+    # The bins of the baseline and of this result: the whole's, which has no name, and those of the most drifted slices.
+    drifted: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    # The steps of a trend, or the periods of each key of time.
+    timelines: tuple[Timeline, ...] = ()

@@ -67,6 +67,11 @@ def _differences(new: Evaluation, old: Evaluation) -> Iterator[tuple[str, str, s
             yield "--logits", _given(ours.logits), _given(theirs.logits), "some deltas"
         if ours.calibration_bins != theirs.calibration_bins:
             yield "--calibration-bins", str(ours.calibration_bins), str(theirs.calibration_bins), "the delta of ece"
+    here, there = _conditions(new), _conditions(old)
+    if _besides_periods(here) != _besides_periods(there):
+        yield "--where", _listed(here), _listed(there), every
+    if ours.no_label or theirs.no_label:
+        return
     if ours.classes != theirs.classes:
         yield "--classes", _listed(ours.classes), _listed(theirs.classes), "some deltas"
     ours_any, theirs_any = ours.label_rule == "any", theirs.label_rule == "any"
@@ -74,9 +79,6 @@ def _differences(new: Evaluation, old: Evaluation) -> Iterator[tuple[str, str, s
         yield "--task binary (one label against all others)", _given(ours_any), _given(theirs_any), every
     if new.ignored != old.ignored:
         yield "--ignore-label", _listed(sorted_labels(new.ignored)), _listed(sorted_labels(old.ignored)), every
-    here, there = _conditions(new), _conditions(old)
-    if _besides_periods(here) != _besides_periods(there):
-        yield "--where", _listed(here), _listed(there), every
 
 
 def _given(is_given: bool) -> str:

@@ -43,7 +43,8 @@ def auc_noise(evaluation: Evaluation) -> np.ndarray:
 
 
 def _no_better_than_majority(evaluation: Evaluation) -> str:
-    if evaluation.task.label_per_class or evaluation.state.settings.is_wide:
+    settings = evaluation.state.settings
+    if evaluation.task.label_per_class or settings.is_wide or settings.no_label:
         return ""
     tp, fp, fn, tn = (cell[evaluation.items_of(0)] for cell in evaluation.cells.counts)
     right, sizes = (tp + tn, np.append(tp + fn, fp + tn)) if not evaluation.task.has_classes else (tp, tp + fn)

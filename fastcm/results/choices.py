@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fastcm.errors import InputError
 from fastcm.formulas.catalog import CATALOG, find
+from fastcm.formulas.drift import KS, PSI
 from fastcm.options.points import PointRule
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
@@ -22,7 +23,11 @@ def with_usual_names(options: Options) -> Options:
         except InputError as error:
             raise InputError(f"In {flag}: {error}") from None
 
-    metrics = options.metrics and tuple(dict.fromkeys(usual("--metrics", text) for text in options.metrics))
+    # Drift has a key of its own, and is shown wherever there is a baseline.
+    texts = options.metrics and [text for text in options.metrics if text.lower() not in (PSI, KS)]
+    if options.metrics and not texts:
+        raise InputError("Drift is always shown. In --metrics, name a metric to go with it, such as mean_score.")
+    metrics = texts and tuple(dict.fromkeys(usual("--metrics", text) for text in texts))
     sort = options.sort and usual("--sort", options.sort)
     if sort and ("." in sort or find(sort).family == "operating point"):
         raise InputError(f"--sort takes a metric that each slice or class has at --threshold, which {sort} is not.")

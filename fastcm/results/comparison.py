@@ -10,12 +10,12 @@ from fastcm.render.json_columns import Columns, Ragged, expanded, records, stric
 from fastcm.render.view import View
 from fastcm.results import old_pickles
 from fastcm.results.confusions import changed_confusions
-from fastcm.results.displayable import Displayable
+from fastcm.results.displayable import Exportable
 from fastcm.results.findings import Findings
 from fastcm.results.paired import baseline_items
 from fastcm.results.result import Result
 from fastcm.results.selection import Selection
-from fastcm.results.summary import SCHEMA, delta_columns, in_batches, summaries
+from fastcm.results.summary import SCHEMA, delta_columns, in_batches, summaries, tagged
 from fastcm.results.views import columns_of, comparison_view
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Changes(NamedTuple):
         return cls(Findings.unpickled(*pickled["findings"]), pickled["only_right"])
 
 
-class Comparison(Displayable):
+class Comparison(Exportable):
     """The keys of the JSON are attributes. A delta is the candidate's value less the baseline's."""
 
     __module__ = "fastcm"
@@ -73,6 +73,10 @@ class Comparison(Displayable):
     @property
     def class_(self) -> Any:
         return self.candidate.class_
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return self.candidate.tags
 
     @property
     def confidence(self) -> float:
@@ -119,7 +123,9 @@ class Comparison(Displayable):
         from fastcm.results.tables import metric_table
 
         sides = {f"{side}.": result._selection for side, result in self._sides.items()}
-        return metric_table(sides, self._deltas, self._of_classes and self._of_classes.findings.deltas)
+        return metric_table(
+            sides, self._deltas, self._of_classes and self._of_classes.findings.deltas, checks=self.checks
+        )
 
     def curve(self) -> "pa.Table":
         """Return both models' curves, as `Result.curve` does.
@@ -177,6 +183,7 @@ class Comparison(Displayable):
 
         return {
             "schema": SCHEMA,
+            **tagged(new),
             **records(columns)[0],
             "confidence": self.confidence,
             "slices": in_batches(slices[1], of_span),
@@ -225,6 +232,6 @@ def joint_warnings(models: Mapping[str, Result]) -> list[dict[str, str]]:
 
 
 def by_model(tables: Mapping[str, "pa.Table"]) -> "pa.Table":
-    import pyarrow as pa
+    from fastcm.results.tables import stacked
 
-    return pa.concat_tables(table.add_column(0, "model", pa.repeat(name, len(table))) for name, table in tables.items())
+    return stacked("model", tables.items())

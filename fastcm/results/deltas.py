@@ -1,6 +1,7 @@
 """Differences between two evaluations: the new one less its baseline."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import erfc, inf, sqrt
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.results.baseline import MissingSlice, missing_slices, overlap_warnings, setting_warnings
+from fastcm.results.drift import Drift, drift_between
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.metric_table import MetricTable
 from fastcm.results.rules import Rule
@@ -77,11 +79,11 @@ class Against:
         ours, theirs = new.state.settings, old.state.settings
         for what, here, there in (
             ("task", new.task.name, old.task.name),
-            ("positive label", ours.positive, theirs.positive),
+            ("positive label", ours.positive, ours.positive if ours.no_label or theirs.no_label else theirs.positive),
             ("--direction", ours.direction, theirs.direction),
         ):
             if here != there:
-                raise InputError(f"--against {name}: its {what} is {there!r}, but this one's is {here!r}.")
+                raise InputError(f"{name} cannot be the baseline: its {what} is {there!r}, but this one's is {here!r}.")
         subset_of = {identity: subset for subset, identity in enumerate(old.slices.identities())}
         self._places = np.array([subset_of.get(identity, -1) for identity in new.slices.identities()])
 
@@ -91,7 +93,20 @@ class Against:
     def missing_slices(self) -> tuple[MissingSlice, ...]:
         return missing_slices(self._new, self._old)
 
+    @cached_property
+    def drift(self) -> Drift | None:
+        return drift_between(self._new.state, self._old.state, self._places)
+
+    def table_for(self, rule: Rule) -> MetricTable:
+        if not rule.is_drift:
+            return self.deltas(rule)
+        if self.drift is None:
+            raise InputError(f"The rule {rule.text!r} needs scores, and {self._name} has only predictions.")
+        return self.drift
+
     def deltas(self, rule: Rule | None = None) -> Deltas:
+        if rule and rule.point and self._old.state.settings.no_label:
+            raise InputError(f"The rule {rule.text!r} needs labels, and {self._name} has none.")
         if rule and rule.point and not self._old.state.settings.scored:
             raise InputError(f"The rule {rule.text!r} needs scores, and {self._name} has only predictions.")
         new, old = (side.table_for(rule) if rule else side.overall for side in (self._new, self._old))

@@ -18,6 +18,9 @@ class Displayable(ABC):
     @abstractmethod
     def _view(self) -> View: ...
 
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]: ...
+
     def plot(self) -> "Figure":
         """Return the report's plots as a matplotlib figure."""
         from fastcm.render.plots import figure
@@ -43,3 +46,33 @@ class Displayable(ABC):
         from fastcm.render.notebook import as_html
 
         return as_html(self._view)
+
+
+class Exportable(Displayable):
+    """One run, which other tools can take."""
+
+    def flat(self) -> dict[str, float]:
+        """Return the defined metrics under names such as `country/US/roc_auc`, for MLflow and Weights & Biases."""
+        from fastcm.render.exports.flat import flat
+
+        return flat(self.to_dict())
+
+    def junit(self, path: Any, *, filesystem: Any = None) -> None:
+        """Write the checks as JUnit XML."""
+        with storage.writing(path, filesystem) as file:
+            self._write_junit(file)
+
+    def prometheus(self, path: Any, *, filesystem: Any = None) -> None:
+        """Write the metrics in Prometheus's text format."""
+        with storage.writing(path, filesystem) as file:
+            self._write_prometheus(file)
+
+    def _write_junit(self, file: IO[bytes]) -> None:
+        from fastcm.render.exports.junit import junit
+
+        file.write(junit(self._view.summary))
+
+    def _write_prometheus(self, file: IO[bytes]) -> None:
+        from fastcm.render.exports.prometheus import prometheus
+
+        file.write(prometheus(self.to_dict()))

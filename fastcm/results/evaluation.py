@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fastcm.errors import InputError
 from fastcm.formulas.catalog import CATALOG
 from fastcm.formulas.counts import ratio
 from fastcm.formulas.intervals import critical
+from fastcm.options import unlabelled
 from fastcm.options.class_names import check_count, check_named, shown_names
 from fastcm.options.labels import Label, canonical
 from fastcm.options.points import PointRule
@@ -43,10 +45,21 @@ class Evaluation:
         self.state, self.runs, self.options = state, runs, options
         self.slice_confidence: float = beside.slice_confidence if beside else _slice_confidence(state, options)
         self.task = state.task
-        self.slices = Slices(state)
+        self.slices = Slices(replace(state, parts={}, unjoined=None))
         self._points: dict[PointRule, tuple[MetricTable, np.ndarray]] = {}
 
+    def drop_bins(self) -> None:
+        """Compute the tables now, and keep only those."""
+        _ = self.overall, [self.point(rule) for rule in self.options.at]
+        parts = {name: part for name, part in self.state.parts.items() if name != "histogram"}
+        self.state = replace(self.state, parts=parts, unjoined=None)
+
+    def check_has_bins(self) -> None:
+        if self.state.settings.scored and self.state.histograms is None:
+            raise InputError("A step of a trend keeps its metrics, and not its bins. Open its state with load().")
+
     def saved(self) -> Saved:
+        self.check_has_bins()
         return Saved(self.state, self.runs, self.options)
 
     @cached_property
@@ -55,7 +68,13 @@ class Evaluation:
 
     @cached_property
     def _binary(self) -> tuple[MetricTable, dict[str, np.ndarray]]:
-        return binary_table(self.state, self.cells, self.options)
+        table, errors = binary_table(self.state, self.cells, self.options)
+        if self.state.settings.no_label:
+            values, ci = (
+                {name: held[name] for name in unlabelled.METRICS if name in held} for held in (table.values, table.ci)
+            )
+            table = MetricTable(values, ci=ci, reasons=table.reasons)
+        return table, errors
 
     @cached_property
     def _strict(self) -> "Evaluation | None":

@@ -4,6 +4,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from fastcm.results.deltas import Deltas
+from fastcm.results.drift import Drift
 from fastcm.state.state import Note
 
 
@@ -13,12 +14,16 @@ class Findings(NamedTuple):
     checks: list[dict[str, Any]]
     notes: list[Note]
     deltas: Deltas | None
+    drift: Drift | None = None
 
     def pickled(self) -> tuple[Any, ...]:
         """Plain data, which names no private class."""
-        deltas = self.deltas and {field.name: getattr(self.deltas, field.name) for field in fields(Deltas)}
-        return self.checks, self.notes, deltas
+        tables = (
+            table and {field.name: getattr(table, field.name) for field in fields(table)}
+            for table in (self.deltas, self.drift)
+        )
+        return self.checks, self.notes, *tables
 
     @classmethod
-    def unpickled(cls, checks: Any, notes: Any, deltas: dict[str, Any] | None) -> "Findings":
-        return cls(checks, notes, Deltas(**deltas) if deltas else None)
+    def unpickled(cls, checks: Any, notes: Any, deltas: Any, drift: Any = None) -> "Findings":
+        return cls(checks, notes, deltas and Deltas(**deltas), drift and Drift(**drift))

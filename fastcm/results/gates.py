@@ -25,6 +25,7 @@ _FACTS = (*ROW_METRICS, *CELLS, *TOTALS, "cost", "groups", "ranked_groups")
 _WAYS_OUT = {
     "bounds": "Evaluate with --exact, --pin or more bins",
     "baseline": "Evaluate the baseline with --exact, --pin or more bins",
+    "bins": "Evaluate both sides with --pin or more bins",
     "noise": "More rows would narrow it",
 }
 
@@ -61,11 +62,11 @@ def judge(
     missing = [part for part in missing if part.baseline_rows >= max(gates.min_rows, 1)]
     evaluated, dropped = evaluation.state.rows.T
     for rule in gates.rules:
-        noisy = evaluation.options.ci and rule.metric not in _FACTS
+        noisy = evaluation.options.ci and rule.metric not in _FACTS and not rule.is_drift
         if rule.across:
             checks += _checks_across(rule, evaluation, noisy)
             continue
-        table = deltas(rule) if rule.delta and deltas else evaluation.table_for(rule)
+        table = deltas(rule) if deltas and (rule.delta or rule.is_drift) else evaluation.table_for(rule)
         subsets = [0]
         if rule.each:
             # A slice whose rows were all dropped must not escape a rule about its rows.
@@ -74,7 +75,7 @@ def judge(
         if not subsets:
             message = f"No slice has {gates.min_rows:,} rows or more, so {rule.text} was not judged."
             checks.append({"rule": rule.text, "value": math.nan, "verdict": "undecided", "message": message})
-        evidence = _evidence(rule, table, evaluation.table_for(rule), noisy, paired)
+        evidence = _evidence(rule, table, table if rule.is_drift else evaluation.table_for(rule), noisy, paired)
         checks += [_check(rule, table, subset, evidence, evaluation.slices.by(subset)) for subset in subsets]
         if rule.each:
             judged = set(subsets)
@@ -155,7 +156,8 @@ def _check(rule: Rule, table: MetricTable, subset: int, evidence: _Evidence, by:
         gap = f"{abs(value - limit):,.4g} {side}" if value != limit else "equal to"
         verdict, finding = "fail", f"is {shown}, {gap} the limit of {the_limit}"
     else:
-        extras["cause"] = "bounds" if evidence.exact_may_decide[subset] else "noise" if noisy else "baseline"
+        cause = "bounds" if evidence.exact_may_decide[subset] else "noise" if noisy else "baseline"
+        extras["cause"] = "bins" if rule.is_drift else cause
         span = f"its {'interval' if noisy else 'bounds'} [{_written(low, limit)}, {_written(high, limit)}]"
         which = f"the limit of {the_limit}" if rule.relative else "the limit"
         verdict, finding = "undecided", f"is {shown}, but {which} lies within {span}. {_WAYS_OUT[extras['cause']]}"

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from fastcm.render.json_columns import expanded, strict
 from fastcm.render.view import View
 from fastcm.results.comparison import Comparison, by_model, joint_warnings
-from fastcm.results.displayable import Displayable
+from fastcm.results.displayable import Exportable
 from fastcm.results.result import Result
-from fastcm.results.summary import SCHEMA
+from fastcm.results.summary import SCHEMA, tagged
 from fastcm.results.views import columns_of, leaderboard_view
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _OF_CANDIDATE = ("candidate", "delta", "only_right", "classes", "changed_confusions", "slices")
 
 
-class Leaderboard(Displayable):
+class Leaderboard(Exportable):
     """The keys of the JSON are attributes. Each of `candidates` is a `Comparison`, in the order given."""
 
     __module__ = "fastcm"
@@ -25,6 +25,7 @@ class Leaderboard(Displayable):
     def __init__(self, candidates: list[Comparison]) -> None:
         """Leaderboards come from `compare`."""
         self.candidates, self.baseline, self.confidence = candidates, candidates[0].baseline, candidates[0].confidence
+        self.tags = self.baseline.tags
         self.checks = [check for each in candidates for check in each.checks]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,6 +69,7 @@ class Leaderboard(Displayable):
     def _with(self, candidates: list[dict[str, Any]], for_view: bool = False) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
+            **tagged(self.baseline._selection),
             "baseline": self.baseline._summary(with_slices=False, for_view=for_view),
             "candidates": candidates,
             "confidence": self.confidence,

@@ -1,5 +1,6 @@
 """`Result`: the whole, a slice, a class or an operating point of an evaluation."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +10,16 @@ from fastcm import storage
 from fastcm.errors import InputError, listing
 from fastcm.formulas.catalog import find
 from fastcm.options.points import parse_point
-from fastcm.render.json_columns import expanded, records, strict
+from fastcm.render.json_columns import Columns, expanded, records, strict
 from fastcm.render.view import View
 from fastcm.results import disparities, old_pickles
 from fastcm.results.deltas import Deltas
-from fastcm.results.displayable import Displayable
+from fastcm.results.displayable import Exportable
+from fastcm.results.drift import Drift
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.findings import Findings
 from fastcm.results.selection import Selection
-from fastcm.results.summary import in_batches, matrices, summaries
+from fastcm.results.summary import drift_columns, in_batches, matrices, summaries
 from fastcm.results.views import asked_of, result_view
 from fastcm.results.warnings import warnings_of
 from fastcm.results.weak_slices import weak_slices
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class Result(Displayable):
+class Result(Exportable):
     """The metrics of an evaluation. `result["roc_auc"]` gives one, by any of its names.
 
     The keys of the JSON are attributes, and one that does not apply is empty or None. An undefined value is NaN.
@@ -72,7 +74,7 @@ class Result(Displayable):
 
     def __getitem__(self, name: str) -> float:
         try:
-            return self.metrics[find(name).name]
+            return self._by_name[find(name).name]
         except InputError as error:
             raise KeyError(str(error)) from None
         except KeyError:
@@ -84,9 +86,13 @@ class Result(Displayable):
 
     def __contains__(self, name: object) -> bool:
         try:
-            return isinstance(name, str) and find(name).name in self.metrics
+            return isinstance(name, str) and find(name).name in self._by_name
         except InputError:
             return False
+
+    @property
+    def _by_name(self) -> dict[str, float]:
+        return self.metrics | (self._drift.metrics_of(self._item) if self._drift else {})
 
     # Without this, Python would iterate by calling __getitem__ with 0, 1, 2 and so on.
     __iter__ = None
@@ -151,6 +157,17 @@ class Result(Displayable):
         return self._deltas.only(self._selection.chosen).of(self._item) if self._deltas else {}
 
     @property
+    def drift(self) -> dict[str, Any]:
+        if not self._drift:
+            return {}
+        [found] = records(drift_columns(self._drift, self._selection.items))
+        return {key: np.nan if held is None else held for key, held in found.items()}
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return dict(self._evaluation.options.tag)
+
+    @property
     def confusion_matrix(self) -> dict[str, Any] | None:
         selection = self._selection
         is_out_of_reach = selection.point and self.threshold is None
@@ -188,6 +205,10 @@ class Result(Displayable):
     def slices(self) -> list["Result"]:
         return self._within(self._selection.slices().each())
 
+    def slice(self, by: Mapping[str, Any] | None = None, /, **keys: Any) -> "Result":
+        """Return the slice with these keys. A key that is no Python name goes in a dict: `{"time:day": day}`."""
+        return self._within([self._selection.slice_with({**(by or {}), **keys})])[0]
+
     @property
     def checks(self) -> list[dict[str, Any]]:
         return self._findings.checks if self._selection.is_whole else []
@@ -204,7 +225,7 @@ class Result(Displayable):
         """Return one row for each slice, class, operating point and metric."""
         from fastcm.results.tables import metric_table
 
-        return metric_table({"": self._selection}, self._deltas)
+        return metric_table({"": self._selection}, self._deltas, drift=self._drift, checks=self.checks)
 
     def curve(self) -> "pa.Table":
         """Return the ROC and PR curves: one row for each slice, class and threshold. Every row's counts are exact."""
@@ -232,14 +253,22 @@ class Result(Displayable):
     def _deltas(self) -> Deltas | None:
         return None if self._selection.of_classes or self._selection.point else self._findings.deltas
 
+    @property
+    def _drift(self) -> Drift | None:
+        return None if self._selection.of_classes or self._selection.point else self._findings.drift
+
+    def _summaries(self, selection: Selection, brief: bool = False) -> Columns:
+        found = summaries(selection, self._deltas, brief)
+        return found | {"drift": drift_columns(self._drift, selection.items)} if self._drift else found
+
     @cached_property
     def _view(self) -> View:
-        return result_view(self._selection, expanded(self._summary(for_view=True), lazily=True))
+        return result_view(self._selection, expanded(self._summary(for_view=True), lazily=True), self._drift)
 
     def _summary(self, with_slices: bool = True, for_view: bool = False) -> dict[str, Any]:
         """The renderers get brief slices, every metric, and what was asked to be shown of them."""
         selection = self._selection.in_full() if for_view else self._selection
-        [found] = records(summaries(selection, self._deltas))
+        [found] = records(self._summaries(selection))
         if for_view:
             found["asked"] = asked_of(self._evaluation)
         if not selection.is_whole:
@@ -251,7 +280,7 @@ class Result(Displayable):
             found["disparities"] = strict(disparities.listed(self._evaluation, selection.chosen))
         if with_slices and self._has_slices:
             slices = selection.slices()
-            found["slices"] = in_batches(slices, lambda span: summaries(slices.cut(span), self._deltas, for_view))
+            found["slices"] = in_batches(slices, lambda span: self._summaries(slices.cut(span), for_view))
         if self.checks:
             found["checks"] = strict(self.checks)
         return found | {"warnings": strict(self.warnings)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fastcm.errors import InputError, suggestion
 from fastcm.formulas.catalog import CATALOG, Metric, find
 from fastcm.formulas.disparities import EQUALIZED_ODDS, KINDS
-from fastcm.options import limits
+from fastcm.options import limits, unlabelled
 from fastcm.options.points import PointRule, parse_point
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
@@ -15,7 +15,7 @@ from fastcm.options.values import number
 from fastcm.tasks import TASKS, Task
 
 ROW_METRICS = ("rows", "dropped_share")
-_RULE = re.compile(r"(?:(delta|gap|ratio)\.)?(\w+)(?:\[(.+)\])?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE)
+_RULE = re.compile(r"(?:(delta|gap|ratio)\.)?((?:drift\.)?\w+)(?:\[(.+)\])?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,10 @@ class Rule:
     # "gap" or "ratio", if it judges how far apart the slices of each `--by` lie.
     across: str = ""
 
+    @property
+    def is_drift(self) -> bool:
+        return self.metric.startswith("drift.")
+
 
 @dataclass(frozen=True)
 class Gates:
@@ -46,12 +50,14 @@ class Gates:
         """Refuse what the options cannot give."""
         if not settings.scored and (options.at or options.max_fpr):
             raise InputError("--at and --max-fpr need scores, and there are only predictions. Evaluate with --score.")
+        if settings.no_label:
+            unlabelled.refuse_what_needs_labels(options)
         if options.simultaneous and not options.ci:
             raise InputError("--simultaneous widens the intervals of the slices, so it needs --ci.")
         for rule in self.rules:
             if rule.each and not settings.by:
                 lack = "slices: evaluate with --by"
-            elif rule.delta and not has_baseline:
+            elif (rule.delta or rule.is_drift) and not has_baseline:
                 lack = "something to compare with: pass --against STATE"
             else:
                 lack = "" if rule.metric in ROW_METRICS else lack_of(rule, options, settings)
@@ -84,6 +90,8 @@ def _parse(text: str, each: bool) -> Rule:
         metric = name.lower() if name.lower() in ROW_METRICS and not across else named(across, name)
     except InputError as error:
         raise InputError(f"In the rule {text!r}: {error}{suggestion(name, ROW_METRICS)}") from None
+    if prefix and _family(metric) == "drift":
+        raise InputError(f"In the rule {text!r}: drift is a change already, so it takes no {prefix}.")
     if point and _family(metric) == "amounts":
         raise InputError(f"In the rule {text!r}: amounts are kept at --threshold alone. Pass --threshold {point!r}.")
     if point and _family(metric) not in ("counts", "operating point", "across slices"):
@@ -114,13 +122,15 @@ def _family(name: str) -> str | None:
 def lack_of(rule: Rule, options: Options, settings: Settings) -> str:
     """What the rule's metric needs and the call lacks, if anything."""
     metric = find(rule.metric)
+    if settings.no_label and (rule.point or not (rule.is_drift or metric.name in unlabelled.METRICS)):
+        return "labels, which a run with --no-label has not"
     if rule.across and not settings.by:
         return "slices: evaluate with --by"
     if settings.is_wide and not limits.is_row_mean(metric.name):
         return f"at most {limits.SCORED_CLASSES:,} classes; more have only {limits.ROW_MEANS}"
     if metric.family == "amounts" and not settings.has_amount:
         return "what each row is worth: evaluate with --amount"
-    if not settings.scored and (rule.point or metric.family in ("ranking", "probability")):
+    if not settings.scored and (rule.point or metric.family in ("ranking", "probability", "drift")):
         return "scores: evaluate with --score"
     if metric.family == "groups" and not settings.group:
         return "groups: evaluate with --group"
@@ -152,7 +162,7 @@ def _has(task: Task, metric: Metric, at_point: bool) -> bool:
     """Whether a task has the metric as a whole, and not only for each class."""
     if metric.family in (*TASKS, "any task"):
         return metric.family in (task.name, "any task")
-    if metric.family in ("groups", "amounts", "across slices"):
+    if metric.family in ("groups", "amounts", "across slices", "drift"):
         return not task.has_classes
     if metric.name not in CATALOG:
         return task.has_classes

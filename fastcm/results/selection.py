@@ -40,7 +40,8 @@ class Selection(NamedTuple):
 
     @property
     def has_matrix(self) -> bool:
-        return not (self.task.label_per_class or self.evaluation.state.settings.is_wide)
+        settings = self.evaluation.state.settings
+        return not (self.task.label_per_class or settings.is_wide or settings.no_label)
 
     @property
     def is_whole(self) -> bool:
@@ -68,6 +69,11 @@ class Selection(NamedTuple):
     def slices(self) -> "Selection":
         subsets = self.evaluation.slices.order if self.is_whole else ()
         return Selection.of(self.evaluation, subsets)._replace(chosen=self.chosen)
+
+    def slice_with(self, by: dict[str, Any]) -> "Selection":
+        if not self.is_whole:
+            raise KeyError("Only a whole result has slices. Give it all of the keys at once.")
+        return Selection.of(self.evaluation, [self.evaluation.slices.find(by)])._replace(chosen=self.chosen)
 
     def class_counts(self) -> np.ndarray:
         offsets = self.evaluation.cells.offsets

@@ -1,17 +1,23 @@
 """A state's slices as users see them: typed, and in order."""
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastcm.errors import listing
 from fastcm.options.keys import Key
 from fastcm.options.spellings import SliceKey, identities, with_nulls
+from fastcm.render.text import slice_name
 from fastcm.state.state import State
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
+
+
+def _spelt(by: Mapping[str, Any]) -> Hashable:
+    return frozenset((key, None if value is None else str(value)) for key, value in by.items())
 
 
 class Slices:
@@ -26,8 +32,26 @@ class Slices:
         keys = self._state.settings.by[self._state.slices[subset - 1][0]]
         return {key.name: value for key, value in zip(keys, self._values[subset - 1], strict=True)}
 
+    def find(self, by: Mapping[str, Any]) -> int:
+        """The subset with these keys. A value may be given as its text, and so a date as a date."""
+        groupings = [[key.name for key in keys] for keys in self._state.settings.by]
+        if set(by) not in map(set, groupings):
+            held = f"It is sliced by {listing(map(','.join, groupings))}." if groupings else "Evaluate with by=."
+            raise KeyError(f"This result has no slices by {','.join(by) or 'nothing'}. {held}")
+        if (subset := self._subset_of.get(_spelt(by))) is None:
+            raise KeyError(f"No slice has {slice_name(by)}.")
+        return subset
+
+    @cached_property
+    def _subset_of(self) -> dict[Hashable, int]:
+        return {_spelt(self.by(subset)): subset for subset in range(1, self._state.subsets)}
+
     def identities(self) -> list[Hashable]:
         """What makes each subset the same subset in another state."""
+        return self._identities
+
+    @cached_property
+    def _identities(self) -> list[Hashable]:
         by = self._state.settings.by
         return [(), *(frozenset(zip(by[at], values, strict=True)) for at, values in identities(by, self._shown))]
 

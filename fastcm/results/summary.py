@@ -1,6 +1,6 @@
 """The JSON of results, built by columns: each key holds its value for every result of a selection."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,18 @@ def delta_columns(deltas: Deltas, selection: Selection) -> Column:
     return found or _constant({}, selection.items)
 
 
+def drift_columns(drift: MetricTable, items: np.ndarray) -> Columns:
+    def short(named: Mapping[str, Any]) -> dict[str, Any]:
+        return {name.removeprefix("drift."): held for name, held in named.items()}
+
+    table = drift.cut(items)
+    marks = np.isnan(table.value_matrix), *(marked for _, marked, _ in table.reasons)
+    return short(_metrics(table)) | {
+        "bounds": short(_ranges(table.bounds, table.bound_matrix)),
+        "undefined": _reasons(lambda item: short(table.undefined_of(item)), *marks),
+    }
+
+
 def matrices(selection: Selection) -> Column:
     evaluation, table, items = selection.evaluation, selection.full_table, selection.items
     if selection.task.has_classes:
@@ -87,8 +99,15 @@ def _identity(selection: Selection) -> Columns:
     if selection.of_classes:
         return {"class": list(map(evaluation.class_of, selection.items))}
     if selection.is_whole:
-        return {"schema": [SCHEMA], "task": [selection.task.name]}
+        return {"schema": [SCHEMA], "task": [selection.task.name]} | {
+            key: [tags] for key, tags in tagged(selection).items()
+        }
     return {"by": list(map(evaluation.slices.by, selection.subsets.tolist()))}
+
+
+def tagged(selection: Selection) -> dict[str, dict[str, str]]:
+    tags = selection.evaluation.options.tag
+    return {"tags": dict(tags)} if tags else {}
 
 
 def _constant(value: Any, items: np.ndarray) -> Coded:

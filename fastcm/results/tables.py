@@ -1,6 +1,6 @@
 """Results as Arrow tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,11 @@ def _slice_text(values: list[Any]) -> str | None:
 
 
 def metric_table(
-    results: dict[str, Selection], deltas: MetricTable | None, class_deltas: MetricTable | None = None
+    results: dict[str, Selection],
+    deltas: MetricTable | None,
+    class_deltas: MetricTable | None = None,
+    drift: MetricTable | None = None,
+    checks: Sequence[dict[str, Any]] = (),
 ) -> pa.Table:
     """`results` has each model's result under the prefix of its metrics. Each slice's rows stay together."""
     selections = {prefix: _with_slices(result) for prefix, result in results.items()}
@@ -63,9 +67,27 @@ def metric_table(
         classes = others[-1].classes()
         shared = baseline_items(first.evaluation, classes.evaluation)[classes.items] >= 0
         pieces.append(_rows(keys, classes.cut(shared), class_deltas, "delta."))
+    if drift is not None:
+        pieces.append(_rows(keys, first, drift, ""))
     table = pa.concat_tables(pieces).sort_by("rank").drop_columns("rank")
-    across = [row for prefix, result in results.items() for row in _disparity_rows(result, prefix)]
-    return pa.concat_tables([table, pa.Table.from_pylist(across, table.schema)]) if across else table
+    table = table.append_column("verdict", pa.nulls(len(table), pa.string()))
+    last = [row for prefix, result in results.items() for row in _disparity_rows(result, prefix)]
+    last += _check_rows(checks, first) if checks else ()
+    table = pa.concat_tables([table, pa.Table.from_pylist(last, table.schema)]) if last else table
+    for key, value in first.evaluation.options.tag:
+        while key in table.column_names:
+            key = f"tag_{key}"
+        table = table.append_column(key, pa.repeat(value, len(table)))
+    return table
+
+
+def stacked(column: str, tables: Iterable[tuple[str, pa.Table]]) -> pa.Table:
+    """Put each table's name in a first column. A tag of the same name makes way."""
+    pieces = []
+    for name, table in tables:
+        names = [f"tag_{each}" if each == column else each for each in table.column_names]
+        pieces.append(table.rename_columns(names).add_column(0, column, pa.repeat(name, len(table))))
+    return pa.concat_tables(pieces, promote_options="default")
 
 
 def _disparity_rows(result: Selection, prefix: str) -> Iterator[dict[str, Any]]:
@@ -79,6 +101,22 @@ def _disparity_rows(result: Selection, prefix: str) -> Iterator[dict[str, Any]]:
                 "metric": f"{prefix}{kind}.{name}",
                 "value": None if np.isnan(value) else value,
             }
+
+
+def _check_rows(checks: Sequence[dict[str, Any]], subsets: Selection) -> Iterator[dict[str, Any]]:
+    """A check's rule stands as its metric, so that it takes no other row's keys."""
+    by_subset = zip(subsets.subsets.tolist(), subsets.rows()["evaluated"].tolist(), strict=True)
+    rows_of = {tuple(subsets.evaluation.slices.by(subset).items()): rows for subset, rows in by_subset}
+    for check in checks:
+        by, value = check.get("by", {}), check["value"]
+        row = {"by": ",".join(by) or None, "metric": check["rule"], "verdict": check["verdict"]}
+        row["value"] = None if np.isnan(value) else value
+        row |= zip(("lower", "upper"), check.get("bounds", ()), strict=False)
+        row |= zip(("ci_lower", "ci_upper"), check.get("ci", ()), strict=False)
+        # That of a gap has the keys alone.
+        if isinstance(by, dict):
+            row |= {"slice": _slice_text(list(by.values())), "rows": rows_of.get(tuple(by.items()), 0)}
+        yield row
 
 
 def _pieces(keys: KeyColumns, selection: Selection, prefix: str) -> Iterator[pa.Table]:
@@ -103,7 +141,7 @@ def _rows(keys: KeyColumns, selection: Selection, table: MetricTable, prefix: st
         for name, pair in zip(held, matrix, strict=True):
             ends[..., names.index(name)] = pair
         columns |= {f"{start}lower": _nullable(ends[0].ravel()), f"{start}upper": _nullable(ends[1].ravel())}
-    return pa.table(columns)
+    return pa.table(columns | {"rows": np.repeat(selection.rows()["evaluated"], len(names))})
 
 
 def _nullable(values: np.ndarray) -> pa.Array:
@@ -114,10 +152,13 @@ def curve_table(result: Selection) -> pa.Table:
     """One row for each threshold that the bins hold, the most positive first."""
     state, selection = result.evaluation.state, _with_slices(result)
     units = selection.classes() if selection.task.has_classes else selection
+    result.evaluation.check_has_bins()
     if state.histograms is None:
         if state.settings.is_wide:
             raise InputError(f"With {state.settings.width:,} classes nothing is kept by class, so there are no curves.")
         raise InputError("A curve needs scores, and there are only predictions. Evaluate with --score.")
+    if state.settings.no_label:
+        raise InputError("A curve needs labels, and a run with --no-label has none.")
     offsets = state.histograms.offsets
     sizes = np.diff(offsets)[units.items]
     bins = state.histograms.bins[:, positions(offsets[units.items], sizes)]

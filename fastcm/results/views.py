@@ -1,23 +1,31 @@
 """What the renderers are given besides the JSON: the bins, the heaviest errors, and what was read and how."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fastcm.formulas.drift import KS, PSI
+from fastcm.options import unlabelled
+from fastcm.render.tables.drift import most_drifted
+from fastcm.render.text import slice_name
 from fastcm.render.view import Asked, View
+from fastcm.results import history
 from fastcm.results.chance import threshold_note
+from fastcm.results.drift import Drift
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.selection import Selection
 
 _MOST_CONFUSED = 20
+_DRIFTED_SLICES = 2
 _OF_MODEL = ("score", "pred")
 
 
-def result_view(result: Selection, summary: dict[str, Any]) -> View:
+def result_view(result: Selection, summary: dict[str, Any], drift: Drift | None) -> View:
     evaluation = result.evaluation
     return View(
-        {"task": result.task.name} | summary,
+        {"task": result.task.name, "no_label": evaluation.state.settings.no_label} | summary,
         _histograms(result),
         evaluation.state.settings.raw_logits,
         _most_confused(result),
@@ -25,7 +33,47 @@ def result_view(result: Selection, summary: dict[str, Any]) -> View:
         _about(evaluation),
         (_matrix_note(result),),
         negated=evaluation.state.settings.negates,
+        drifted=_drifted(result, summary, drift) if drift else {},
+        timelines=tuple(history.of_periods(evaluation, _over_time(evaluation))) if result.is_whole else (),
     )
+
+
+def _drifted(result: Selection, summary: dict[str, Any], drift: Drift) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    histograms, slices = result.evaluation.state.histograms, most_drifted(summary, _DRIFTED_SLICES)
+    subsets = {slice_name(part["by"]): result.evaluation.slices.find(part["by"]) for part in slices}
+    return {
+        name: (before, histograms.of(subset))
+        for name, subset in ({"": result.subsets.item()} | subsets).items()
+        if histograms and (before := drift.baseline_bins(subset)) is not None
+    }
+
+
+def trend_view(
+    key: str, steps: Sequence[tuple[str, Evaluation, Drift | None]], summary: dict[str, Any], sources: list[str]
+) -> View:
+    """A page leads with the last step, so its metrics stand beside the trend's own keys."""
+    evaluations, last = [evaluation for _, evaluation, _ in steps], summary["steps"][-1]
+    # Labels may be missing from the latest steps.
+    labelled = [each for each in evaluations if not _lacks_labels(each)]
+    drawn = labelled if labelled and labelled[0].options.metrics else labelled + evaluations
+    names = dict.fromkeys(name for each in drawn for name in _over_time(each, True))
+    leading = {name: held for name, held in last.items() if name not in ("confusion_matrix", "classes")}
+    timeline = history.of_steps(key, steps, [*names, PSI, KS])
+    leading |= {"no_label": _lacks_labels(evaluations[-1]), "asked": asked_of(evaluations[-1])}
+    return View(leading | summary, sources=sources, timelines=(timeline,))
+
+
+def _lacks_labels(evaluation: Evaluation) -> bool:
+    return bool(evaluation.state.settings.no_label)
+
+
+def _over_time(evaluation: Evaluation, at_length: bool = False) -> Sequence[str]:
+    """The metrics to draw."""
+    if evaluation.options.metrics:
+        return evaluation.options.metrics
+    if _lacks_labels(evaluation):
+        return unlabelled.METRICS
+    return evaluation.task.main_metrics + evaluation.task.lesser_metrics * at_length
 
 
 def asked_of(evaluation: Evaluation) -> Asked:
@@ -98,6 +146,7 @@ def _about(evaluation: Evaluation) -> dict[str, str]:
         option: ", ".join(dict.fromkeys(value for run in runs for value in run.options.get(option, ())))
         for option in options
     }
+    facts["tags"] = ", ".join(map("=".join, evaluation.options.tag))
     facts["files"] = f"{files:,}" if (files := sum(len(run.files) for run in runs)) else ""
     facts["runs merged"] = f"{len(runs):,}" if len(runs) > 1 else ""
     facts["by"] = "; ".join(",".join(key.name for key in keys) for keys in settings.by)

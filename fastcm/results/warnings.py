@@ -27,6 +27,9 @@ _PINS_NAMED = 5
 
 def warnings_of(evaluation: Evaluation, notes: list[Note]) -> list[dict[str, str]]:
     found = list(dict.fromkeys([*sorted(evaluation.state.notes), *notes]))
+    if evaluation.state.settings.no_label:
+        found += [*_look_alikes(evaluation), *_not_probabilities(evaluation)]
+        return _as_json(found)
     found += [*_absent_positive(evaluation), *_look_alikes(evaluation), *mixups(evaluation)]
     found += majority_warnings(evaluation)
     found += _not_probabilities(evaluation)
@@ -35,7 +38,11 @@ def warnings_of(evaluation: Evaluation, notes: list[Note]) -> list[dict[str, str
         found += _scores_to_pin(evaluation)
     if evaluation.state.settings.group:
         found += group_warnings(evaluation.state, evaluation.options)
-    return [{"code": code, "message": message} for code, message in found]
+    return _as_json(found)
+
+
+def _as_json(notes: list[Note]) -> list[dict[str, str]]:
+    return [{"code": code, "message": message} for code, message in notes]
 
 
 def _absent_positive(evaluation: Evaluation) -> Iterator[Note]:

@@ -84,7 +84,7 @@ class RowReader:
         self._settle, self._labels_seen, self._state = settle, labels_seen, state
         self._label = [ColumnRequest(name, "value") for name in options.label]
         self._preds = [[ColumnRequest(name, "value") for name in model.pred] for model in models]
-        self._may_be_one_hot = bool(options.task and options.task.exclusive_classes)
+        self._may_be_one_hot = bool(options.label and options.task and options.task.exclusive_classes)
         if self._may_be_one_hot:
             self._label = [joined(options.label)]
             self._preds = [[joined(model.pred)] if model.pred else [] for model in models]
@@ -238,6 +238,8 @@ class RowReader:
         return rows
 
     def _encoded(self, batch: Batch, role: list[ColumnRequest], counted: Any, unknown: np.ndarray | None) -> np.ndarray:
+        if not role:
+            return np.zeros(batch.rows if counted is None else np.count_nonzero(counted), np.uint8)
         settings = self._labels.settings
         encode = self._labels.classes if settings.counts_pairs else self._labels.positives
         if not settings.task.label_per_class:

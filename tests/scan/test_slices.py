@@ -93,12 +93,14 @@ def test_the_table_and_the_curve_hold_every_slice():
         "upper",
         "ci_lower",
         "ci_upper",
+        "rows",
+        "verdict",
     ]
     rows = {(row["slice"], row["class"], row["rule"], row["metric"]): row for row in table.to_pylist()}
     assert len(rows) == len(table)
     own = r.slices[1].classes[2]
     row = rows["1", "2", None, "roc_auc"]
-    assert list(row.values())[5:] == [own["roc_auc"], *own.bounds["roc_auc"], *own.ci["roc_auc"]]
+    assert list(row.values())[5:10] == [own["roc_auc"], *own.bounds["roc_auc"], *own.ci["roc_auc"]]
     assert rows["1", "2", "max-f1", "threshold"]["value"] == own.operating_points[0].threshold
     assert rows[None, None, None, "accuracy"]["value"] == r["accuracy"]
     curve = r.curve()

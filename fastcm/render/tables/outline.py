@@ -2,17 +2,20 @@
 
 from dataclasses import replace
 
-from fastcm.render.tables import breakdowns, class_changes, decisions, leaderboard, whole
+from fastcm.render.tables import breakdowns, class_changes, decisions, leaderboard, trend, whole
 from fastcm.render.tables.cells import Layout, Table
 from fastcm.render.tables.changes import MODELS, change_table
 from fastcm.render.tables.confusion import confused_table, matrix_table
+from fastcm.render.tables.drift import drift_table
 from fastcm.render.text import printable
 from fastcm.render.view import View
+
+_KINDS = {"candidates": leaderboard.sections, "steps": trend.sections}
 
 
 def outline(view: View, layout: Layout) -> dict[str, list[Table]]:
     """Return the tables of each section that has any."""
-    sections = (leaderboard.sections if "candidates" in view.summary else _sections)(view, layout)
+    sections = next((own for key, own in _KINDS.items() if key in view.summary), _sections)(view, layout)
     filled = {heading: [table for table in tables if table and table.rows] for heading, tables in sections.items()}
     return {heading: tables for heading, tables in filled.items() if tables}
 
@@ -46,6 +49,7 @@ def _sections(view: View, layout: Layout) -> dict[str, list[Table | None]]:
             ],
             "Metrics": [*whole.metric_tables(summary)],
             "Changes": [change_table(summary, layout, main) if "delta" in summary else None],
+            "Drift": [drift_table(summary, layout) if "drift" in summary else None],
             "Operating points": [*breakdowns.point_tables(summary, layout, "", [("", summary)])],
             "Classes": [*breakdowns.class_tables(summary, layout)] if "classes" in summary else [],
         }

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from fastcm.formulas.catalog import AVERAGES
 from fastcm.formulas.counts import CELLS
+from fastcm.options import unlabelled
 from fastcm.render import formats
 from fastcm.render.explanations import known
 from fastcm.render.tables.cells import (
@@ -40,7 +41,12 @@ def main_result(summary: Summary) -> Summary:
 
 def task_of(summary: Summary) -> Task:
     # A slice of a comparison names no task.
-    return TASKS[main_result(summary).get("task", "binary")]
+    task = TASKS[main_result(summary).get("task", "binary")]
+    return task if has_labels(summary) else task._replace(main_metrics=unlabelled.METRICS, lesser_metrics=())
+
+
+def has_labels(summary: Summary) -> bool:
+    return not main_result(summary).get("no_label")
 
 
 def asked_of(summary: Summary) -> Asked:
@@ -53,9 +59,13 @@ def has_binary_matrix(summary: Summary) -> bool:
 
 def title(summary: Summary) -> str:
     """Name the task and, when a part of a result is shown on its own, that part."""
+    if "steps" in summary:
+        return "Trend"
     if "candidates" in summary:
         return f"Leaderboard of {len(summary['candidates']):,} candidates"
     text = "Comparison of two models" if "candidate" in summary else f"{summary['task'].capitalize()} evaluation"
+    if not has_labels(summary):
+        text = "Scores without labels"
     if summary.get("by"):
         text += f" where {printable(slice_name(summary['by']))}"
     if "class" in summary:
@@ -65,6 +75,8 @@ def title(summary: Summary) -> str:
 
 def scope(summary: Summary) -> str:
     """Say in one line what was evaluated, and what was left out."""
+    if steps := summary.get("steps"):
+        return f"{formats.plural(len(steps), 'step')}, {name_of(steps[0]['name'])} to {name_of(steps[-1]['name'])}"
     result = main_result(summary)
     rows = result["rows"]
     text = formats.plural(rows["evaluated"], "row")

@@ -1,0 +1,1 @@
+"""A result's JSON in the forms that other tools read."""

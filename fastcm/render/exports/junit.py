@@ -1,0 +1,42 @@
+"""Checks as JUnit XML, which CI systems show as tests."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from fastcm.render.tables.cells import Summary
+from fastcm.render.text import name_of, printable, slice_name
+
+_OUTCOMES = {"fail": "failure", "undecided": "skipped"}
+# XML cannot hold these even as references, and `printable` lets them through.
+_NOT_CHARACTERS = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}
+
+
+def junit(summary: Summary) -> bytes:
+    checks = summary.get("checks", [])
+    verdicts = [check["verdict"] for check in checks]
+    counts = {"tests": len(checks), "failures": verdicts.count("fail"), "skipped": verdicts.count("undecided")}
+    root = Element("testsuites")
+    suite = _add(root, "testsuite", name="fastcm", errors=0, **counts)
+    if tags := summary.get("tags"):
+        properties = _add(suite, "properties")
+        for key, value in tags.items():
+            _add(properties, "property", name=key, value=value)
+    for check in checks:
+        name = check["rule"]
+        if by := check.get("by"):
+            name += f" across {','.join(by)}" if isinstance(by, list) else f" for {slice_name(by)}"
+        if "candidate" in check:
+            name += f" of {name_of(check['candidate'])}"
+        case = _add(suite, "testcase", classname="fastcm", name=name, time=0)
+        if outcome := _OUTCOMES.get(check["verdict"]):
+            # Some systems show the attribute, and others the text.
+            _add(case, outcome, message=check["message"]).text = _text(check["message"])
+    indent(root)
+    return tostring(root, "utf-8", xml_declaration=True) + b"\n"
+
+
+def _add(parent: Element, tag: str, /, **attributes: object) -> Element:
+    return SubElement(parent, tag, {name: _text(value) for name, value in attributes.items()})
+
+
+def _text(value: object) -> str:
+    return printable(str(value)).translate(_NOT_CHARACTERS)
