@@ -42,7 +42,7 @@ def split(*marks):
         for number, mark in enumerate(marks):
             if mark == "unreadable":
                 raise fastcm.InputError(mark)
-            yield SimpleNamespace(mark=mark, rows=1, offset=number)
+            yield SimpleNamespace(mark=mark, origin_rows=1, offset=number)
 
     return SimpleNamespace(batches=batches)
 
@@ -65,6 +65,20 @@ def broken_stream():
 def test_the_first_fault_wins(splits, threads):
     with pytest.raises(fastcm.InputError, match=r"^first$"):
         run_on_threads(Refusing(), splits(), threads)
+
+
+def test_a_thread_with_no_split_left_helps_with_a_long_one():
+    meeting, seen = threading.Barrier(2, timeout=30), []
+
+    def add(batch):
+        # Only two threads in the one split can both come here.
+        if batch.mark == "long":
+            meeting.wait()
+        seen.append((batch.mark, batch.offset))
+
+    work = SimpleNamespace(start=lambda: SimpleNamespace(add=add, finish=lambda: 1), merge=sum)
+    assert run_on_threads(work, [split("long", "long"), split("short")], 2) == 2
+    assert sorted(seen) == [("long", 0), ("long", 1), ("short", 0)]
 
 
 def test_a_late_row_of_the_first_file_comes_before_the_second_file(table, tmp_path):

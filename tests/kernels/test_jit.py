@@ -11,6 +11,7 @@ import numba
 import pytest
 
 import fastcm
+from fastcm.kernels import jit
 from support import command, python
 
 KERNEL = "from fastcm.kernels.jit import kernel\n\n@kernel\ndef scaled(x):\n    return x * {}\n"
@@ -56,6 +57,15 @@ def test_a_changed_kernel_is_compiled_again(run_afresh, tmp_path):
     run_afresh()
     (tmp_path / "scaling.py").write_text(KERNEL.format(10))
     assert run_afresh() == (20, 5, 2)
+
+
+def test_a_kernel_is_compiled_again_when_a_file_of_its_helpers_changes(run_afresh, tmp_path, monkeypatch):
+    (tmp_path / "scaling.py").write_text("from fastcm.kernels.crc import crc32\n" + KERNEL.format(3))
+    jit._imported.cache_clear()
+    assert [run_afresh()[2], run_afresh()[2]] == [2, 0]
+    stamp = jit._file_stamp
+    monkeypatch.setattr(jit, "_file_stamp", lambda module: b"" if module.endswith("raw_bytes") else stamp(module))
+    assert run_afresh()[2] == 2
 
 
 def test_the_command_says_why_it_needs_the_compiler(small):
