@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from fastcm.errors import InputError
 from fastcm.sources.batch import FileStamp, Partitions
+from fastcm.sources.folders.local_file import open_local
 from fastcm.storage import Entry, Location, reason
 
 STANDARD_INPUT = Location("-", "standard input")
@@ -81,7 +82,7 @@ class InputFile:
         store, path = self.location.filesystem, self.location.path
         if self.read_once:
             return nullcontext(sys.stdin.buffer) if self.location == STANDARD_INPUT else open(path, "rb")
-        return pa.OSFile(path.encode(errors="surrogateescape")) if store is None else store.open_input_file(path)
+        return open_local(path) if store is None else store.open_input_file(path)
 
     def check(self, data: Any) -> None:
         """Refuse a file that has changed since it was listed. An open local file outlives its name."""

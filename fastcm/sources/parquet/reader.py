@@ -15,11 +15,14 @@ from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.columns.description import SAMPLE_ROWS, Description, arrow_sample, typed_columns
 from fastcm.sources.columns.where import is_same_value
 from fastcm.sources.folders.input_file import InputFile, OpenFile, damaged, refusing_damage
+from fastcm.sources.folders.local_file import PYARROW
 from fastcm.sources.parquet.chunks import chunk_metadata, reads_pages
 from fastcm.sources.parquet.leaves import leaves_of
 from fastcm.sources.parquet.read_ahead import reading_ahead
 
 _BUFFER_BYTES = 2**18
+# It reads UUIDs as such. Older pyarrow does so only in the files that it wrote itself.
+_EXTENSIONS = {"arrow_extensions_enabled": True} if PYARROW >= 21 else {}
 # Such a column may hold whole images.
 _PLAIN_BYTES = ("BYTE_ARRAY", "NONE")
 
@@ -32,9 +35,9 @@ def open_reader(file: pa.NativeFile, metadata: pq.FileMetaData | None = None, **
         metadata=metadata,
         page_checksum_verification=True,
         coerce_int96_timestamp_unit="us",
-        arrow_extensions_enabled=True,
         pre_buffer=False,
         buffer_size=_BUFFER_BYTES,
+        **_EXTENSIONS,
         **options,
     )
     return reader
@@ -153,7 +156,7 @@ def _read(
         else:
             found = decoder.stream(tables(row_groups, leaves.needed), offset)
         for batch in found:
-            done += batch.rows
+            done += batch.origin_rows
             yield batch
     if done != rows:
         raise damaged(decoder.origin, f"{done:,} rows could be read where its footer states {rows:,}")

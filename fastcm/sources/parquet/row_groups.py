@@ -40,7 +40,7 @@ class RowGroupReader:
         """The caller checks that the rows add up to the footer's."""
         for joined in self._joined(row_groups):
             for batch in self._read(joined, offset):
-                offset += batch.rows
+                offset += batch.origin_rows
                 yield batch
 
     def _joined(self, row_groups: Iterable[int]) -> Iterator[list[_RowGroup]]:
