@@ -29,7 +29,11 @@ def test_the_examples_run(page, tmp_path):
     for seed, name in enumerate(DUMPS):
         assert python(ROOT / "scripts" / "synthetic_dump.py", tmp_path / name, 20_000, seed).returncode == 0
     script = f'set -e\nfastcm() {{ "{sys.executable}" -m fastcm "$@"; }}\n{blocks(page, "sh")}'
-    for command in (["bash", "-c", script], [sys.executable, "-c", blocks(page, "python")]):
+    commands = [["bash", "-c", script], [sys.executable, "-c", blocks(page, "python")]]
+    # A page may begin by writing its data in Python.
+    for command in commands[
+        :: -1 if re.search("^```(python|sh)$", page.read_text(), re.MULTILINE)[1] == "python" else 1
+    ]:
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env=os.environ, timeout=300)
         assert run.returncode == 0, run.stderr
 

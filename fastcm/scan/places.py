@@ -34,7 +34,9 @@ class BatchPlaces(NamedTuple):
 
     def labels(self, picked: np.ndarray) -> list[Any]:
         column = self.batch.columns[self.label]
-        return [canonical(label) for label in _values(column, self._in_batch(picked), flat=True)]
+        values = column.values[self._in_batch(picked)].ravel().tolist()
+        label_of = {value: canonical(column.levels[value] if column.levels else value) for value in set(values)}
+        return [label_of[value] for value in values]
 
     def kept(self, picked: np.ndarray) -> list[dict[str, Any]]:
         rows = self._in_batch(picked)
@@ -45,20 +47,12 @@ class BatchPlaces(NamedTuple):
         return picked + self.start if self.counted is None else np.flatnonzero(self.counted)[picked + self.start]
 
 
-def _values(column: Column, rows: np.ndarray, flat: bool = False) -> list[Any]:
-    """As JSON values, a vector as a list."""
+def _values(column: Column, rows: np.ndarray) -> list[Any]:
+    """As JSON values."""
+    from fastcm.sources.columns.kept import as_json
+
     column = column.taken(rows)
-    values = column.values
-    present = np.ones(values.shape, bool) if column.missing is None else ~column.missing
-    found = np.full(values.shape, None)
-    if column.levels is not None:
-        found[present] = [_plain(column.levels[code]) for code in values[present].tolist()]
-    elif values.dtype.kind == "M":
-        found[present] = np.datetime_as_string(values[present], "auto").tolist()
-    else:
-        found[present] = values[present].tolist()
-    return list((found.ravel() if flat else found).tolist())
-
-
-def _plain(level: Any) -> Any:
-    return level if isinstance(level, str | int | float) else str(level)
+    values: Any = column.values if column.missing is None else np.ma.masked_array(column.values, column.missing)
+    if (levels := column.levels) is not None:
+        values = [None if code is None else levels[code] for code in values.ravel().tolist()]
+    return [as_json(value, column.untyped) for value in values]

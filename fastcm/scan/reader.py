@@ -41,14 +41,15 @@ class Model(NamedTuple):
 def request_for(options: Options, models: Sequence[Model], extra: Mapping[str, str]) -> Request:
     scores, preds = ([*chain(*role)] for role in zip(*models, strict=True))
     columns = [
-        *(ColumnRequest(name, "value") for name in (*options.label, *preds, *options.keep)),
+        *(ColumnRequest(name, "value") for name in (*options.label, *preds)),
+        *(ColumnRequest(name, "kept") for name in options.keep),
         *(ColumnRequest(name, "number") for name in (*scores, options.weight, *extra.values()) if name is not None),
         *(column_for(key) for keys in options.by for key in keys),
         *(ColumnRequest(name, "id") for name in options.group or ()),
     ]
     # A column that is also read as numbers or times is a `ColumnRequest` of its own there.
     plain = {key.column for keys in options.by for key in keys if key.is_plain}
-    only_keys = frozenset(plain.union(options.keep) - {*options.label, *preds})
+    only_keys = frozenset(plain - {*options.label, *preds})
     label_vectors = len(options.label) == 1 and bool(options.task and options.task.label_per_class)
     flatten = (options.label[0], label_vectors) if options.flatten else None
     return Request(
@@ -138,7 +139,7 @@ class RowReader:
         counted = kept if complete is None else complete
         weighty = None if self._weight is None else _check_weights(batch, self._weight, counted)
         if self.options.amount:
-            _check_range(batch, ColumnRequest(self.options.amount, "number"), counted, "amount")
+            _check_amounts(batch, ColumnRequest(self.options.amount, "number"), counted)
         if kept is not None:
             checked.filtered = batch.rows - int(np.count_nonzero(kept))
         slices = tuple(self.slicer.number(lambda key: select(batch.columns[column_for(key)], kept), batch.origin))
@@ -230,7 +231,7 @@ class RowReader:
         rows.weights = None if self._weight is None else numbers(self._weight)
         rows.slices, rows.subsets = slices, self.slicer.subsets
         if self.options.worst:
-            keep = [ColumnRequest(name, "value") for name in self.options.keep]
+            keep = [ColumnRequest(name, "kept") for name in self.options.keep]
             rows.places = BatchPlaces(batch, counted, self._label[0], keep)
         ids = [checked_ids(batch, column, counted) for column in self._group]
         rows.extra = {name: numbers(column) for name, column in self._extra.items()}
@@ -267,6 +268,13 @@ class RowReader:
 def _check_weights(batch: Batch, column: ColumnRequest, counted: np.ndarray | None) -> np.ndarray | None:
     """Return a mask of the rows whose weight is not 0, or None if all are."""
     return None if _check_range(batch, column, counted, "weight") > 0 else _one_a_row(batch, column) != 0
+
+
+def _check_amounts(batch: Batch, column: ColumnRequest, counted: np.ndarray | None) -> None:
+    amounts, most = _one_a_row(batch, column), np.float64(limits.WEIGHT).view(np.uint64)
+    # Read as unsigned, a negative number's bits are above all others, so one pass checks both ends.
+    if amounts.dtype != np.float64 or amounts.view(np.uint64).max(initial=0) > most:
+        _check_range(batch, column, counted, "amount")
 
 
 def _check_range(batch: Batch, column: ColumnRequest, counted: np.ndarray | None, what: str) -> float:

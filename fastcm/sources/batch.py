@@ -10,7 +10,8 @@ from fastcm.errors import listing, suggestion
 
 # "number": scores, weights and keys cut into ranges. "time": keys grouped by the hour, day, week or month.
 # "value": labels, predictions and plain keys, of any type. "id": the columns of `--group`.
-Role = Literal["number", "time", "value", "id"]
+# "kept": the columns of `--keep`, of any type, of which few rows are looked at.
+Role = Literal["number", "time", "value", "id", "kept"]
 # The hash of a text. Text that spells an integer has that for its word, and the check 0, or 1 past int64.
 TEXT_ID = np.dtype([("word", "u8"), ("check", "u8")])
 # The way down from a column: a struct's field by its name, a list's element by its number.
@@ -89,6 +90,7 @@ class Column:
     - "time": datetime64, on the clock of the column's own time zone.
     - "value": as for either of those, or integer codes into `levels` for text and dictionaries.
     - "id": as for either of the first two, or `TEXT_ID`.
+    - "kept": as for "value", but `levels` can only be indexed, and may hold nulls.
 
     `missing` marks nulls, in the shape of `values`, and is None when there are none. A NaN is not marked. What
     `values` holds at a null is arbitrary. Every other code is in range; levels may be unused or repeated, never null.
@@ -123,7 +125,7 @@ def any_marked(mask: np.ndarray | None) -> np.ndarray | None:
 
 
 def null_column(rows: int, role: Role) -> Column:
-    kind = {"number": "float64", "time": "datetime64[us]", "value": "int8", "id": "int8"}[role]
+    kind = {"number": "float64", "time": "datetime64[us]"}.get(role, "int8")
     return Column(np.zeros(rows, kind), np.ones(rows, bool) if rows else None)
 
 

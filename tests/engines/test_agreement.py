@@ -57,6 +57,21 @@ def test_every_task_with_intervals_gates_and_a_saved_state(engine, task, folder,
     assert_agree(fastcm.load(tmp_path / "ours.fcm"), fastcm.load(tmp_path / "theirs.fcm"), weighted=task == "weighted")
 
 
+def test_a_decision(engine, folder):
+    source, where = engine
+    options = {"threshold": "fpr<=0.05", "amount": "weight", "gains": 5, "worst": 20, "keep": ["country", "other"]}
+    expected, result = (
+        fastcm.evaluate(folder, **options, **COARSE),
+        fastcm.evaluate(source, **options, **COARSE, **where),
+    )
+    assert (result.threshold, result.gains) == (expected.threshold, expected.gains)
+    assert result.metrics == pytest.approx(expected.metrics, rel=1e-12)
+    # A frame's rows are named by their partitions.
+    unplaced = {"file": None, "row": None} if source is not folder else {}
+    assert [row | unplaced for row in result.worst_rows] == [row | unplaced for row in expected.worst_rows]
+    assert len(result.worst_rows) == 40
+
+
 def test_compare(engine, folder):
     source, where = engine
     options = {"baseline": "other", "candidate": "score", "by": "country", "require": "delta.roc_auc>0"}

@@ -1,9 +1,11 @@
 import datetime
+import json
 import pickle
 import zipfile
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
@@ -68,7 +70,7 @@ def test_predictions_decide_and_kept_values_are_as_stored(tmp_path):
         "day": [datetime.date(2026, 1, 2)] * 2,
         "big": [2**62 + 1] * 2,
         "text": ["<b>\x1b"] * 2,
-        "list": [[1.5, None]] * 2,
+        "list": [[1.5, None], []],
     }
     table = pa.table({"label": ["ok", "fraud"], "score": [0.2, np.inf], "pred": ["fraud", "fraud"], **keep})
     result = fastcm.evaluate(table, score="score", pred="pred", positive="fraud", worst=5, keep=list(keep))
@@ -76,6 +78,20 @@ def test_predictions_decide_and_kept_values_are_as_stored(tmp_path):
     assert (row["kind"], row["label"], row["score"]) == ("false_positive", "ok", 0.2)
     assert row["keep"] == {"day": "2026-01-02", "big": 2**62 + 1, "text": "<b>\x1b", "list": [1.5, None]}
     assert "<b>\\x1b" in repr(result) and "&lt;b&gt;\\x1b" in result._repr_html_()
+
+
+def test_kept_values_are_alike_in_every_format(tmp_path):
+    columns = {"label": [0, 0], "score": [0.9, 0.8], "id": [7, None], "code": ["007", "NA"], "paid": [1.5, 20.25]}
+    table = pa.table(columns | {"day": [datetime.date(2026, 1, 2), None]})
+    pq.write_table(table, tmp_path / "a.parquet")
+    pyarrow.csv.write_csv(table, tmp_path / "a.csv")
+    (tmp_path / "a.jsonl").write_text("\n".join(json.dumps(row, default=str) for row in table.to_pylist()))
+    for source in (table, table.to_pandas(), *tmp_path.iterdir()):
+        rows = fastcm.evaluate(source, worst=2, keep="id,code,paid,day", by="code").worst_rows
+        assert [row["keep"] for row in rows] == [
+            {"id": 7, "code": "007", "paid": 1.5, "day": "2026-01-02"},
+            {"id": None, "code": "NA", "paid": 20.25, "day": None},
+        ], source
 
 
 def test_a_pickle_keeps_them_and_a_state_does_not(tmp_path):

@@ -214,6 +214,10 @@ class BatchDecoder:
             column = Column(np.zeros(rows, np.int32), None, self._partition_levels[name])
         elif isinstance(array, Column):
             column = array
+        elif role == "kept" and not fields:
+            from fastcm.sources.columns.kept import kept_column
+
+            column = kept_column(array, self._untyped)
         elif isinstance(array, np.ndarray):
             column = numpy_column(array, fields, role)
             if self._clean and column.levels:
@@ -225,7 +229,7 @@ class BatchDecoder:
             from fastcm.sources.columns.ids import level_ids
 
             return level_ids(column.levels, column.untyped).taken(column.values, column.missing)
-        if role in ("value", "id"):
+        if role in ("value", "id", "kept"):
             return column
         if column.levels is not None:
             return parsed(column, role, self.notations[name])
