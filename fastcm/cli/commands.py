@@ -51,9 +51,9 @@ def merge(states: tuple[str, ...], **keywords: Any) -> int:
     Example: fastcm merge states/*.fcm --at 'precision>=0.9' --report week.html
     """
     from fastcm.api import merging
-    from fastcm.cli.outputs import Outputs
+    from fastcm.cli.outputs import Outputs, paths_of
 
-    outputs = Outputs(keywords, states, may_replace_input="save")
+    outputs = Outputs(keywords, paths_of(states), may_replace_input="save")
     return outputs.deliver(merging.run_merge(states, keywords, repeated_options()))
 
 
@@ -65,9 +65,9 @@ def trend(states: tuple[str, ...], **keywords: Any) -> int:
     Example: fastcm trend 'states/*.fcm' --ci --report month.html
     """
     from fastcm.api.trending import run_trend
-    from fastcm.cli.outputs import Outputs
+    from fastcm.cli.outputs import Outputs, paths_of
 
-    outputs = Outputs(keywords, states)
+    outputs = Outputs(keywords, paths_of(states))
     return outputs.deliver(run_trend(states, keywords, repeated_options()))
 
 

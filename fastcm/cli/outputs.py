@@ -15,6 +15,10 @@ from fastcm.errors import InputError
 from fastcm.render.text import printable
 
 
+def paths_of(states: Iterable[str]) -> list[str]:
+    return [path for pattern in states for path in storage.expand(pattern)]
+
+
 class Outputs:
     def __init__(self, keywords: dict[str, Any], inputs: Sequence[str], may_replace_input: str = "") -> None:
         """Take the output options out of `keywords`, and refuse now what could not be written later."""
@@ -34,8 +38,7 @@ class Outputs:
         if "curve" in self._paths and keywords.get("no_label"):
             raise InputError("--curve needs labels, and a run with --no-label has none.")
         self._refuse_to_overwrite(map(os.path.realpath, inputs), may_replace_input)
-        baselines = (path for pattern in keywords.get("against", ()) for path in storage.expand(pattern))
-        self._refuse_to_overwrite(map(os.path.realpath, baselines), "save")
+        self._refuse_to_overwrite(map(os.path.realpath, paths_of(keywords.get("against", ()))), "save")
         self._undecided = {"pass": DONE, "fail": RULE_FAILED}.get(keywords.get("undecided", ""), UNDECIDED)
 
     def deliver(self, result: Any, seconds: float | None = None) -> int:

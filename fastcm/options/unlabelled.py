@@ -7,7 +7,20 @@ from fastcm.options.points import PointRule
 
 # All that can be told without labels, besides the rows and drift.
 METRICS = ("selection_rate", "mean_score")
-_NEED_LABELS = ("pred", "ignore_label", "group", "top_k", "exact", "at", "beta", "max_fpr", "gains", "amount", "worst")
+_NEED_LABELS = (
+    "pred",
+    "ignore_label",
+    "flatten",
+    "group",
+    "top_k",
+    "exact",
+    "at",
+    "beta",
+    "max_fpr",
+    "gains",
+    "amount",
+    "worst",
+)
 
 
 def refuse_what_needs_labels(options: Any) -> None:

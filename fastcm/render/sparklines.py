@@ -29,7 +29,7 @@ def slice_grid(timeline: Timeline) -> dict[str, Any] | None:
     if not slices or len(timeline.steps) < 2:
         return None
     shown = sorted(sorted(slices, key=lambda line: -timeline.rows[line].sum())[:_MOST_SLICES])
-    metrics = list(timeline.metrics)[:_MOST_METRICS]
+    metrics = [name for name, held in timeline.metrics.items() if np.isfinite(held[0, shown]).any()][:_MOST_METRICS]
     note = (
         f"From {name_of(timeline.steps[0])} to {name_of(timeline.steps[-1])}, each on its own scale. The band is the "
         f"{band_name(timeline)}, and the dot marks the largest change."

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcm.render.text import slice_name
+from fastcm.render.text import printable, slice_name
 from fastcm.render.timeline import Timeline
+from fastcm.results import disparities
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.metric_table import MetricTable
 
 _MOST_LINES = 1000
+_AT_POINTS = ("precision", "recall")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -69,13 +71,36 @@ def _timeline(key: str, steps: list[str], points: Sequence[_Points], metrics: Se
     for evaluation, drift, subsets, names, own_steps in points:
         places = np.array([lines.get(name, -1) for name in names]), own_steps
         rows[places] = evaluation.state.rows[subsets, 0]
-        for name in metrics:
-            table = drift if name.startswith("drift.") else evaluation.overall
-            if table and name in table.values:
-                if name not in tracks:
-                    tracks[name] = np.full((3, *rows.shape), np.nan)
-                ends = table.interval(name) if name in table.ci else table.ends(name)
-                tracks[name][:, *places] = np.vstack([table.values[name], ends])[:, subsets]
+        for name, values in _tracks(evaluation, drift, metrics):
+            if name not in tracks:
+                tracks[name] = np.full((3, *rows.shape), np.nan)
+            tracks[name][:, *places] = values[:, subsets]
     options = points[0].evaluation.options
-    kept = {name: tracks[name][:, :-1] for name in metrics if name in tracks}
+    # In the order asked for, whichever step had them first. Those that take a rule or a key follow the first.
+    order = sorted(tracks, key=lambda name: metrics.index(name) if name in metrics else 0.5)
+    kept = {name: tracks[name][:, :-1] for name in order}
     return Timeline(key, steps, list(lines), rows[:-1], kept, options.confidence if options.ci else None)
+
+
+def _tracks(
+    evaluation: Evaluation, drift: MetricTable | None, metrics: Sequence[str]
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the name of each thing to draw, with its value and its two ends in each subset."""
+
+    def held(table: MetricTable | None, names: Sequence[str], at: str = "") -> Iterator[tuple[str, np.ndarray]]:
+        for name in names:
+            if table and name in table.values:
+                ends = table.interval(name) if name in table.ci else table.ends(name)
+                yield name + at, np.vstack([table.values[name], ends])
+
+    yield from held(evaluation.overall, metrics)
+    yield from held(drift, metrics)
+    chosen = evaluation.options.metrics
+    for rule in () if evaluation.task.has_classes else evaluation.options.at:
+        yield from held(evaluation.point(rule)[0], chosen or _AT_POINTS, f"[{rule.name}]")
+    across = tuple(name for name in chosen or () if "." in name)
+    for entry in disparities.listed(evaluation, across) if across else ():
+        for kind, name in (each.split(".") for each in across):
+            of_whole = np.full((3, evaluation.state.subsets), np.nan)
+            of_whole[:, 0] = entry[kind].get(name, np.nan)
+            yield f"{kind}.{name} across {printable(','.join(entry['by']))}", of_whole

@@ -66,6 +66,20 @@ def test_the_command(folder, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out) == fastcm.trend(call[1], ci=True, name="day").to_dict()
 
 
+def test_operating_points_and_gaps_are_drawn(folder):
+    trend = fastcm.trend(str(folder / "day[123].fcm"), at="fpr<=0.1", metrics="recall,gap.f1")
+    drawn = {axes.get_title("left"): list(axes.lines[0].get_ydata()) for axes in trend.plot().axes}
+    assert drawn["recall[fpr<=0.1] over time"] == [step.operating_points[0]["recall"] for step in trend.steps]
+    assert drawn["gap.f1 across k over time"] == [step.disparities[0]["gap"]["f1"] for step in trend.steps]
+    assert f"{trend.steps[2].operating_points[0]['recall']:.4f}" in repr(trend)
+
+
+@pytest.mark.parametrize("command", ["trend", "merge"])
+def test_no_state_of_a_glob_is_overwritten(folder, command):
+    with pytest.raises(fastcm.InputError, match="would overwrite"):
+        commands.main([command, str(folder / "*.fcm"), "--table", str(folder / "day1.fcm")], standalone_mode=False)
+
+
 def test_steps_may_lack_labels_slices_or_tags():
     y, p = binary()
     steps = [

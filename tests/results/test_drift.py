@@ -116,6 +116,7 @@ def test_drift_is_undefined_where_it_cannot_be_told():
         ({"no_label": True, "at": "max-f1"}, "--at needs labels"),
         ({"no_label": True, "threshold": "max-f1"}, "needs labels"),
         ({"no_label": True, "metrics": "f1"}, "needs labels"),
+        ({"no_label": True, "flatten": True}, "--flatten needs labels"),
         ({"no_label": True, "exact": True}, "--exact needs labels"),
         ({"no_label": True, "group": "user"}, "--group needs labels"),
         ({"no_label": True, "require": "roc_auc>0"}, "needs labels"),

@@ -27,24 +27,34 @@ def sections(view: View, layout: Layout) -> dict[str, list[Table | None]]:
     [timeline] = view.timelines
     names = [name for name in timeline.metrics if not name.startswith("drift.")]
     return {
-        "Steps": [_steps(view.summary["steps"], names, layout)],
+        "Steps": [_steps(view.summary["steps"], timeline, names, layout)],
         "Largest changes": [_largest(timeline, name, 10 if layout.detailed else 5) for name in names[:1]],
     }
 
 
-def _steps(steps: list[Summary], names: list[str], layout: Layout) -> Table:
-    """On a screen, the first metric's interval has a column of its own, so that a step takes one line."""
+def _steps(steps: list[Summary], timeline: Timeline, names: list[str], layout: Layout) -> Table:
+    """The first metric's interval has a column of its own, so that a step takes one line of a screen."""
     first, others = names[:1], names[1 : None if layout.detailed else _ON_SCREEN]
     rows = []
-    for step in steps:
+    for at, step in enumerate(steps):
         row = [Cell(name_of(step["name"])), count_cell(step["rows"]["evaluated"])]
         for name in first:
-            value, change = metric_cell(step, name), delta_cell(step, name)._replace(margin="", interval="")
-            row += [value._replace(interval=""), Cell(value.interval, tone="faint"), change]
-        rows.append([*row, drift_cell(step, "psi"), *(metric_cell(step, name, layout.detailed) for name in others)])
+            value, change = _cell(step, at, timeline, name, True), delta_cell(step, name)
+            row += [value._replace(interval=""), Cell(value.interval, tone="faint")]
+            row.append(change._replace(margin="", interval=""))
+        row.append(drift_cell(step, "psi"))
+        rows.append(row + [_cell(step, at, timeline, name, layout.detailed) for name in others])
     leading = [caption for name in first for caption in (name, interval_title(steps[-1]), "change")]
     header = ["step", "rows", *leading, "drift.psi", *others]
     return Table("Steps", *without_empty_columns(header, rows), legend(steps[-1], rows), "listing")
+
+
+def _cell(step: Summary, at: int, timeline: Timeline, name: str, with_interval: bool) -> Cell:
+    """A gap, or a metric at an operating point, is not among the step's `metrics`."""
+    value = timeline.metrics[name][0, 0, at].item()
+    if name in step["metrics"] or value != value:
+        return metric_cell(step, name, with_interval)
+    return Cell(written(name.partition("[")[0], value), value)
 
 
 def _largest(timeline: Timeline, name: str, most: int) -> Table:

@@ -76,7 +76,8 @@ def title(summary: Summary) -> str:
 def scope(summary: Summary) -> str:
     """Say in one line what was evaluated, and what was left out."""
     if steps := summary.get("steps"):
-        return f"{formats.plural(len(steps), 'step')}, {name_of(steps[0]['name'])} to {name_of(steps[-1]['name'])}"
+        ends = " to ".join(name_of(step["name"]) for step in steps[:: max(1, len(steps) - 1)])
+        return f"{formats.plural(len(steps), 'step')}, {ends}"
     result = main_result(summary)
     rows = result["rows"]
     text = formats.plural(rows["evaluated"], "row")
