@@ -1,6 +1,7 @@
 """The metrics of `--group`, and standard errors that take the group as the unit."""
 
 from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
 from math import inf, isqrt
 from typing import Any, NamedTuple
 
@@ -122,7 +123,8 @@ class Moments(NamedTuple):
         """Σ over the groups of (Σ factor × quantity)², and the same with no term negative."""
         squares = size = np.zeros(len(self.products))
         used = [False, *map(np.any, factors)]
-        for products, one, other in zip(self.products.T, *np.triu_indices(len(used)), strict=True):
+        pairs = combinations_with_replacement(range(len(used)), 2)
+        for products, (one, other) in zip(self.products.T, pairs, strict=True):
             if used[one] and used[other]:
                 term = (1 + (one < other)) * (factors[one - 1] * products) * factors[other - 1]
                 squares, size = squares + term, size + np.abs(term)

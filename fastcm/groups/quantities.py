@@ -48,7 +48,8 @@ class MemberRows(NamedTuple):
         kernels.find_sides(frozen(members), frozen(outcomes), sides := np.empty(len(members), np.int32))
         columns = {"scores": scores, "outcomes": outcomes} | ({} if weights is None else {"weights": weights})
         offsets, ordered = partition(sides, 2 * count, columns)
-        return cls(frozen(offsets), **{"weights": None} | {name: frozen(each) for name, each in ordered.items()})
+        weights = None if weights is None else frozen(ordered["weights"])
+        return cls(frozen(offsets), frozen(ordered["scores"]), frozen(ordered["outcomes"]), weights)
 
 
 class MemberSums:
@@ -78,8 +79,9 @@ class MemberSums:
         if count:
             order, negated = stable_sort(-scores.take(left[:count]))
             chosen = left.take(order)
-            ranked = (None if each is None else frozen(each.take(chosen)) for each in (outcomes, weights))
-            kernels.rank_sorted(frozen(members.take(order)), *ranked, frozen(-negated), *self._places, self._ranks)
+            weights = None if weights is None else frozen(weights.take(chosen))
+            ranked = frozen(members.take(order)), frozen(outcomes.take(chosen)), weights, frozen(-negated)
+            kernels.rank_sorted(*ranked, *self._places, self._ranks)
 
     def _probabilities(self, rows: MemberRows) -> tuple[np.ndarray, np.ndarray]:
         """And the log likelihoods, which serve standard errors alone, so that float32 will do."""

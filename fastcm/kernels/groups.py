@@ -69,7 +69,8 @@ def number_members(
         order[cursors[_U(subsets[row])]] = row
         cursors[_U(subsets[row])] += 1
     latest_subset, latest_member, found = np.full(count, -1, np.int32), np.empty(count, np.uint32), 0
-    for row in order:
+    for at in range(len(order)):
+        row = order[at]
         group, subset = groups[row], subsets[row]
         is_new = latest_subset[group] != subset
         members[row] = latest_member[group] = found if is_new else latest_member[group]
