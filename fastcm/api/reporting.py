@@ -83,6 +83,8 @@ class Reporter:
         missing = against.missing_slices() if against else ()
         checks, warnings = judge(self._gates, evaluation, against.table_for if against else None, missing)
         findings = Findings(checks, [*notes, *warnings], against and against.deltas(), against and against.drift)
+        if self.baseline is not None:
+            findings = findings._replace(baseline_name=self.baseline[0])
         return Result(Selection.of(evaluation, [0]), findings)
 
     def comparison(self, pairs: Sequence[Paired]) -> Comparison | Leaderboard:

@@ -1,12 +1,14 @@
 """The report: one HTML file that needs no network."""
 
 from base64 import b64encode
+from datetime import date
 from typing import Any
 
 import numpy as np
 
 from fastcm.render import plots, slider
 from fastcm.render.charts import Chart, legend_of
+from fastcm.render.conclusion import conclusion
 from fastcm.render.explanations import facts, known
 from fastcm.render.markup import fill
 from fastcm.render.model_charts import all_charts, chart_note
@@ -33,6 +35,9 @@ def page(view: View) -> str:
     return fill(
         "report.html",
         **whole.heading(summary, _MOST_CHECKS),
+        conclusion=conclusion(view),
+        baseline_name=printable(view.baseline_name) or "the earlier state",
+        today=date.today(),
         findings=leaderboard.findings(summary),
         compared="candidate" in summary,
         binary=whole.has_binary_matrix(summary),
@@ -44,7 +49,7 @@ def page(view: View) -> str:
         latest=name_of(summary["name"]) if "steps" in summary else None,
         overlay_note=chart_note(view),
         area=plots.AREA,
-        slider=_slider(summary, stops) if stops else None,
+        slider=_slider(view, stops) if stops else None,
         explained=_explained(result),
         rows=result["rows"],
         about={printable(caption): printable(str(text)) for caption, text in view.about.items()},
@@ -62,12 +67,14 @@ def _figure(chart: Chart, stops: slider.Stops | None) -> dict[str, Any]:
     return {"chart": chart, "svg": b64encode(picture.svg).decode(), "legend": legend_of(chart), "marks": marks}
 
 
-def _slider(summary: Summary, stops: slider.Stops) -> dict[str, Any]:
+def _slider(view: View, stops: slider.Stops) -> dict[str, Any]:
     return {
         "texts": stops.as_json(),
         "start": stops.start,
         "shortcuts": {printable(caption): place for caption, place in stops.shortcuts.items()},
-        "matrix": matrix_table(summary, 2),
+        "matrix": matrix_table(view.summary, 2),
+        "descending": view.negated,
+        "note": slider.note(view, len(stops.values["threshold"])),
         "metrics": stops.metrics,
     }
 

@@ -31,6 +31,18 @@ class Stops(NamedTuple):
         return texts | {"threshold": [formats.in_full(value) for value in self.values["threshold"].tolist()]}
 
 
+def note(view: View, stop_count: int) -> str:
+    """Backticks mark code."""
+    counted = f"{formats.plural(stop_count, 'threshold')}, {'each ' * (stop_count > 1)}with exact counts."
+    again = "Pass one to `--threshold` to get them again."
+    if view.summary.get("threshold") is None:
+        again = (
+            "These come from the scores, and the confusion matrix above from `--pred`. "
+            "To get them again, pass one to `--threshold` and leave out `--pred`."
+        )
+    return f"{counted} {again} The marks on the plots are at this threshold."
+
+
 def stops(view: View) -> Stops | None:
     """Return the stops of a binary result with scores."""
     summary = view.summary

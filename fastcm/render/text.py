@@ -1,5 +1,6 @@
 """Users' text, made safe to print."""
 
+import re
 from collections.abc import Mapping
 from unicodedata import combining, east_asian_width
 
@@ -16,6 +17,9 @@ _HIDDEN = (
 )
 _SPELT = {code: f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}" for code in _HIDDEN}
 _SPELT |= {0x09: "\\t", 0x0A: "\\n", 0x0D: "\\r"}
+# Spaces that look like a plain one, or like none.
+_ODD_SPACES = re.compile("[\xa0\u2000-\u200b\u202f\u205f\u2060\ufeff]")
+_SPACE_RUNS = re.compile("  +")
 
 
 def printable(text: str) -> str:
@@ -42,13 +46,17 @@ def shortened(text: str, most: int) -> str:
 
 
 def name_of(value: object) -> str:
-    """Name a class or a slice's value. Text that could pass for a null, or that has unseen ends, is quoted."""
+    """Name a class or a slice's value. Text that could pass for a null, or that has unseen ends, is quoted.
+
+    Spaces that could not be told from one plain space are made visible.
+    """
     if value is None:
         return "(null)"
     if isinstance(value, bool):
         return str(value).lower()
-    text = printable(str(value))
-    return f'"{text}"' if text in ("", "(null)") or text != text.strip() else text
+    text = _ODD_SPACES.sub(lambda space: ascii(space[0])[1:-1], printable(str(value)))
+    text = f'"{text}"' if text in ("", "(null)") or text != text.strip() else text
+    return _SPACE_RUNS.sub(lambda run: "␣" * len(run[0]), text)
 
 
 def slice_name(by: Mapping[str, object]) -> str:

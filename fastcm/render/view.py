@@ -19,6 +19,16 @@ class Asked(NamedTuple):
     ordered_keys: frozenset[str] = frozenset()
 
 
+class Confused(NamedTuple):
+    """A cell off the diagonal of a multiclass matrix."""
+
+    truth: Any
+    predicted: Any
+    weight: float
+    # That of the mistake the other way round.
+    reverse: float
+
+
 @dataclass(frozen=True)
 class View:
     # The JSON of a result, a comparison, a leaderboard or a trend. Its slices have no classes and no matrix.
@@ -27,8 +37,8 @@ class View:
     histograms: dict[str, np.ndarray] = field(default_factory=dict)
     # Whether the bins hold logits.
     logits: bool = False
-    # The heaviest cells off the diagonal of a multiclass matrix, heaviest first: true class, predicted class, weight.
-    confused: list[tuple[Any, Any, float]] = field(default_factory=list)
+    # The heaviest mistakes, heaviest first.
+    confused: list[Confused] = field(default_factory=list)
     # The files or objects that were read.
     sources: list[str] = field(default_factory=list)
     # Columns and settings, as captions and their text.
@@ -43,3 +53,5 @@ class View:
     drifted: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     # The steps of a trend, or the periods of each key of time.
     timelines: tuple[Timeline, ...] = ()
+    # The earlier state that changes are from.
+    baseline_name: str = ""

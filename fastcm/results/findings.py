@@ -15,6 +15,7 @@ class Findings(NamedTuple):
     notes: list[Note]
     deltas: Deltas | None
     drift: Drift | None = None
+    baseline_name: str = ""
 
     def pickled(self) -> tuple[Any, ...]:
         """Plain data, which names no private class."""
@@ -22,8 +23,8 @@ class Findings(NamedTuple):
             table and {field.name: getattr(table, field.name) for field in fields(table)}
             for table in (self.deltas, self.drift)
         )
-        return self.checks, self.notes, *tables
+        return self.checks, self.notes, *tables, self.baseline_name
 
     @classmethod
-    def unpickled(cls, checks: Any, notes: Any, deltas: Any, drift: Any = None) -> "Findings":
-        return cls(checks, notes, deltas and Deltas(**deltas), drift and Drift(**drift))
+    def unpickled(cls, checks: Any, notes: Any, deltas: Any, drift: Any = None, baseline_name: str = "") -> "Findings":
+        return cls(checks, notes, deltas and Deltas(**deltas), drift and Drift(**drift), baseline_name)

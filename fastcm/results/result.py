@@ -263,7 +263,8 @@ class Result(Exportable):
 
     @cached_property
     def _view(self) -> View:
-        return result_view(self._selection, expanded(self._summary(for_view=True), lazily=True), self._drift)
+        summary = expanded(self._summary(for_view=True), lazily=True)
+        return result_view(self._selection, summary, self._drift, self._findings.baseline_name)
 
     def _summary(self, with_slices: bool = True, for_view: bool = False) -> dict[str, Any]:
         """The renderers get brief slices, every metric, and what was asked to be shown of them."""

@@ -10,7 +10,7 @@ from fastcm.formulas.drift import KS, PSI
 from fastcm.options import unlabelled
 from fastcm.render.tables.drift import most_drifted
 from fastcm.render.text import slice_name
-from fastcm.render.view import Asked, View
+from fastcm.render.view import Asked, Confused, View
 from fastcm.results import history
 from fastcm.results.chance import threshold_note
 from fastcm.results.drift import Drift
@@ -22,7 +22,7 @@ _DRIFTED_SLICES = 2
 _OF_MODEL = ("score", "pred")
 
 
-def result_view(result: Selection, summary: dict[str, Any], drift: Drift | None) -> View:
+def result_view(result: Selection, summary: dict[str, Any], drift: Drift | None, baseline_name: str) -> View:
     evaluation = result.evaluation
     return View(
         {"task": result.task.name, "no_label": evaluation.state.settings.no_label} | summary,
@@ -35,6 +35,7 @@ def result_view(result: Selection, summary: dict[str, Any], drift: Drift | None)
         negated=evaluation.state.settings.negates,
         drifted=_drifted(result, summary, drift) if drift else {},
         timelines=tuple(history.of_periods(evaluation, _over_time(evaluation))) if result.is_whole else (),
+        baseline_name=baseline_name,
     )
 
 
@@ -122,13 +123,17 @@ def _histograms(result: Selection) -> dict[str, np.ndarray]:
     return {str(result.evaluation.sides(unit)[0]): histograms.of(unit) for unit in units}
 
 
-def _most_confused(result: Selection) -> list[tuple[Any, Any, float]]:
+def _most_confused(result: Selection) -> list[Confused]:
     if not (result.task.exclusive_classes and result.by_class):
         return []
     truth, pred, mass = result.evaluation.pairs_of(result.subsets.item())
     heaviest = np.argsort(-mass * (truth != pred), kind="stable")[:_MOST_CONFUSED]
     class_of = result.evaluation.class_of
-    return [(class_of(truth[at]), class_of(pred[at]), mass[at].item()) for at in heaviest if truth[at] != pred[at]]
+    return [
+        Confused(class_of(true), class_of(said), weight.item(), mass[(truth == said) & (pred == true)].sum().item())
+        for true, said, weight in zip(truth[heaviest], pred[heaviest], mass[heaviest], strict=True)
+        if true != said
+    ]
 
 
 def _matrix_note(result: Selection) -> str:

@@ -65,8 +65,8 @@ def test_verdicts_come_first_and_metrics_explain_themselves(binary, open_report)
     page = open_report(result)
     opening = page.inner_text("main").split("\n")
     [failure] = [check for check in result.to_dict()["checks"] if check["verdict"] == "fail"]
-    assert opening[0] == "FAIL"
-    assert page.locator(".verdict span").all_inner_texts()[1] == failure["message"]
+    assert opening[0].startswith("FAIL 4 checks: 1 failed")
+    assert page.locator(".verdict span").all_inner_texts()[0] == failure["message"]
     assert page.locator("figure img").evaluate_all("all => all.map(image => image.naturalWidth > 0)") == [True] * 6
     page.locator(".tile").get_by_text("precision", exact=True).click()
     assert "A strict threshold buys it" in page.inner_text("#metric-precision")

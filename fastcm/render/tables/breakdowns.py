@@ -23,7 +23,7 @@ from fastcm.render.tables.cells import (
 from fastcm.render.tables.changes import MODELS, p_value_cell, p_value_title
 from fastcm.render.tables.confusion import true_rows
 from fastcm.render.tables.decisions import disparity_table
-from fastcm.render.tables.order import shown_places, sort_metric
+from fastcm.render.tables.order import end_places, shown_places, sort_metric
 from fastcm.render.tables.whole import asked_of, main_result, task_of
 from fastcm.render.text import printable
 from fastcm.render.view import Asked
@@ -43,8 +43,10 @@ def class_tables(result: Summary, layout: Layout) -> list[Table]:
     classes = result["classes"]
     noun, nouns = task_of(result).nouns
     asked = asked_of(result)
-    places, notes = shown_places(classes, true_rows, layout.rows, asked, nouns)
-    shown, names = [classes[at] for at in places], _columns(*_OF_CLASSES, layout, asked, classes[0])
+    names = _columns(*_OF_CLASSES, layout, asked, classes[0])
+    ends = end_places([classes], names, list(map(true_rows, classes)), layout)
+    places, notes = shown_places(classes, true_rows, layout.rows, asked, nouns, ends)
+    shown = [classes[at] for at in places]
     if not any(name in classes[0]["metrics"] for name in names) and not asked.sort:
         return point_tables(result, layout, noun, _pointed(classes, true_rows, layout), len(classes))
     rows = [
@@ -67,7 +69,8 @@ def slice_tables(summary: Summary, layout: Layout) -> list[Table]:
     tables, whole, asked = [], main_result(summary), asked_of(summary)
     for keys, slices in groupings.items():
         key = printable(", ".join(keys))
-        places, notes = shown_places(slices, _rows, layout.rows, asked, "slices")
+        ends = end_places([slices], _slice_metrics(summary, layout), list(map(_rows, slices)), layout, asked.min_rows)
+        places, notes = shown_places(slices, _rows, layout.rows, asked, "slices", ends)
         tables.append(_slice_listing(summary, layout, key, [slices[at] for at in places], notes))
         judged = [part for part in slices if _rows(part) >= asked.min_rows] if asked.min_rows > 1 else slices
         if len(judged) > 1:
@@ -127,10 +130,14 @@ def _basis(result: Summary) -> str:
     return f", at threshold {formats.in_full(result['threshold'])}"
 
 
-def _slice_listing(summary: Summary, layout: Layout, key: str, shown: Sequence[Summary], notes: list[str]) -> Table:
+def _slice_metrics(summary: Summary, layout: Layout) -> list[str]:
     whole, task = main_result(summary), task_of(summary)
     names = _columns(tuple(main_metrics(whole)), task.lesser_metrics, layout, asked_of(summary), whole)
-    first, *others = [name for name in names if name in whole["metrics"]] or [""]
+    return [name for name in names if name in whole["metrics"]]
+
+
+def _slice_listing(summary: Summary, layout: Layout, key: str, shown: Sequence[Summary], notes: list[str]) -> Table:
+    first, *others = _slice_metrics(summary, layout) or [""]
     header = [key, "rows"]
     if "candidate" in summary:
         header += [f"baseline {first}", f"candidate {first}", "change", p_value_title(summary)]
@@ -147,7 +154,7 @@ def _slice_listing(summary: Summary, layout: Layout, key: str, shown: Sequence[S
             row += [metric_cell(part, first), delta_cell(part, first), *(metric_cell(part, name) for name in others)]
         rows.append(row)
     notes += legend(summary, rows)
-    basis = _basis(whole)
+    basis = _basis(main_result(summary))
     if basis and not layout.detailed:
         notes.append("Each slice's operating points are in --report, --table and --json.")
     return Table(f"By {key}{basis}", *without_empty_columns(header, rows), notes, "listing")

@@ -1,12 +1,11 @@
 """The confusion matrix, and its heaviest errors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from fastcm.render import formats
 from fastcm.render.tables.cells import Cell, Summary, Table, count_cell
 from fastcm.render.text import name_of, printable
-from fastcm.render.view import View
+from fastcm.render.view import Confused, View
 
 
 def true_rows(part: Summary) -> float:
@@ -14,7 +13,7 @@ def true_rows(part: Summary) -> float:
 
 
 def matrix_table(
-    result: Summary, most: int, confused: Sequence[tuple[Any, Any, float]] = (), title: str = "Confusion matrix"
+    result: Summary, most: int, confused: Sequence[Confused] = (), title: str = "Confusion matrix"
 ) -> Table | None:
     """Show the whole matrix or, if it has more than `most` classes, the classes of the `confused` pairs."""
     matrix = result.get("confusion_matrix", {})
@@ -48,10 +47,9 @@ def confused_table(view: View, most: int) -> Table | None:
         return None
     sizes = {part["class"]: true_rows(part) for part in view.summary["classes"]}
     rows = []
-    for truth, predicted, weight in view.confused[:most]:
+    for truth, predicted, weight, reverse in view.confused[:most]:
         share = weight / sizes[truth]
         names = Cell(name_of(truth)), Cell(name_of(predicted))
-        rows.append([*names, count_cell(weight), Cell(formats.number(share), share)])
-    return Table(
-        "Most confused pairs", ["actual", "predicted", "count", "share of actual"], rows, [], "listing", (0, 1)
-    )
+        rows.append([*names, count_cell(weight), Cell(formats.number(share), share), count_cell(reverse)])
+    header = ["actual", "predicted", "count", "share of actual", "other way"]
+    return Table("Most confused pairs", header, rows, [], "listing", (0, 1))

@@ -24,7 +24,7 @@ from fastcm.render.tables.cells import (
 from fastcm.render.tables.changes import change_table, p_value_cell
 from fastcm.render.tables.class_changes import changed_confusion_table, class_change_table, class_point_tables
 from fastcm.render.tables.confusion import true_rows
-from fastcm.render.tables.order import merit, shown_places, sort_metric
+from fastcm.render.tables.order import end_places, merit, shown_places, sort_metric
 from fastcm.render.tables.whole import Verdict, asked_of, task_of
 from fastcm.render.text import name_of, printable
 from fastcm.render.view import View
@@ -157,7 +157,9 @@ def _breakdown(
 ) -> Table:
     """One row a slice or class, and one column a candidate. The captions name one part, several, and their size."""
     (key, plural, sized), every, rows = captions, by_candidate[0], []
-    shown, notes = shown_places(every, size, layout.rows, asked_of(board), plural)
+    asked = asked_of(board)
+    ends = end_places(by_candidate, [name], list(map(size, every)), layout, asked.min_rows * ("by" in every[0]))
+    shown, notes = shown_places(every, size, layout.rows, asked, plural, ends)
     for at in shown:
         part, changes = every[at], [delta_cell(each[at], name, board["confidence"]) for each in by_candidate]
         changes = changes if layout.detailed else [cell._replace(interval="") for cell in changes]
