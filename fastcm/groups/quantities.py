@@ -9,8 +9,9 @@ from fastcm.exact.sorting import stable_sort
 from fastcm.kernels import groups as kernels
 from fastcm.kernels.jit import frozen
 from fastcm.options.settings import Settings
-from fastcm.spill.partitions import partition
-from fastcm.statistics.groups import CELLS, RANKING, TOP, WITHIN, quantities_of, ranked_places
+from fastcm.spill.partitions import Columns, partition
+from fastcm.statistics.group_rows import AMOUNT, OUTCOME, SCORE, WEIGHT
+from fastcm.statistics.groups import AMOUNTS, CELLS, RANKING, TOP, WITHIN, quantities_of, ranked_places
 from fastcm.statistics.paired import Influences
 
 
@@ -40,16 +41,14 @@ class MemberRows(NamedTuple):
     scores: np.ndarray
     outcomes: np.ndarray
     weights: Any
+    amounts: Any
 
     @classmethod
-    def of(
-        cls, members: np.ndarray, count: int, scores: np.ndarray, outcomes: np.ndarray, weights: Any
-    ) -> "MemberRows":
-        kernels.find_sides(frozen(members), frozen(outcomes), sides := np.empty(len(members), np.int32))
-        columns = {"scores": scores, "outcomes": outcomes} | ({} if weights is None else {"weights": weights})
-        offsets, ordered = partition(sides, 2 * count, columns)
-        weights = None if weights is None else frozen(ordered["weights"])
-        return cls(frozen(offsets), frozen(ordered["scores"]), frozen(ordered["outcomes"]), weights)
+    def of(cls, records: Columns, model: int, members: np.ndarray, count: int) -> "MemberRows":
+        names = SCORE.format(model), OUTCOME.format(model), WEIGHT, AMOUNT
+        kernels.find_sides(frozen(members), frozen(records[names[1]]), sides := np.empty(len(members), np.int32))
+        offsets, ordered = partition(sides, 2 * count, {name: records[name] for name in names if name in records})
+        return cls._make([frozen(offsets), *(frozen(ordered[name]) if name in ordered else None for name in names)])
 
 
 class MemberSums:
@@ -60,13 +59,18 @@ class MemberSums:
         extras = kernels.ROUNDINGS if lookups.settings.weighted else 2 * len(self._places[0])
         self._ranks = np.zeros((count, kernels.EXTRAS + extras))
         self._cells = np.zeros((quantities_of(CELLS), count))
+        self._amounts = np.zeros((quantities_of(CELLS), count * lookups.settings.has_amount))
         self._influences = np.zeros((len(lookups.influences), 2, count))
         self._points = {block: np.zeros((quantities_of(block), count)) for block in lookups.points}
 
     def add(self, rows: MemberRows, *, is_all: bool) -> None:
         """Unless these are all of the rows, none of them may have a higher score than an earlier one."""
-        offsets, scores, outcomes, weights = rows
-        kernels.add_totals(offsets, outcomes, weights, *self._probabilities(rows), self._cells)
+        offsets, scores, outcomes, weights, amounts = rows
+        probabilities = self._probabilities(rows)
+        kernels.add_totals(offsets, outcomes, weights, *probabilities, self._cells)
+        if amounts is not None:
+            worth = amounts if weights is None else frozen(amounts * weights)
+            kernels.add_totals(offsets, outcomes, worth, *probabilities, self._amounts)
         subset_offsets = offsets[2 * self._subsets.searchsorted(np.arange(self._subsets[-1] + 2, dtype=np.int32))]
         for influences, sums in zip(self._lookups.influences, self._influences, strict=True):
             of_rows = influences.of_rows(frozen(~outcomes & 1), scores, subset_offsets)
@@ -102,6 +106,8 @@ class MemberSums:
         )
         positives = self._cells[0] + self._cells[2]
         found = {CELLS: self._cells, RANKING: np.array([positives, *self._influences[0]]), WITHIN: within}
+        if lookups.settings.has_amount:
+            found[AMOUNTS] = self._amounts[: quantities_of(AMOUNTS)]
         if lookups.partial:
             found[lookups.partial] = np.array([positives, self._influences[1, 1]])
         return found | {f"{TOP}{k}": each for k, each in zip(top_k, top, strict=True)} | self._points

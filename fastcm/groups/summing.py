@@ -13,7 +13,7 @@ from fastcm.kernels.jit import frozen
 from fastcm.ragged import spans
 from fastcm.spill.partitions import Columns, partition, select
 from fastcm.spill.splitting import Piece, Splitter
-from fastcm.statistics.group_rows import CHECK, KEY, OUTCOME, SCORE, SUBSET, WEIGHT
+from fastcm.statistics.group_rows import CHECK, KEY, SCORE, SUBSET
 from fastcm.statistics.groups import TOTALS, quantities_of, shapes
 
 # The bits of a key that pick its task on a cluster, its partition there, and its part of that.
@@ -88,7 +88,7 @@ class Summer:
     def _add_members(self, records: Columns, members: np.ndarray, subsets: np.ndarray) -> None:
         sums = [MemberSums(lookups, subsets) for lookups in self._models]
         for model, own in enumerate(sums):
-            own.add(_rows_of(records, model, members, len(subsets)), is_all=True)
+            own.add(MemberRows.of(records, model, members, len(subsets)), is_all=True)
         self._keep(subsets, sums)
 
     def _add_long_group(self, piece: Piece) -> None:
@@ -104,7 +104,7 @@ class Summer:
             for records in self._by_falling_score(piece, model):
                 whole = np.zeros(len(records[KEY]), np.uint32)
                 for members in (whole, *(member_of.take(records[column]) for column in self._columns)):
-                    own.add(_rows_of(records, model, members, len(subsets)), is_all=False)
+                    own.add(MemberRows.of(records, model, members, len(subsets)), is_all=False)
         self._keep(subsets, sums)
 
     def _by_falling_score(self, piece: Piece, model: int) -> Iterator[Columns]:
@@ -128,8 +128,3 @@ class Summer:
                 with np.errstate(invalid="ignore"):
                     both = np.vstack([blocks[0][name], own[name] - blocks[0][name]])
                 add_products(frozen(both), subsets, products)
-
-
-def _rows_of(records: Columns, model: int, members: np.ndarray, count: int) -> MemberRows:
-    scores, outcomes = records[SCORE.format(model)], records[OUTCOME.format(model)]
-    return MemberRows.of(members, count, scores, outcomes, records.get(WEIGHT))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcm.formulas import intervals, points, ranking
+from fastcm.formulas.amounts import SHARES
 from fastcm.formulas.catalog import CATALOG, family
 from fastcm.formulas.counts import CELLS, Counts, of_cells
 from fastcm.formulas.groups import Moments, change
@@ -77,6 +78,8 @@ class ByGroup:
         means = groups.group_means(state.settings).items()
         formulas = {name: _Formula(mean.block, mean.formula, ((mean.bottom,),)) for name, mean in means}
         formulas |= _count_formulas(groups.CELLS, options.beta) | _score_formulas(options.max_fpr)
+        of_amounts = _count_formulas(groups.AMOUNTS, None)
+        formulas |= {name: of_amounts[of_counts] for name, of_counts in SHARES.items()}
         return cls(state.parts[groups.Groups.name], formulas, state.subsets)
 
     @classmethod
@@ -107,7 +110,7 @@ class ByGroup:
         return Moments(changes[block]).error(change(function)) + 0 * self.groups(name)
 
     def count_interval(self, name: str, value: np.ndarray, z: Any) -> np.ndarray:
-        if CATALOG[name].among:
+        if CATALOG[name].interval == "Wilson" or name in SHARES:
             return intervals.wilson_by_error(value, self.error(name), self.groups(name), z)
         return intervals.transformed(value, self.error(name), z, CATALOG[name].range)
 

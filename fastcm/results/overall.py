@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from fastcm.formulas import intervals
+from fastcm.formulas.amounts import SHARES
 from fastcm.formulas.averages import OverClasses, over_classes
 from fastcm.formulas.catalog import family, find
 from fastcm.formulas.counts import Counts, ratio
 from fastcm.formulas.probability import calibration_error
 from fastcm.options.table import Options
 from fastcm.results.binary import NO_ROWS, not_probabilities, why_not_probabilities
+from fastcm.results.by_group import ByGroup
 from fastcm.results.cells import Cells
 from fastcm.results.metric_table import MetricTable
 from fastcm.state.state import State
@@ -147,3 +149,6 @@ def add_estimates(table: MetricTable, state: State, options: Options) -> None:
         for name, estimate in estimates.items():
             if estimate.reason:
                 table.undefine([name], np.isnan(estimate.values), estimate.reason)
+    if state.settings.group and state.settings.has_amount and options.ci:
+        by_group, z = ByGroup.of(state, options), intervals.critical(options.confidence)
+        table.ci |= {name: by_group.count_interval(name, table.values[name], z) for name in SHARES}

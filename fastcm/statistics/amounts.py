@@ -38,7 +38,7 @@ class Amounts(Summed):
         found = dict(zip(TOTALS, map(Estimate, amounts), strict=True))
         for name, of_counts in SHARES.items():
             ci = None
-            # These sums take rows as independent, which those of a group are not.
+            # These sums take rows as independent, so with groups the interval comes from theirs.
             if options.ci and not settings.group:
                 ci = intervals.count_interval(of_counts, amounts, squares, None, intervals.critical(options.confidence))
             found[name] = Estimate(compute(of_counts, amounts), ci)

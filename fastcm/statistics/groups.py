@@ -25,9 +25,11 @@ RANKING = "ranking"
 WITHIN = "within"
 # For each K, if the group has a positive: 1, its precision, its recall and its NDCG.
 TOP = "top_"
+# With `--amount`: what the rows of the four cells are worth.
+AMOUNTS = "amounts"
 # As RANKING, for the partial area at one `--max-fpr`; and the four cells at one operating point.
 PARTIAL, POINT = "partial_auc_raw_", "point_"
-_QUANTITIES = {CELLS: 7, RANKING: 3, WITHIN: 4, TOP: 4, PARTIAL: 2, POINT: 4}
+_QUANTITIES = {CELLS: 7, RANKING: 3, WITHIN: 4, TOP: 4, AMOUNTS: 4, PARTIAL: 2, POINT: 4}
 # Leads the name of a block's totals, each kept as three parts that add exactly, so that no order changes a bit.
 TOTALS, DIGITS = "totals_", 3
 AT_K = ("precision", "recall", "ndcg")
@@ -72,7 +74,8 @@ def quantities_of(block: str) -> int:
 def shapes(settings: Settings, asked: Sequence[str] = ()) -> Iterator[tuple[str, tuple[int, ...]]]:
     """Each array's shape for one subset. `asked` has the blocks of `--at` and `--max-fpr`."""
     exact = dict.fromkeys(mean.block for mean in group_means(settings).values())
-    yield from ((block, (triangle(quantities_of(block)),)) for block in (CELLS, RANKING, *exact, *asked))
+    blocks = CELLS, RANKING, *exact, *[AMOUNTS] * settings.has_amount, *asked
+    yield from ((block, (triangle(quantities_of(block)),)) for block in blocks)
     yield from ((TOTALS + block, (quantities_of(block), DIGITS)) for block in exact)
 
 

@@ -87,6 +87,15 @@ def test_paired_errors_are_sandwiches(weighted):
     assert "few_groups" in [warning["code"] for warning in found.warnings]
 
 
+def test_shares_of_an_amount():
+    found = fastcm.evaluate(DATA, group="user", amount="weight", ci=True)
+    expected = fastcm.evaluate(DATA, group="user", weight="weight", ci=True)
+    for name in ("recall", "precision"):
+        assert found.ci[f"amount_{name}"] == pytest.approx(expected.ci[name], 1e-12)
+    (evaluator := fastcm.Evaluator(group="user", amount="weight", ci=True)).update(DATA)
+    assert_same(evaluator.result().ci, found.ci, exact=False)
+
+
 def test_each_entry_of_a_leaderboard_is_its_own_comparison():
     data = clicks(20_000, 300, digits=5)
     data["user"][::2], data["same"] = 0, data["score"]
