@@ -82,7 +82,8 @@ class Reporter:
             notes += [*against.warnings(), *self._inexact_notes(saved.state, points, f"The run of {name}")]
         missing = against.missing_slices() if against else ()
         checks, warnings = judge(self._gates, evaluation, against.table_for if against else None, missing)
-        findings = Findings(checks, [*notes, *warnings], against and against.deltas(), against and against.drift)
+        deltas, drift = (against.deltas(), against.drift) if against else (None, None)
+        findings = Findings(checks, [*notes, *warnings], deltas, drift)
         if self.baseline is not None:
             findings = findings._replace(baseline_name=self.baseline[0])
         return Result(Selection.of(evaluation, [0]), findings)

@@ -42,7 +42,7 @@ def score_drift(old: Histograms, new: Histograms, places: np.ndarray, weighted: 
     from fastcm.kernels.jit import frozen
 
     gaps, reached = np.full((len(places), 2), np.nan), np.full((len(places), 2, BANDS), np.nan)
-    arrays = old.bins.T, old.offsets, new.bins.T, new.offsets, places
-    compare_scores(*map(frozen, arrays), 0.0 if weighted else 1.0, gaps, reached)
-    before, now = np.maximum(np.diff(reached, prepend=0), _LEAST_SHARE).swapaxes(0, 1)
-    return ((now - before) * np.log(now / before)).sum(axis=1), gaps.T
+    before, now = ((frozen(side.bins.T), frozen(side.offsets)) for side in (old, new))
+    compare_scores(*before, *now, frozen(places), 0.0 if weighted else 1.0, gaps, reached)
+    expected, found = np.maximum(np.diff(reached, prepend=0), _LEAST_SHARE).swapaxes(0, 1)
+    return ((found - expected) * np.log(found / expected)).sum(axis=1), gaps.T

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from fastcm.render.json_columns import Batches, Coded, Column, Columns, Ragged, 
 _MOST_THREADS = 8
 _dumps = json.JSONEncoder(allow_nan=False).encode
 # What is joined, for each result, into its text: an array has a text for each, and a str is shared by all.
+# Floats wait as they are, since one call for all columns costs less than one for each.
 Fragments = list[Any]
 
 
@@ -55,7 +56,7 @@ def _fragments(column: Column) -> Fragments:
         case np.ndarray() if column.ndim > 1:
             return _fragments(tuple(column.swapaxes(0, 1)))
         case np.ndarray():
-            return [_numbers(column)]
+            return [column if column.dtype.kind == "f" else _numbers(column)]
         case dict():
             return ["{", *_members(column), "}"]
         case tuple():
@@ -90,6 +91,11 @@ def _members(columns: Columns) -> Fragments:
 
 
 def _concatenated(fragments: Fragments) -> pa.Array:
+    if floats := [fragment for fragment in fragments if isinstance(fragment, np.ndarray)]:
+        written, starts = _numbers(np.concatenate(floats)), count(0, length := len(floats[0]))
+        fragments = [
+            written.slice(next(starts), length) if isinstance(each, np.ndarray) else each for each in fragments
+        ]
     arguments: list[Any] = []
     for is_shared, alike in groupby(fragments, lambda fragment: isinstance(fragment, str)):
         adjacent = list(alike)

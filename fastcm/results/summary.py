@@ -99,9 +99,8 @@ def _identity(selection: Selection) -> Columns:
     if selection.of_classes:
         return {"class": list(map(evaluation.class_of, selection.items))}
     if selection.is_whole:
-        return {"schema": [SCHEMA], "task": [selection.task.name]} | {
-            key: [tags] for key, tags in tagged(selection).items()
-        }
+        found: Columns = {"schema": [SCHEMA], "task": [selection.task.name]}
+        return found | {key: [tags] for key, tags in tagged(selection).items()}
     return {"by": list(map(evaluation.slices.by, selection.subsets.tolist()))}
 
 
