@@ -30,7 +30,7 @@ class BatchPlaces(NamedTuple):
         return self._replace(start=self.start + rows)
 
     def rows(self, picked: np.ndarray) -> list[int]:
-        return list((self._in_batch(picked) + self.first_row).tolist())
+        return list(self.batch.row_numbers(self._in_batch(picked)).tolist())
 
     def labels(self, picked: np.ndarray) -> list[Any]:
         column = self.batch.columns[self.label]

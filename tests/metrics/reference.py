@@ -13,14 +13,20 @@ FUNCTIONS = [name for name in ours.__all__ if name.islower()]
 # Python 3.11 has no scikit-learn 1.10, so there 1.9 stands in, but for what 1.10 changed.
 IS_OLDER = sklearn.__version__.startswith("1.9.")
 # The docs list that these are computed in float64 here, and there in part in the scores' float type.
-WIDER = ("d2_",) if IS_OLDER else ("d2_", "precision_recall_c", "average_precision", "confusion_matrix_at")
+WIDER = (
+    ("d2_",)
+    if IS_OLDER
+    else ("d2_", "precision_recall_c", "roc_c", "det_c", "average_precision", "confusion_matrix_at")
+)
 # scikit-learn trips over some calls by accident. They have no result to compare, and the docs list them.
 ACCIDENTS = (
     "'list' object has no attribute 'shape'",
     "unhashable type",
+    "Cannot cast array data from dtype('float128')",
     "Encoders require their input argument must be uniformly",
     "too many indices for array",
     "Series.sum() got an unexpected keyword",
+    *(() if IS_OLDER else ("'<' not supported between instances of 'NoneType'",)),
 )
 
 
@@ -67,10 +73,12 @@ def assert_agree(name, *args, **options):
     if isinstance(found, Exception):
         raise found
     kind = np.asarray(args[-1]).dtype if name.startswith(WIDER) else None
-    if kind not in (np.float32, np.float16):
+    if kind not in (np.float32, np.float16, np.longdouble):
         assert_equal(found, expected)
     elif isinstance(expected, tuple):
-        assert_equal(found, (*(part.astype(float) for part in expected[:-1]), expected[-1]), np.finfo(kind).eps)
+        assert_equal(
+            found, (*(part.astype(float) for part in expected[:-1]), expected[-1]), max(1e-12, np.finfo(kind).eps)
+        )
     # With one class, 1.9 divides by float64's epsilon, and 1.10 by the scores' own.
     elif not (IS_OLDER and expected < -1e12):
         assert_equal(found, expected, max(1e-4, 4 * float(np.finfo(kind).eps)))

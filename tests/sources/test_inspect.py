@@ -72,9 +72,16 @@ def test_names_cannot_drive_the_terminal(tmp_path, inspected):
 
 def test_every_file_of_other_writers(public_data, inspected):
     paths = sorted((public_data / "parquet-testing").glob("*.parquet"))
-    assert len(paths) > 50
+    compared = 0
     for path in paths:
-        assert inspected(path)["rows"] == pq.ParquetFile(path).read().num_rows, path.name
+        try:
+            rows = pq.ParquetFile(path).read().num_rows
+        except OSError:
+            # Older pyarrow fails on a few.
+            continue
+        assert inspected(path)["rows"] == rows, path.name
+        compared += 1
+    assert compared > 50
 
 
 _rng = np.random.default_rng(0)

@@ -20,7 +20,8 @@ from fastcm.sources.parquet.chunks import chunk_metadata, reads_pages
 from fastcm.sources.parquet.leaves import leaves_of
 from fastcm.sources.parquet.read_ahead import reading_ahead
 
-_BUFFER_BYTES = 2**18
+# The buffered stream of older pyarrow fails on sound files, so there a column chunk is read whole.
+_BUFFER_BYTES = 2**18 if PYARROW >= 21 else 0
 # It reads UUIDs as such. Older pyarrow does so only in the files that it wrote itself.
 _EXTENSIONS = {"arrow_extensions_enabled": True} if PYARROW >= 21 else {}
 # Such a column may hold whole images.

@@ -118,3 +118,13 @@ def test_a_fault_is_placed_in_the_row_as_stored(form, change, message):
 def test_ragged_lists_are_told_of_the_option():
     with pytest.raises(fastcm.InputError, match="pass --flatten"):
         fastcm.evaluate(TABLE, pred="pred")
+
+
+def test_worst_rows_are_those_of_the_source():
+    table = {
+        "label": [[0, 0, 1], [], [1, 0]],
+        "score": [[0.1, 0.2, 0.9], [], [0.8, 0.7]],
+        "word": [[*"abc"], [], [*"de"]],
+    }
+    [worst] = fastcm.evaluate(table, flatten=True, worst=1, keep="word").worst_rows
+    assert (worst["row"], worst["keep"]) == (3, {"word": "e"})

@@ -12,10 +12,10 @@ import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fastcm.sources.parquet.window import OddPage
 from sources.parquet.readers import assert_same, opened, page_columns, sample_table, text_table
+from sources.parquet.writing import write_table
 
 _SECONDS_FOR_A_FILE = 120
 _EDGE_BYTES = [0, 1, 2, 3, 8, 0x15, 0x1C, 32, 33, 64, 0x7F, 0x80, 0xFE, 0xFF]
@@ -37,7 +37,7 @@ def sound_files(path):
             is_text = values.type == pa.string()
             table = pa.table([values], pa.schema([pa.field("x", values.type, nulls != "required")]))
             for version, dictionary in itertools.product(["1.0", "2.0"], [True, False]):
-                pq.write_table(
+                write_table(
                     table,
                     path,
                     data_page_version=version,

@@ -4,20 +4,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fastcm.sources.folders.local_file import open_local
 from fastcm.sources.parquet.chunks import flat_columns, locate
 from fastcm.sources.parquet.pages import ChunkReader
+from fastcm.sources.parquet.reader import _BUFFER_BYTES
 from fastcm.sources.parquet.window import OddPage
 
 TYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64"]
 
 
 def opened(path):
-    return pq.ParquetFile(path, pre_buffer=False, buffer_size=4096, page_checksum_verification=True)
+    return pq.ParquetFile(path, pre_buffer=False, buffer_size=_BUFFER_BYTES, page_checksum_verification=True)
 
 
 def page_columns(path, name, batch_rows=1000, narrow=False):
     """Yield the page reader's batches. Raises OddPage where any chunk would go to pyarrow."""
-    with opened(path) as file, pa.OSFile(str(path)) as raw:
+    with opened(path) as file, open_local(str(path)) as raw:
         column = flat_columns(file.reader, [name]).get(name)
         for group in range(file.num_row_groups):
             chunk = column and locate(file.reader, group, {name: column}).get(name)

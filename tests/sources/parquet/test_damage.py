@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fastcm.kernels.crc import WORK_BYTES, crc32
+from fastcm.sources.folders.local_file import open_local
 from fastcm.sources.parquet.chunks import Chunk, FlatColumn
 from fastcm.sources.parquet.pages import ChunkReader
 from fastcm.sources.parquet.window import OddPage
@@ -44,7 +45,7 @@ def read(tmp_path):
         path = tmp_path / "pages"
         path.write_bytes(pages)
         chunk = Chunk(FlatColumn(0, "INT32", np.dtype("i4"), np.dtype("i4"), False), 0, len(pages), rows, codec)
-        with pa.OSFile(str(path)) as raw:
+        with open_local(str(path)) as raw:
             return ChunkReader(raw, [chunk]).take(min(rows, 100)).values.tolist()
 
     return first_rows

@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import fastcm
@@ -14,6 +13,7 @@ from fastcm.sources.parquet import chunks, pages
 from fastcm.sources.parquet.chunks import SWITCH
 from fastcm.sources.parquet.window import OddPage
 from sources.parquet.mutations import damaged
+from sources.parquet.writing import write_table
 
 ROWS = 300_000
 COLUMNS = {"label": "label", "score": "score"}
@@ -84,7 +84,7 @@ def table(rows=ROWS):
 @pytest.fixture(scope="module")
 def dump(tmp_path_factory):
     path = tmp_path_factory.mktemp("pages") / "dump.parquet"
-    pq.write_table(table(), path, row_group_size=200_000)
+    write_table(table(), path, row_group_size=200_000)
     return path
 
 
@@ -137,21 +137,21 @@ def test_a_narrowed_dictionary_that_goes_on_as_plain_values(alike, taken, tmp_pa
     rows = 700_000
     key = np.r_[np.zeros(rows - 50_000), np.arange(49_999) % 3, 1000]
     options = {"dictionary_pagesize_limit": 20, "use_dictionary": ["key"]}
-    pq.write_table(table(rows).set_column(7, "key", pa.array(key)), tmp_path / "x.parquet", **options)
+    write_table(table(rows).set_column(7, "key", pa.array(key)), tmp_path / "x.parquet", **options)
     assert alike(tmp_path / "x.parquet", by="key")["rows"]["read"] == rows
     assert 0 < sum(taken) < 3 * rows
 
 
 def test_a_chunk_of_another_encoding_goes_to_pyarrow_alone(alike, taken, tmp_path):
     options = {"use_dictionary": False, "column_encoding": {"score": "BYTE_STREAM_SPLIT"}}
-    pq.write_table(table(1000), tmp_path / "x.parquet", **options)
+    write_table(table(1000), tmp_path / "x.parquet", **options)
     assert alike(tmp_path / "x.parquet")["rows"]["read"] == sum(taken) == 1000
 
 
 @pytest.mark.parametrize("checksums", [True, False])
 def test_damage_ends_alike(alike, tmp_path, checksums):
     path = tmp_path / "hurt.parquet"
-    pq.write_table(
+    write_table(
         table(3000).select(COLUMNS), path, write_page_checksum=checksums, max_rows_per_page=1024, row_group_size=2000
     )
     sound, refusals = path.read_bytes(), []
@@ -172,7 +172,7 @@ def test_an_encrypted_column_is_refused_and_its_neighbours_are_read(alike, taken
     layout = encryption.EncryptionConfiguration(footer_key="f", column_keys={"k": ["key"]}, plaintext_footer=True)
     factory = encryption.CryptoFactory(lambda _: Keys())
     properties = factory.file_encryption_properties(encryption.KmsConnectionConfig(), layout)
-    pq.write_table(table(1000), tmp_path / "x.parquet", encryption_properties=properties)
+    write_table(table(1000), tmp_path / "x.parquet", encryption_properties=properties)
     assert "x.parquet" in alike(tmp_path / "x.parquet", by="key")
     assert alike(tmp_path / "x.parquet")["rows"]["read"] == 1000
     assert sum(taken) == 2000
@@ -195,7 +195,7 @@ def test_small_files_count_together(taken, tmp_path, monkeypatch):
     monkeypatch.delenv(SWITCH, raising=False)
     monkeypatch.setattr(chunks, "_LARGE_INPUT_ROWS", 2500)
     for part in range(3):
-        pq.write_table(table(1000), tmp_path / f"{part}.parquet")
+        write_table(table(1000), tmp_path / f"{part}.parquet")
         fastcm.evaluate(tmp_path, **COLUMNS)
         assert sum(taken) == (6000 if part == 2 else 0)
 
@@ -205,14 +205,14 @@ def test_files_of_different_schemas_in_one_folder(alike, tmp_path):
     required = pa.schema(field.with_nullable(False) for field in rows.schema)
     unsigned = rows.set_column(0, "label", rows["label"].cast("uint8"))
     for part, each in enumerate([rows, rows.cast(required), unsigned, rows.select([2, 1, 0]), rows]):
-        pq.write_table(each, tmp_path / f"{part}.parquet")
+        write_table(each, tmp_path / f"{part}.parquet")
     assert alike(tmp_path, by="text")["rows"]["evaluated"] == 5000
 
 
 def test_text_that_outgrows_its_dictionary(alike, taken, tmp_path):
     options = {"dictionary_pagesize_limit": 20, "max_rows_per_page": 1024}
     keys = pa.array((np.arange(5000) // 500).astype(str))
-    pq.write_table(table(5000).append_column("shop", keys), tmp_path / "x.parquet", **options)
+    write_table(table(5000).append_column("shop", keys), tmp_path / "x.parquet", **options)
     assert alike(tmp_path / "x.parquet", by="shop")["rows"]["evaluated"] == 5000
 
 
@@ -221,9 +221,7 @@ def test_small_row_groups_share_a_batch(alike, taken, tmp_path, codec):
     rng, rows = np.random.default_rng(0), np.arange(6000)
     # Each row group brings new shops, in an order of its own. Only the later ones have nulls.
     shop = pa.array((rng.integers(9, size=6000) + rows // 700).astype(str), mask=(rows > 2500) & (rows % 7 == 0))
-    pq.write_table(
-        table(6000).append_column("shop", shop), tmp_path / "x.parquet", row_group_size=1000, compression=codec
-    )
+    write_table(table(6000).append_column("shop", shop), tmp_path / "x.parquet", row_group_size=1000, compression=codec)
     assert alike(tmp_path / "x.parquet", label="gappy", by="shop", drop_missing=True)["rows"]["read"] == 6000
     assert taken == [6000] * 3
 
@@ -234,7 +232,7 @@ def test_small_row_groups_share_a_batch(alike, taken, tmp_path, codec):
     ids=["wider", "narrower", "more texts"],
 )
 def test_row_groups_whose_dictionaries_differ_in_type(alike, tmp_path, keys):
-    pq.write_table(table(2000).append_column("shop", pa.array(keys)), tmp_path / "x.parquet", row_group_size=1000)
+    write_table(table(2000).append_column("shop", pa.array(keys)), tmp_path / "x.parquet", row_group_size=1000)
     assert len(alike(tmp_path / "x.parquet", by="shop")["slices"]) == len(set(keys))
 
 
@@ -267,5 +265,5 @@ def test_what_spark_wrote(alike, taken, public_data, folder, options):
 
 
 def test_a_repeated_column_name_is_refused(alike, tmp_path):
-    pq.write_table(table(100).select(["label", "score", "score"]), tmp_path / "x.parquet")
+    write_table(table(100).select(["label", "score", "score"]), tmp_path / "x.parquet")
     assert "'score'" in alike(tmp_path / "x.parquet")

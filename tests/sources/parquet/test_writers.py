@@ -7,11 +7,11 @@ import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from fastcm.sources.parquet.chunks import flat_columns, locate
 from sources.parquet.readers import assert_read_alike, opened, page_columns, sample_table, text_table
+from sources.parquet.writing import write_table
 
 NULLS = ["required", "none", "all", "last", "rare", "half", "stretches"]
 
@@ -26,7 +26,7 @@ def path(tmp_path):
 @pytest.mark.parametrize("dictionary", [True, False])
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 def test_pyarrow(path, version, dictionary, codec, nulls):
-    pq.write_table(
+    write_table(
         sample_table(3001, nulls),
         path,
         data_page_version=version,
@@ -50,7 +50,7 @@ def test_pyarrow(path, version, dictionary, codec, nulls):
 def test_page_and_batch_sizes(path, rows, page_rows, batch_rows, nulls):
     table = sample_table(rows, nulls, types=["bool", "int8", "float64"])
     sizes = {"max_rows_per_page": page_rows, "write_batch_size": page_rows, "data_page_size": 1 << 24}
-    pq.write_table(table, path, write_page_checksum=True, **sizes)
+    write_table(table, path, write_page_checksum=True, **sizes)
     assert_read_alike(path, batch_rows=batch_rows)
 
 
@@ -59,7 +59,7 @@ def test_pages_that_grow_within_a_batch(path):
     rows = 400_000
     rng = np.random.default_rng(0)
     values = pa.array(rng.random(rows), mask=rng.random(rows) < np.linspace(-3, 1, rows))
-    pq.write_table(pa.table({"x": values}), path, data_page_size=100_000, max_rows_per_page=rows, use_dictionary=False)
+    write_table(pa.table({"x": values}), path, data_page_size=100_000, max_rows_per_page=rows, use_dictionary=False)
     for batch_rows in (50_000, 131_072, 390_000):
         assert_read_alike(path, batch_rows=batch_rows)
 
@@ -79,8 +79,8 @@ def test_duckdb(path, codec, nulls):
 
 
 WRITERS = {
-    "v1": lambda table, path, codec: pq.write_table(table, path, compression=codec, max_rows_per_page=1024),
-    "v2": lambda table, path, codec: pq.write_table(table, path, compression=codec, data_page_version="2.0"),
+    "v1": lambda table, path, codec: write_table(table, path, compression=codec, max_rows_per_page=1024),
+    "v2": lambda table, path, codec: write_table(table, path, compression=codec, data_page_version="2.0"),
     "polars": lambda table, path, codec: pl.from_arrow(table).write_parquet(path, compression=codec),
     "duckdb": lambda table, path, codec: duckdb.from_arrow(table).write_parquet(str(path), compression=codec),
 }
@@ -98,7 +98,7 @@ def test_repeats_of_every_distance_and_length(path, codec):
     rng = np.random.default_rng(0)
     pieces = (rng.bytes(size) * times for size in [*range(1, 40), 300, 3000] for times in (1, 2, 3, 9, 70))
     values = np.frombuffer(b"".join(pieces) * 8, np.int64)
-    pq.write_table(pa.table({"x": values}), path, compression=codec, use_dictionary=False)
+    write_table(pa.table({"x": values}), path, compression=codec, use_dictionary=False)
     assert_read_alike(path, batch_rows=50_000)
 
 
@@ -111,7 +111,7 @@ def test_text_comes_as_codes(path, writer, nulls):
 
 @pytest.mark.parametrize("kind", [pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())], ids=str)
 def test_other_types_of_text(path, kind):
-    pq.write_table(pa.table({"x": pa.array(["b", None, "a", "b"], kind)}), path)
+    write_table(pa.table({"x": pa.array(["b", None, "a", "b"], kind)}), path)
     assert_read_alike(path)
 
 
@@ -119,7 +119,7 @@ def test_a_chunk_of_many_windows(path):
     values = np.random.default_rng(0).random(1_500_000)
     for page_rows in (30_000, 700_000):
         sizes = {"max_rows_per_page": page_rows, "data_page_size": 1 << 24, "row_group_size": values.size}
-        pq.write_table(pa.table({"x": values}), path, use_dictionary=False, **sizes)
+        write_table(pa.table({"x": values}), path, use_dictionary=False, **sizes)
         assert_read_alike(path, batch_rows=2**18)
 
 
@@ -168,7 +168,7 @@ def test_parquet_testing(public_data):
     ],
 )
 def test_only_small_whole_numbers_are_narrowed(path, values, dtype):
-    pq.write_table(pa.table({"x": values}), path)
+    write_table(pa.table({"x": values}), path)
     (column,) = page_columns(path, "x", narrow=True)
     assert column.values.dtype == dtype
     np.testing.assert_array_equal(column.values, values)
@@ -192,7 +192,7 @@ def test_only_small_whole_numbers_are_narrowed(path, values, dtype):
     ids=lambda values: str(values.type),
 )
 def test_other_types_are_left_to_pyarrow(path, values):
-    pq.write_table(pa.table({"x": values}), path, store_decimal_as_integer=True)
+    write_table(pa.table({"x": values}), path, store_decimal_as_integer=True)
     assert not flat_columns(opened(path).reader, ["x"])
 
 
@@ -204,6 +204,6 @@ def test_other_types_are_left_to_pyarrow(path, values):
     ],
 )
 def test_other_encodings_are_left_to_pyarrow(path, options):
-    pq.write_table(pa.table({"x": [1, 2]}), path, **options)
+    write_table(pa.table({"x": [1, 2]}), path, **options)
     reader = opened(path).reader
     assert not locate(reader, 0, flat_columns(reader, ["x"]))
