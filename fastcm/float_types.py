@@ -33,7 +33,7 @@ def widened(values: np.ndarray, stored: str) -> np.ndarray:
 
 def stored_type(dtype: np.dtype) -> str:
     """Integers count as float64, since no threshold rounds to them."""
-    return (dtype.metadata or {}).get("stored") or _NATIVE.get(dtype.char, "float64")
+    return (dtype.metadata and dtype.metadata.get("stored")) or _NATIVE.get(dtype.char, "float64")
 
 
 def typed_like(joined: np.ndarray, parts: Iterable[np.ndarray]) -> np.ndarray:

@@ -7,7 +7,7 @@ So a block can be cancelled by adding it to four later ones. That vectorises, an
 import numpy as np
 
 from fastcm.kernels.jit import helper, subroutine
-from fastcm.kernels.raw_bytes import byte_at, load, store
+from fastcm.kernels.raw_bytes import ZERO, byte_at, load, store
 
 _LEFT = 300
 _WIDE, _NARROW = 32, 4
@@ -62,7 +62,7 @@ def _by_tables(data: np.ndarray, register: int) -> int:
 
 @subroutine
 def crc32(data: np.ndarray, work: np.ndarray) -> int:
-    whole, register = data.size & -_WIDE, np.int64(0xFFFFFFFF)
+    whole, register = data.size & -_WIDE, ZERO + 0xFFFFFFFF
     rest = data[:whole]
     if rest.size > _LEFT * _WIDE:
         _shorten(rest, _WIDE, register, work)

@@ -456,8 +456,8 @@ def gather_rows(
             own = scores[start : start + left]
             shifts[target], bins = _rank_rows(own, shifts[target], budgets[target], windows, scratch)
         if bins:
-            for slot in range(cursor, cursor + np.uint64(bins)):
-                _blank(out, slot, weights)
+            for fresh in range(cursor, cursor + np.uint64(bins)):
+                _blank(out, fresh, weights)
             count, left = left, _ZERO
             for i in range(count):
                 prefetch(out, (cursor + slots[min(i + np.uint64(AHEAD), count)]) * np.uint64(out.shape[1]))

@@ -96,7 +96,7 @@ def move(_: Any, target: Any, to: Any, source: Any, at: Any, length: Any) -> Any
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word, vector, size = ir.IntType(64), ir.VectorType(ir.IntType(8), 64).as_pointer(), arguments[4]
-        written = address(context, builder, target, *arguments[:2], size)
+        written = address(context, builder, target, arguments[0], arguments[1], size)
         read = address(context, builder, source, *arguments[2:])
         gap = builder.sub(builder.ptrtoint(written, word), builder.ptrtoint(read, word))
         with builder.if_then(builder.icmp_unsigned("!=", gap, word(0))):
@@ -113,8 +113,8 @@ def move(_: Any, target: Any, to: Any, source: Any, at: Any, length: Any) -> Any
 @intrinsic
 def byte_at(_: Any, data: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(64)
-        return builder.zext(builder.load(address(context, builder, data, *arguments, word(1))), word)
+        word, (array, position) = ir.IntType(64), arguments
+        return builder.zext(builder.load(address(context, builder, data, array, position, word(1))), word)
 
     return types.int64(data, types.int64), emit
 

@@ -93,7 +93,7 @@ def _judge(score: float, y: bool, logits: Any) -> tuple[float, float, float]:
 
 
 @helper
-def _calibration_place(p: float, bins: int, step: float) -> Any:
+def _calibration_place(p: float, bins: Any, step: float) -> Any:
     """The bin, counting from 1, with a spare one at each end. An edge belongs to the bin below.
 
     The edges are multiples of the rounded step, which is passed in lest the compiler turn it into a division.

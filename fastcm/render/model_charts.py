@@ -65,8 +65,8 @@ def _changes(summary: Summary, title: str, name: str, rows: Sequence[tuple[str, 
     for label, colour, part in rows:
         delta = part["delta"][name]
         low, high = delta.get("ci", [delta["value"]] * 2)
-        if np.isfinite(x := np.array([low, delta["value"], high], float)).all():
-            series.append(Series(legend_name(label), x, np.full(3, -len(series)), colour, "interval"))
+        if np.isfinite(ends := np.array([low, delta["value"], high], float)).all():
+            series.append(Series(legend_name(label), ends, np.full(3, -len(series)), colour, "interval"))
     reach = np.concatenate([[0], *(line.x for line in series)])
     pad, metric = 0.05 * np.ptp(reach) or 0.01, known(name)
     x = Axis("candidate minus baseline", reach.min() - pad, reach.max() + pad)
@@ -83,7 +83,8 @@ def _mean_roc(view: View, colours: dict[str, str]) -> Chart:
         for bins in map(ThresholdCounts, view.class_histograms[name]):
             if bins.positives.any() and bins.negatives.any():
                 counts = bins.counts_at(np.arange(len(bins.thresholds))[::-1])
-                recalls.append(np.interp(_RATES, *(np.append(0, compute(each, counts)) for each in ("fpr", "recall"))))
+                fpr, recall = (np.append(0, compute(each, counts)) for each in ("fpr", "recall"))
+                recalls.append(np.interp(_RATES, fpr, recall))
         if recalls:
             series.append(Series(legend_name(name), np.append(0, _RATES), np.append(0, np.mean(recalls, 0)), colour))
     noun, diagonal = task_of(view.summary).nouns[1], np.array([0.0, 1.0])

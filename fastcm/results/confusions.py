@@ -19,7 +19,7 @@ def changed_confusions(old: Selection, new: Selection) -> list[dict[str, Any]]:
     mass = np.zeros((2, len(keys)), new_mass.dtype)
     mass[0, np.searchsorted(keys, old_keys)], mass[1, np.searchsorted(keys, new_keys)] = old_mass, new_mass
     # Sums of the same weights in another order differ by rounding alone.
-    change = np.abs(mass[1] - mass[0]) * ~np.isclose(*mass, rtol=1e-12, atol=0)
+    change = np.abs(mass[1] - mass[0]) * ~np.isclose(mass[0], mass[1], rtol=1e-12, atol=0)
     largest = np.argsort(-change, kind="stable")[: min(_MOST, np.count_nonzero(change))]
     return [
         {

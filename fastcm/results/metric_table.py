@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class MetricTable:
         """A table of some items, so that a wide one is never copied whole."""
         if len(items) == 1 == len(next(iter(self.values.values()), ())):
             return self
-        columns = {
+        columns: dict[str, Any] = {
             kind.name: {name: column[..., items] for name, column in held.items()}
             for kind in fields(self)
             if isinstance(held := getattr(self, kind.name), dict)
@@ -61,7 +61,7 @@ class MetricTable:
         """A table of those of the metrics that it has, in their order. None stands for all."""
         if names is None:
             return self
-        columns = {
+        columns: dict[str, Any] = {
             kind.name: {name: held[name] for name in names if name in held}
             for kind in fields(self)
             if isinstance(held := getattr(self, kind.name), dict)

@@ -78,7 +78,7 @@ def _rows(evaluation: Evaluation, names: tuple[str, ...]) -> np.ndarray:
         mass, mass2 = moments["one"].T[:2]
     else:
         names = names or (_SIDES[0] if evaluation.task.has_classes else cells.counts._fields)
-        mass, mass2 = (cells.total(sum(getattr(c, name) for name in names)) for c in (cells.counts, cells.squares))
+        mass, mass2 = (cells.total(np.sum([getattr(c, n) for n in names], 0)) for c in (cells.counts, cells.squares))
     return np.nan_to_num(mass / mass2 * mass)
 
 

@@ -130,7 +130,7 @@ class Influences:
         if kernels.find_bins(scores, row_offsets, self._windows, frozen(bins.T), frozen(offsets), found, slots):
             raise OtherRows
         values = np.empty((len(scores), 2))
-        gather_influences(labels, found, *map(frozen, (self._starts, self._ranks, self._table)), values)
+        gather_influences(labels, found, frozen(self._starts), frozen(self._ranks), frozen(self._table), values)
         return frozen(values)
 
     @cached_property

@@ -186,7 +186,8 @@ def _problems(rows: Rows) -> list[Problems]:
 
 
 def _problem(first_class: int, by_class: Sequence[Any], weights: Any, slices: Sequence[np.ndarray]) -> Problems:
-    labels, scores, pred = [a if a is None else frozen(a if a.ndim == 2 else a[None]) for a in by_class]
+    arrays: list[Any] = [a if a is None else frozen(a if a.ndim == 2 else a[None]) for a in by_class]
+    labels, scores, pred = arrays
     weights = None if weights is None else frozen(weights)
     return Problems(first_class, labels, scores, pred, weights, tuple(map(frozen, slices)))
 

@@ -113,7 +113,7 @@ def _columns(
     main: tuple[str, ...], lesser: tuple[str, ...], layout: Layout, asked: Asked, sorted_part: Summary | None = None
 ) -> tuple[str, ...]:
     """Where the rows are sorted, the metric that sorts them leads."""
-    first = filter(None, [sorted_part and sort_metric(asked, sorted_part)])
+    first = [name] if sorted_part and (name := sort_metric(asked, sorted_part)) else []
     return asked.metrics or tuple(dict.fromkeys([*first, *main, *(lesser if layout.detailed else ())]))
 
 

@@ -42,7 +42,8 @@ def end_places(
     columns = []
     for parts in versions:
         for name in names:
-            for side in [side for side in ("baseline", "candidate") if side in parts[0]] or [""]:
+            sides: list[str] = [side for side in ("baseline", "candidate") if side in parts[0]]
+            for side in sides or [""]:
                 columns.append([part.get(side, part).get("metrics", {}).get(name) for part in parts])
             if name in parts[0].get("delta", ()):
                 columns.append([part["delta"][name]["value"] for part in parts])

@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
 
 def main_result(summary: Summary) -> Summary:
     """Return the result itself or, of a comparison, the candidate's. Of a leaderboard, the baseline's."""
-    return summary.get("candidate", summary.get("baseline", summary))
+    return summary.get("candidate") or summary.get("baseline") or summary
 
 
 def task_of(summary: Summary) -> Task:
