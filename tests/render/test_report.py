@@ -58,6 +58,22 @@ def test_beside_hard_predictions_the_slider_follows_the_scores(binary, open_repo
     figures = shown(page)
     flagged = binary["score"] >= float(figures["threshold"])
     assert read(figures["fp"]) == np.count_nonzero(flagged & (binary["label"] == 0)) > 0
+    assert "the confusion matrix above from --pred" in page.inner_text("#slider .note")
+
+
+def test_a_constant_score_has_one_threshold(open_report):
+    page = open_report(fastcm.evaluate(label=[0, 1, 1], score=[0.5] * 3))
+    assert page.inner_text("#slider .note").startswith("1 threshold, with exact counts")
+
+
+@pytest.mark.parametrize("direction", ["higher", "lower"])
+def test_a_threshold_can_be_typed(open_report, direction):
+    page = open_report(fastcm.evaluate(label=[0, 1, 0, 1], score=[0.2, 0.4, 0.6, 0.8], direction=direction))
+    page.fill("#typed", "0.4")
+    assert (shown(page)["threshold"], page.inner_text("#answer")) == ("0.4", "")
+    page.fill("#typed", "0,7")
+    assert shown(page)["threshold"] == ("0.8" if direction == "higher" else "0.6")
+    assert "next stricter" in page.inner_text("#answer")
 
 
 def test_verdicts_come_first_and_metrics_explain_themselves(binary, open_report):
@@ -84,6 +100,52 @@ def test_slices_sort_by_number_with_undefined_last(open_report):
     for order in (ascending, ascending[::-1]):
         table.get_by_role("button", name="roc_auc").click()
         assert column(table, 0) == [*order, "2"]
+
+
+def test_the_worst_of_many_slices_can_be_sorted_to_the_top(open_report, tmp_path):
+    rng = np.random.default_rng(4)
+    # The worst is the smallest, which a table of the largest would leave out.
+    shop = np.repeat(np.arange(1200), [20] + [40] * 1199)
+    label = np.arange(len(shop)) % 2
+    score = rng.random(len(shop)) / 2 + np.where(shop == 0, 1 - label, 0.6 * label) / 2
+    page = open_report(fastcm.evaluate(label=label, score=score, by={"shop": shop}, ci=True))
+    assert (tmp_path / "report.html").stat().st_size < 2_000_000
+    table = page.locator("#slices .listing")
+    table.locator(".scroll").evaluate("box => box.scrollTop = 5000")
+    table.get_by_role("button", name="roc_auc").dispatch_event("click")
+    assert column(table, 0)[0] == "0"
+    assert table.locator(".scroll").evaluate("box => box.scrollTop") == 0
+
+
+def test_ranges_sort_by_their_numbers(open_report):
+    age = np.repeat([-20, -7, 1, 7, 50, 200], 2)
+    result = fastcm.evaluate({"label": [0, 1] * 6, "score": [0.2, 0.7] * 6, "age": age}, by="age:-10,-5,5,10,100")
+    table = open_report(result).locator("#slices .listing")
+    in_order = [part.by["age"] for part in result.slices]
+    for order in (in_order, in_order[::-1]):
+        table.get_by_role("button", name="age").click()
+        assert column(table, 0) == order
+
+
+def test_keys_that_differ_by_inner_spaces_look_different(open_report):
+    city = np.repeat(["New York", "New  York", "New   York"], 2)
+    page = open_report(fastcm.evaluate(label=[0, 1] * 3, score=[0.2, 0.7] * 3, by={"city": city}))
+    assert len(set(page.locator("#slices td.name").all_inner_texts())) == 3
+
+
+def test_a_long_table_can_be_filtered(open_report):
+    shop = np.repeat([f"Shop {number}" for number in range(30)], 2)
+    page = open_report(fastcm.evaluate(label=[0, 1] * 30, score=[0.2, 0.7] * 30, by={"shop": shop}))
+    page.get_by_role("searchbox").fill("shop 2")
+    found = page.locator("#slices td.name:visible").all_inner_texts()
+    assert sorted(found) == sorted({name for name in shop if name.startswith("Shop 2")})
+
+
+def test_confused_pairs_show_both_directions(open_report):
+    label, pred = np.r_[np.arange(30), [3] * 9, [7] * 4], np.r_[np.arange(30), [7] * 9, [3] * 4]
+    table = open_report(fastcm.evaluate(label=label, pred=pred)).locator("#confusion .listing")
+    first = table.locator("tbody tr").first.locator("td").all_inner_texts()
+    assert first[:3] == ["3", "7", "9"] and "4" in first[3:]
 
 
 def test_names_stay_text(open_report, tmp_path):

@@ -1,0 +1,130 @@
+"""Each kind of report in a browser: on a phone, on a desktop and on paper."""
+
+import re
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+import sample_reports
+
+KINDS = [
+    "small",
+    "binary",
+    "named_binary",
+    "multiclass",
+    "words",
+    "many_classes",
+    "multilabel",
+    "comparison",
+    "class_comparison",
+    "leaderboard",
+    "trend",
+]
+FIND_FAULTS = Path(__file__).with_name("layout_faults.js").read_text()
+# The last is A4 within its margins.
+PHONE, DESKTOP, PAPER = 390, 1280, 703
+
+pytestmark = pytest.mark.xdist_group("pages")
+
+
+@pytest.fixture(scope="module")
+def show(page, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reports")
+
+    def show_one(kind, width):
+        if not (path := folder / f"{kind}.html").exists():
+            getattr(sample_reports, kind)().report(path)
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(media="print" if width == PAPER else "screen", color_scheme="light")
+        page.goto(path.as_uri())
+        if width == PAPER:
+            page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        return page
+
+    return show_one
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP, PAPER])
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_text_is_clipped_or_overlaps(show, kind, width):
+    assert show(kind, width).evaluate(FIND_FAULTS, width == PAPER) == []
+
+
+@pytest.mark.parametrize(
+    ("style", "fault"),
+    [
+        (".tile .figure { width: 30px; overflow: hidden; overflow-wrap: normal }", "leaves"),
+        (".tile { margin: -40px }", "overlaps"),
+    ],
+)
+def test_such_faults_are_found(show, style, fault):
+    page = show("small", DESKTOP)
+    page.add_style_tag(content=style)
+    assert any(fault in found for found in page.evaluate(FIND_FAULTS, False))
+
+
+@pytest.mark.parametrize("kind", ["binary", "many_classes", "leaderboard"])
+def test_paper_has_every_cell_of_the_screen(show, kind):
+    visible = "all => all.filter(cell => cell.checkVisibility()).map(cell => cell.textContent)"
+    on_screen = show(kind, DESKTOP).eval_on_selector_all("td, th", visible)
+    assert set(show(kind, PAPER).eval_on_selector_all("td, th", visible)) == set(on_screen)
+
+
+def test_a_small_report_takes_three_sheets_at_most(show):
+    assert 1 <= len(re.findall(rb"/Type\s*/Page\b", show("small", PAPER).pdf(format="A4"))) <= 3
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+@pytest.mark.parametrize("kind", ["named_binary", "multiclass"])
+def test_long_names_leave_the_counts_in_view(show, kind, width):
+    boxes = show(kind, width).locator(".matrix .scroll, #slider .scroll")
+    hidden = boxes.evaluate_all("all => all.map(box => box.scrollWidth - box.clientWidth)")
+    assert hidden and max(hidden) <= 1
+
+
+def test_the_headings_of_the_slider_differ(show):
+    headings = show("named_binary", PHONE).locator("#slider th").all_inner_texts()
+    assert [heading.rpartition("_")[2] for heading in headings] == ["yearly", "monthly"]
+
+
+def test_names_stay_in_view_while_a_table_scrolls(show):
+    box = show("binary", PHONE).locator("#slices .scroll").first
+    assert box.evaluate("box => { box.scrollLeft = 300; return box.scrollLeft }") > 100
+    assert box.locator("td.name").first.bounding_box()["x"] == pytest.approx(box.bounding_box()["x"], abs=1)
+
+
+def test_the_theme_follows_the_system(show):
+    page, lightness = show("small", DESKTOP), {}
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        colours = page.evaluate("['backgroundColor', 'color'].map(name => getComputedStyle(document.body)[name])")
+        lightness[scheme] = [sum(map(int, re.findall(r"\d+", colour))) / 765 for colour in colours]
+    assert lightness["light"][0] > 0.8 > 0.2 > lightness["light"][1]
+    assert lightness["dark"][0] < 0.2 < 0.8 < lightness["dark"][1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "told"),
+    [
+        ("small", ["roc_auc is", f"The weakest slice, by roc_auc, is country={sample_reports.PLACES[1]}"]),
+        ("binary", ["FAIL", "down", "worse, by more than chance explains"]),
+        ("multiclass", ["The class with the lowest f1 is"]),
+        ("comparison", [f"{sample_reports.MODELS[0]} is better than the baseline, score", "p <"]),
+        ("leaderboard", [f"Of 3 candidates, {sample_reports.MODELS[0]} ranks first", "Holm's p"]),
+        ("trend", ["At the last step, nightly-run-2026-03-05", "from nightly-run-2026-03-04: worse"]),
+    ],
+)
+def test_the_conclusion_comes_first_with_the_date(show, kind, told):
+    started, page = date.today(), show(kind, PHONE)
+    conclusion = page.locator("#conclusion > p")
+    assert conclusion.bounding_box()["y"] < 300
+    assert [words for words in told if words not in conclusion.inner_text()] == []
+    assert abs(date.fromisoformat(page.inner_text("header time")) - started).days <= 1
+
+
+@pytest.mark.parametrize("kind", ["binary", "comparison", "class_comparison", "leaderboard", "trend"])
+def test_better_and_worse_are_words_too(show, kind):
+    coloured = show(kind, DESKTOP).locator(".good, .bad").all_text_contents()
+    assert coloured
+    assert [text for text in coloured if not re.search("better|worse|pass|fail", text, re.IGNORECASE)] == []
