@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from fastcm.errors import listing
-from fastcm.options.table import MATCH, OPTIONS, SCAN, SECTIONS, flag
+from fastcm.options.table import COMMON, MATCH, OPTIONS, SCAN, SECTIONS, flag
 
 _REQUIRED = ("baseline", "candidate")
 
@@ -34,14 +34,17 @@ class Command(click.Command):
                 )
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in (*SECTIONS, "Other")}
-        for parameter in self.get_params(ctx):
-            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                sections[OPTIONS[parameter.name].section if parameter.name in OPTIONS else "Other"].append(record)
-        for title, records in sections.items():
-            if records:
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        records = {each.name: record for each in options if (record := each.get_help_record(ctx))}
+        sections = {"Common": [records.pop(name) for name in COMMON if name in records]}
+        for title in SECTIONS:
+            sections[title] = [
+                records.pop(name) for name in OPTIONS if name in records and OPTIONS[name].section == title
+            ]
+        for title, listed in (sections | {"Other": list(records.values())}).items():
+            if listed:
                 with formatter.section(title):
-                    formatter.write_dl(records)
+                    formatter.write_dl(listed)
 
 
 def _last_value(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:

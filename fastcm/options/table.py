@@ -33,6 +33,8 @@ class Effect(Enum):
 
 
 SCAN, MATCH, REPORT, GATE, RUN, OUTPUT = Effect
+# The help lists these first, and the others by section.
+COMMON = ("label", "score", "baseline", "candidate", "pred", "threshold", "by", "ci", "require", "json", "report")
 SECTIONS = ("Columns", "Task", "Rows", "Metrics", "Precision", "Gates", "Output", "Running")
 _COUNTING = "eval compare Evaluator"
 _JUDGING = "eval compare Evaluator merge"

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcm.float_types import rounded
 from fastcm.formulas.histograms import NEGATIVES, POSITIVES, Histograms
-from fastcm.kernels import histogram as kernels
+from fastcm.kernels.histogram.windows import BLOCK, find_bins, index_windows
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.paired import RANK_BLOCK, add_to_averages, gather_influences
 from fastcm.kernels.tally import sum_differences
@@ -125,9 +125,9 @@ class Influences:
 
     def of_rows(self, labels: np.ndarray, scores: np.ndarray, row_offsets: np.ndarray) -> np.ndarray:
         """Return the shape (rows, metric), for rows in order of unit."""
-        found, slots = np.empty(len(scores), np.int64), np.zeros(kernels.BLOCK + 1, np.uint32)
+        found, slots = np.empty(len(scores), np.int64), np.zeros(BLOCK + 1, np.uint32)
         bins, offsets, _ = self._histograms
-        if kernels.find_bins(scores, row_offsets, self._windows, frozen(bins.T), frozen(offsets), found, slots):
+        if find_bins(scores, row_offsets, self._windows, frozen(bins.T), frozen(offsets), found, slots):
             raise OtherRows
         values = np.empty((len(scores), 2))
         gather_influences(labels, found, frozen(self._starts), frozen(self._ranks), frozen(self._table), values)
@@ -138,7 +138,7 @@ class Influences:
         """Built where they are first used, so that only the bins travel to a worker."""
         (bins, offsets, _), windows = self._histograms, Windows(self._histograms, self._most_entries)
         bin_of = np.full(windows.size, -1, np.int32)
-        kernels.index_windows(frozen(bins.T), frozen(offsets), windows.table, bin_of)
+        index_windows(frozen(bins.T), frozen(offsets), windows.table, bin_of)
         return windows.table, bin_of
 
 

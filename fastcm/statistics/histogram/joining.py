@@ -6,7 +6,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastcm.formulas.histograms import Histograms, pinned_scores
-from fastcm.kernels import histogram as kernels
+from fastcm.kernels.histogram.bins import gather_bins, make_bins
+from fastcm.kernels.histogram.ordering import DIGIT_BITS
+from fastcm.kernels.histogram.waiting_rows import HASH_BITS, gather_rows
+from fastcm.kernels.histogram.windows import FIRST_ENTRY, KEYS, gather_windows, plan_windows
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.threads import in_parallel
 from fastcm.options.settings import Settings
@@ -34,10 +37,10 @@ class Entries:
     def __init__(self, size: int, settings: Settings) -> None:
         self.pins: Any = frozen(pinned_scores(settings.pins)) if settings.pins else None
         self.entries = np.empty((size + 1, 8 if settings.weighted else 4))
-        self.tables = np.empty(2**kernels.HASH_BITS, np.uint32), np.empty((4, 4), np.uint64)
+        self.tables = np.empty(2**HASH_BITS, np.uint32), np.empty((4, 4), np.uint64)
         keys, spare_keys = np.empty((2, size + 1), np.uint64)
         order, spare_order, pending = (np.empty(count + 2, np.uint32) for count in (size, size, size // 8))
-        counts = np.empty(2 << kernels.DIGIT_BITS, np.uint32)
+        counts = np.empty(2 << DIGIT_BITS, np.uint32)
         self.scratch = keys, order, spare_keys, spare_order, counts, pending
         # For each unit of the span: where its next entry goes, its shift, and the most bins that it may have.
         self.cursors = self.shifts = self.budgets = np.empty(0, np.int64)
@@ -51,7 +54,7 @@ class Bins:
 
     def gather(self, units: np.ndarray, targets: np.ndarray, into: Entries) -> None:
         bins, offsets, _ = self.histograms
-        kernels.gather_bins(frozen(bins.T), frozen(offsets), units, targets, into.cursors, into.entries)
+        gather_bins(frozen(bins.T), frozen(offsets), units, targets, into.cursors, into.entries)
 
 
 class Windows:
@@ -62,15 +65,15 @@ class Windows:
     def __init__(self, histograms: Histograms, most_entries: int) -> None:
         self.table = np.zeros((len(histograms.shifts), 4, 4), np.uint64)
         bins, offsets, shifts = histograms
-        kernels.plan_windows(frozen(bins.T), frozen(offsets), frozen(shifts), self.table)
-        keys = self.table[..., kernels.KEYS]
+        plan_windows(frozen(bins.T), frozen(offsets), frozen(shifts), self.table)
+        keys = self.table[..., KEYS]
         if keys.sum() > most_entries:
             # The coarsest units have the most rows.
             order = np.argsort(-shifts, kind="stable")
             keys[order[keys.sum(axis=1)[order].cumsum() > most_entries]] = 0
         self.sizes = keys.sum(axis=1).astype(np.int64)
         # Entry 0 stands for all rows outside.
-        self.table[..., kernels.FIRST_ENTRY] = 1 + keys.cumsum().reshape(keys.shape) - keys
+        self.table[..., FIRST_ENTRY] = 1 + keys.cumsum().reshape(keys.shape) - keys
         self.size = 1 + int(self.sizes.sum())
         self.entries = np.empty((0, 4))
 
@@ -83,7 +86,7 @@ class Windows:
         self.entries.reshape(-1, 64 * len(blank))[:] = np.tile(blank, 64)
 
     def gather(self, units: np.ndarray, targets: np.ndarray, into: Entries) -> None:
-        kernels.gather_windows(self.table, self.entries, units, targets, into.cursors, into.entries)
+        gather_windows(self.table, self.entries, units, targets, into.cursors, into.entries)
 
 
 class WaitingRows:
@@ -97,7 +100,7 @@ class WaitingRows:
 
     def gather(self, units: np.ndarray, targets: np.ndarray, into: Entries) -> None:
         room = into.cursors, into.entries, into.tables, into.scratch
-        kernels.gather_rows(self._rows, self._weights, into.pins, (into.shifts, into.budgets), units, targets, *room)
+        gather_rows(self._rows, self._weights, into.pins, (into.shifts, into.budgets), units, targets, *room)
 
 
 def joined(
@@ -135,7 +138,7 @@ def joined(
                     pieces.gather(units[low:high], places[low:high] - span.start, into)
             limits = own_starts, into.cursors, into.budgets
             out = into.shifts, lengths[span], bins[filled:]
-            filled += kernels.make_bins(into.entries, *limits, into.pins, *out, into.scratch)
+            filled += make_bins(into.entries, *limits, into.pins, *out, into.scratch)
         return slice(first, filled)
 
     filled = 0

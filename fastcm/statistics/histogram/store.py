@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.kernels import histogram as kernels
+from fastcm.kernels.histogram.waiting_rows import order_by_unit
+from fastcm.kernels.histogram.windows import BLOCK, fill_windows
 from fastcm.kernels.jit import frozen
 from fastcm.options.settings import Settings
 from fastcm.statistics.contract import grown
@@ -30,7 +31,7 @@ class BinStore:
         # Labels, scores, weights and slices, with a row for each class; and how many each class has there.
         self._waiting: tuple[Any, ...] = ()
         self._counts = np.zeros(settings.width, np.int64)
-        self._scratch = np.zeros(kernels.BLOCK + 64, np.uint32), np.empty(kernels.BLOCK, np.uint64)
+        self._scratch = np.zeros(BLOCK + 64, np.uint32), np.empty(BLOCK, np.uint64)
         # The values so far, for all classes: in all, when the bins were made, and before which windows are not tried.
         self._values = self._binned = self._rest_until = 0
         self._limit = self._most_waiting()
@@ -100,7 +101,7 @@ class BinStore:
     def _fill(self, windows: Windows, columns: list[Any], first: int) -> None:
         labels, scores, weights, slices = columns
         windows.table = table = grown(windows.table, self._subsets * len(self._counts))
-        kernels.fill_windows(
+        fill_windows(
             labels, scores, weights, slices, first, table, windows.entries, self._waiting, self._counts, self._scratch
         )
 
@@ -122,7 +123,7 @@ class BinStore:
         rows = self._counts.sum()
         ordered = tuple(None if column is None else np.empty(rows, column.dtype) for column in self._waiting[:3])
         starts, sizes = np.zeros((2, self._subsets * self._settings.width), np.int64)
-        kernels.order_by_unit((labels, scores, slices), weights, self._counts, starts, sizes, ordered)
+        order_by_unit((labels, scores, slices), weights, self._counts, starts, sizes, ordered)
         return WaitingRows(ordered, starts, sizes)
 
     def _make_bins(self) -> None:

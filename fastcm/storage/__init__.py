@@ -1,0 +1,32 @@
+"""Finding, reading and writing files, here or on a store."""
+
+from fastcm.storage.globs import expand, matches
+from fastcm.storage.locations import (
+    FOLDER_MARKER,
+    Entry,
+    Location,
+    PathLike,
+    concurrently,
+    is_hidden,
+    locate,
+    read_bytes,
+)
+from fastcm.storage.messages import reason, redacted
+from fastcm.storage.outputs import check_writable, writing
+
+__all__ = [
+    "FOLDER_MARKER",
+    "Entry",
+    "Location",
+    "PathLike",
+    "check_writable",
+    "concurrently",
+    "expand",
+    "is_hidden",
+    "locate",
+    "matches",
+    "read_bytes",
+    "reason",
+    "redacted",
+    "writing",
+]
