@@ -41,7 +41,7 @@ def _of_trend(view: View) -> tuple[Cell, list[str]]:
         for largest in timeline.largest_changes(name, 1):
             size, line = formats.signed(formats.number(timeline.size_of(name, largest))), timeline.lines[largest.line]
             place = name_of(timeline.steps[largest.step]) + (f", where {line}" if line else "")
-            sentences.append(f"For its rows, the largest change in {name} is {size}, at {place}.")
+            sentences.append(f"The change in {name} that stands out most is {size}, at {place}.")
     return change, sentences
 
 

@@ -36,8 +36,8 @@ def fill(template: str, **values: object) -> str:
 
 
 def _with_breaks(text: str) -> Markup:
-    """Let a long name break after an underscore."""
-    return escape(text).replace("_", Markup("_<wbr>")) if len(text) > 10 else escape(text)
+    """Let a long name break between its parts."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_/=])", text)) if len(text) > 10 else escape(text)
 
 
 def _with_code(text: str) -> Markup:

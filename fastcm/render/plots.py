@@ -1,9 +1,11 @@
 """Charts drawn with matplotlib, without pyplot and without changing its settings."""
 
 import io
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -74,8 +76,11 @@ def picture(chart: Chart) -> Picture:
     axes = canvas.add_axes(AREA)
     _draw(axes, chart)
     svg = io.BytesIO()
-    # The explicit box keeps a user's `savefig.bbox` from moving the plotting area.
-    canvas.savefig(svg, format="svg", facecolor="white", bbox_inches=canvas.bbox_inches, metadata={"Date": None})
+    # The browser sets the text, since it has fonts for scripts that matplotlib's lack.
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        # The explicit box keeps a user's `savefig.bbox` from moving the plotting area.
+        canvas.savefig(svg, format="svg", facecolor="white", bbox_inches=canvas.bbox_inches, metadata={"Date": None})
     return Picture(svg.getvalue(), axes)
 
 

@@ -39,6 +39,7 @@ def page(view: View) -> str:
         baseline_name=printable(view.baseline_name) or "the earlier state",
         today=date.today(),
         findings=leaderboard.findings(summary),
+        by_group="groups" in result["metrics"],
         compared="candidate" in summary,
         binary=whole.has_binary_matrix(summary),
         main=main,

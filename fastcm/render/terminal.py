@@ -51,7 +51,7 @@ def _lines(view: View, room: int, colour: bool, seconds: float | None = None) ->
     if seconds:
         read = whole.main_result(summary)["rows"]["read"]
         opening += f", in {seconds:.2f} s ({formats.rate(read / seconds)} rows/s)"
-    lines = [*(styled(line, "title", colour) for line in wrapped(opening, room, "  ")), ""]
+    lines = [styled(line, "title", colour) for line in wrapped(opening, room, "  ")]
     for tables in outline(view, SCREEN).values():
         lines += lay_out(tables, room, colour)
 

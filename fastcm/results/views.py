@@ -155,6 +155,7 @@ def _about(evaluation: Evaluation) -> dict[str, str]:
     facts["files"] = f"{files:,}" if (files := sum(len(run.files) for run in runs)) else ""
     facts["runs merged"] = f"{len(runs):,}" if len(runs) > 1 else ""
     facts["by"] = "; ".join(",".join(key.name for key in keys) for keys in settings.by)
+    facts["group"] = ",".join(settings.group or ())
     if settings.scored:
         facts["scores"] = (
             ("logits" if settings.logits else "as given") + ", " + ", ".join(sorted(evaluation.state.score_types))

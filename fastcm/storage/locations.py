@@ -191,10 +191,11 @@ def _with_slashes(path: str) -> str:
 
 
 def _local(path: str, address: str) -> Location:
-    # The working folder may have been removed, which an absolute path survives.
-    with failing_as("find", address):
-        path, address = _with_slashes(path), _with_slashes(address)
-        return Location(path if os.path.isabs(path) else _with_slashes(os.path.join(os.getcwd(), path)), address)
+    try:
+        absolute = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    except FileNotFoundError:
+        raise InputError(f"Cannot find {address}: the working folder has been deleted.") from None
+    return Location(_with_slashes(absolute), _with_slashes(address))
 
 
 def _on_filesystem(path: str, address: str, filesystem: Any) -> Location:

@@ -55,7 +55,7 @@ def test_the_warning_is_not_saved_with_the_state():
 
 
 def test_the_warning_shows_no_password():
-    said = run("merge s.fcm --against s3://me:secret@bucket/s.fcm --against s.fcm").stderr
+    said = run("eval p.csv --weight s3://me:secret@bucket/s.fcm --weight a").stderr
     assert "s3://bucket/s.fcm" in said
     assert "secret" not in said
 
@@ -63,3 +63,11 @@ def test_the_warning_shows_no_password():
 def test_equal_values_flags_and_repeatable_options_get_no_warning():
     call = "eval p.csv --weight a --weight a --json --json --at max-f1 --at max-mcc"
     assert not repeats(json.loads(run(call).stdout))
+
+
+@pytest.mark.parametrize(("command", "scores"), [("eval", ["--score"]), ("compare", ["--baseline", "--candidate"])])
+def test_the_help_lists_the_common_options_first(command, scores):
+    options = [line.split()[0] for line in run(f"{command} --help").stdout.splitlines() if line.startswith("  --")]
+    assert options[: 1 + len(scores)] == ["--label", *scores]
+    assert options.index("--report") < 12 < options.index("--threads")
+    assert len(set(options)) == len(options)

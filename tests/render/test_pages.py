@@ -1,8 +1,10 @@
 """Each kind of report in a browser: on a phone, on a desktop and on paper."""
 
 import re
+from base64 import b64decode
 from datetime import date
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -55,7 +57,7 @@ def test_no_text_is_clipped_or_overlaps(show, kind, width):
     ("style", "fault"),
     [
         (".tile .figure { width: 30px; overflow: hidden; overflow-wrap: normal }", "leaves"),
-        (".tile { margin: -40px }", "overlaps"),
+        (".tile .figure { margin-top: -24px }", "overlaps"),
     ],
 )
 def test_such_faults_are_found(show, style, fault):
@@ -128,3 +130,15 @@ def test_better_and_worse_are_words_too(show, kind):
     coloured = show(kind, DESKTOP).locator(".good, .bad").all_text_contents()
     assert coloured
     assert [text for text in coloured if not re.search("better|worse|pass|fail", text, re.IGNORECASE)] == []
+
+
+def test_plots_leave_names_in_any_script_to_the_browser(tmp_path, recwarn):
+    sample_reports.leaderboard().report(path := tmp_path / "report.html")
+    first_plot = re.search(r"svg\+xml;base64,([^\"]+)", path.read_text())[1]
+    assert sample_reports.MODELS[1] in ElementTree.fromstring(b64decode(first_plot)).itertext()
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+
+
+@pytest.mark.parametrize(("kind", "unit"), [("small", "rows"), ("named_binary", "groups")])
+def test_the_explanation_names_the_unit_of_the_intervals(show, kind, unit):
+    assert f"taking the {unit} as independent" in show(kind, DESKTOP).inner_text("#explanations")
