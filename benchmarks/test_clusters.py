@@ -62,7 +62,7 @@ def test_what_a_task_sends(contest, scratch, slices):
     work, splits = pickle.dumps(counting), open_source(path, counting.request).splits
     *_, part = contest.ours(lambda: scan_splits(splits, work), rows, rounds=3)
     seconds, (*_, merged) = best_time(lambda: merge_parts(work, [part] * FAN_IN), 3)
-    assert pickle.loads(merged).whole("").rows[0, 0] == FAN_IN * rows
+    assert pickle.loads(merged).states[0].rows[0, 0] == FAN_IN * rows
     contest.record("MB a state", len(part) / 1e6, better="lower")
     contest.record(f"seconds to merge {FAN_IN} states", seconds)
 

@@ -55,7 +55,7 @@ class Evaluation:
         self.state = replace(self.state, parts=parts, unjoined=None)
 
     def check_has_bins(self) -> None:
-        if self.state.settings.scored and self.state.histograms is None:
+        if self.state.settings.scored and not self.state.settings.is_wide and self.state.histograms is None:
             raise InputError("A step of a trend keeps its metrics, and not its bins. Open its state with load().")
 
     def saved(self) -> Saved:

@@ -119,25 +119,25 @@ def test_the_worst_of_many_slices_can_be_sorted_to_the_top(open_report, tmp_path
 
 def test_ranges_sort_by_their_numbers(open_report):
     age = np.repeat([-20, -7, 1, 7, 50, 200], 2)
-    result = fastcm.evaluate({"label": [0, 1] * 6, "score": [0.2, 0.7] * 6, "age": age}, by="age:-10,-5,5,10,100")
+    result = fastcm.evaluate({"label": [0, 1] * 6, "score": [0.2, 0.7] * 6, "age": age}, by="age:-10:-5:5:10:100")
     table = open_report(result).locator("#slices .listing")
-    in_order = [part.by["age"] for part in result.slices]
+    in_order = [next(iter(part.by.values())) for part in result.slices]
     for order in (in_order, in_order[::-1]):
-        table.get_by_role("button", name="age").click()
+        table.get_by_role("button", name="age:").click()
         assert column(table, 0) == order
 
 
 def test_keys_that_differ_by_inner_spaces_look_different(open_report):
     city = np.repeat(["New York", "New  York", "New   York"], 2)
     page = open_report(fastcm.evaluate(label=[0, 1] * 3, score=[0.2, 0.7] * 3, by={"city": city}))
-    assert len(set(page.locator("#slices td.name").all_inner_texts())) == 3
+    assert len(set(page.locator("#slices .listing td.name").all_inner_texts())) == 3
 
 
 def test_a_long_table_can_be_filtered(open_report):
     shop = np.repeat([f"Shop {number}" for number in range(30)], 2)
     page = open_report(fastcm.evaluate(label=[0, 1] * 30, score=[0.2, 0.7] * 30, by={"shop": shop}))
     page.get_by_role("searchbox").fill("shop 2")
-    found = page.locator("#slices td.name:visible").all_inner_texts()
+    found = page.locator("#slices .listing td.name:visible").all_inner_texts()
     assert sorted(found) == sorted({name for name in shop if name.startswith("Shop 2")})
 
 

@@ -29,7 +29,8 @@ def test_only_those_metrics_in_that_order(tmp_path):
         assert each.metrics == {name: full[name] for name in CHOSEN}
     assert list(found["disparities"][0]["gap"]) == CHOSEN
     assert result.confusion_matrix == full.confusion_matrix and result.checks[0]["value"] == full["mcc"]
-    assert set(result.table()["metric"].to_pylist()) == {*CHOSEN, "delta.recall", "delta.roc_auc", "threshold"}
+    besides = {"delta.recall", "delta.roc_auc", "threshold", "drift.psi", "drift.ks", "mcc>0"}
+    assert set(result.table()["metric"].to_pylist()) == {*CHOSEN, *besides}
     assert "precision" not in repr(result)
     result.save(tmp_path / "a.fcm")
     assert fastcm.load(tmp_path / "a.fcm").metrics == full.metrics

@@ -62,7 +62,8 @@ def test_more_classes_than_can_be_kept(logits, tmp_path):
         assert list(part.ci) == list(expected)
     assert result.worst_rows[0]["row"] == p[np.arange(60), y].argmin() + 1
     assert (result.classes, result.confusion_matrix, result.warnings) == ([], None, [])
-    assert "top_5_accuracy" in repr(result) and len(result.table()) == 12
+    assert "top_5_accuracy" in repr(result)
+    assert sorted(result.table()["metric"].to_pylist()) == sorted([*3 * names.split(","), "accuracy>0"])
     assert_same(pickle.loads(pickle.dumps(result)), result)
     (evaluator := fastcm.Evaluator(**options)).update(**columns)
     evaluator.result().save(tmp_path / "a.fcm")
