@@ -11,17 +11,17 @@ WRITERS = {"spark": "Spark", "duckdb": "DuckDB"}
 TOOLS = {
     "fastcm: all metrics, with bounds": "#1f6fb2",
     "DuckDB: counts in equal bins": "#6b7680",
-    "pyarrow: decoding alone": "#c3cad0",
+    "scikit-learn: five metrics, of the whole": "#d9822b",
 }
 
 
 def rates(figures, benchmark):
     """Million rows a second: a row for each tool, a column for each layout."""
-    ours, over_duckdb, over_decode = (
-        np.array([figures[benchmark, f"{layout}: {what}"]["value"] for layout in LAYOUTS])
-        for what in ("rows a second", "speed-up over DuckDB", "time over pyarrow's decode")
+    ours, *speed_ups = (
+        np.array([figures.get((benchmark, f"{layout}: {what}"), {"value": np.nan})["value"] for layout in LAYOUTS])
+        for what in ("rows a second", "speed-up over DuckDB", "speed-up over scikit-learn")
     )
-    return np.array([ours, ours / over_duckdb, ours * over_decode]) / 1e6
+    return np.array([ours, *(ours / speed_ups)]) / 1e6
 
 
 def draw(figures, path):
@@ -34,7 +34,7 @@ def draw(figures, path):
     for axes, (benchmark, title) in zip(figure.subplots(1, 2, sharex=True, sharey=True), PANELS.items(), strict=True):
         for number, ((tool, color), found) in enumerate(zip(TOOLS.items(), rates(figures, benchmark), strict=True)):
             bars = axes.barh(places + 0.27 * (number - 1), found, height=0.27, color=color, label=tool)
-            axes.bar_label(bars, fmt="%.0f", padding=3, fontsize=8)
+            axes.bar_label(bars, fmt=lambda rate: f"{rate:.{int(rate < 10)}f}", padding=3, fontsize=8)
         axes.set_title(title, loc="left", fontsize=10)
         axes.set_yticks(places, [WRITERS.get(layout, layout) for layout in LAYOUTS])
         axes.margins(x=0.1)

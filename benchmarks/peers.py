@@ -23,6 +23,11 @@ def scikit_learn(label, score):
     return metrics.roc_auc_score(label, score)
 
 
+def scikit_learn_on(folder):
+    table = pq.read_table(folder, columns=["label", "score"])
+    return scikit_learn(table["label"].to_numpy(), table["score"].to_numpy())
+
+
 def rapid_stats(label, score):
     rapidstats.metrics.average_precision(label, score)
     rapidstats.metrics.confusion_matrix(label, score >= 0.5)

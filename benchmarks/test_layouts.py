@@ -1,4 +1,4 @@
-"""The headline: whole evaluations of folders as four writers leave them, against pyarrow's decode and DuckDB."""
+"""The headline: whole evaluations of folders as four writers leave them, against pyarrow, DuckDB and scikit-learn."""
 
 from statistics import geometric_mean
 
@@ -34,6 +34,10 @@ def test_layouts(contest, layout, keys, at_most):
         contest.record(f"{name}: rows a second", rows / ours)
         contest.record(f"{name}: time over pyarrow's decode", over_decode[-1])
         contest.record(f"{name}: speed-up over DuckDB", over_duckdb[-1])
+        if not keys:
+            sorting, auc = best_time(lambda folder=folder: peers.scikit_learn_on(folder), rounds=1)
+            assert result["metrics"]["roc_auc"] == pytest.approx(auc, abs=1e-5)
+            contest.record(f"{name}: speed-up over scikit-learn", sorting / ours)
     contest.record("time over decode, geometric mean", geometric_mean(over_decode), at_most=at_most, better="lower")
     contest.record("least speed-up over DuckDB", min(over_duckdb), at_least=2, better="higher")
 

@@ -82,7 +82,7 @@ def _compared(
         if refusal := reporter.refusals.get(state.task):
             raise InputError(refusal)
         pairing = Pairing(binned)
-        part, rows = job.run(SecondPass(scan, state, pairing.statistic))
+        part, rows = job.run(SecondPass(scan, state, pairing.statistic()))
         if (rows != state.rows[:, 0]).any():
             raise OtherRows.of(job.name)
 

@@ -11,7 +11,7 @@ from fastcm.results.overall import average_weights, count_slopes
 from fastcm.results.paired import Paired, item_keys
 from fastcm.state.state import State
 from fastcm.statistics.contract import Part
-from fastcm.statistics.paired import Differences, Influences, PairedDifferences, ScoreDifferences
+from fastcm.statistics.paired import Differences, Influences, PairedDifferences, ScoreDifferences, by_candidate
 from fastcm.statistics.paired_classes import ClassDecisions, Items, LabelDecisions, MeanDifferences
 from fastcm.statistics.row_means import measure_names
 
@@ -46,8 +46,13 @@ class Pairing:
         """The baseline comes first."""
         self._models, state = models, models[0].state
         # With hard predictions, a class that has no true rows has counts only in the models that name it.
-        keys = np.unique(np.concatenate([item_keys(model) for model in models]))
+        self._keys = keys = np.unique(np.concatenate([item_keys(model) for model in models]))
         self._places, self._averaged = [np.searchsorted(keys, item_keys(model)) for model in models], list[str]()
+        self._slopes = self._count_slopes(len(keys)) if state.task.has_classes else []
+
+    def statistic(self) -> PairedDifferences:
+        """For the second pass. It is not kept, since it has a table as large as the bins."""
+        models, keys, state = self._models, self._keys, self._models[0].state
         differences: list[Differences] = []
         if state.settings.scored:
             lines = [_average_lines(model) for model in models if state.task.has_classes]
@@ -55,17 +60,17 @@ class Pairing:
         if state.task.exclusive_classes:
             subsets, classes = np.divmod(keys, side := len(models[0].classes))
             items = Items(np.searchsorted(subsets, np.arange(state.subsets + 1)), classes, side)
-            differences.append(ClassDecisions(items, self._slopes(len(keys))))
+            differences.append(ClassDecisions(items, self._slopes))
         elif state.task.label_per_class:
-            differences.append(LabelDecisions(self._slopes(len(keys))))
+            differences.append(LabelDecisions(self._slopes))
         elif not state.settings.scored:
             positive = state.labels.index(wanted) if (wanted := state.settings.positive) in state.labels else -1
             differences.append(LabelDecisions([np.empty((len(keys), 4, 0))] * len(models), positive))
         if measure_names(state.settings):
             differences.append(MeanDifferences(state.subsets))
-        self.statistic = PairedDifferences(differences, len(models) - 1)
+        return PairedDifferences(differences, len(models) - 1)
 
-    def _slopes(self, items: int) -> list[np.ndarray]:
+    def _count_slopes(self, items: int) -> list[np.ndarray]:
         found = []
         for model, places in zip(self._models, self._places, strict=True):
             slopes = count_slopes(model.state, model.cells, model.averaged, model.options.beta)
@@ -77,7 +82,7 @@ class Pairing:
     def pairs(self, part: Part, by_group: Sequence[Part]) -> list[Paired]:
         """Set each candidate against the baseline, by what `statistic` collected and any changes by group."""
         (old, *candidates), found = self._models, []
-        for new, places, sums in zip(candidates, self._places[1:], self.statistic.by_candidate(part), strict=True):
+        for new, places, sums in zip(candidates, self._places[1:], by_candidate(part), strict=True):
             if "discordant" in sums:
                 sums["discordant"] = sums["discordant"][places]
             variances = dict(zip(self._averaged, sums["squares"].T, strict=True)) if self._averaged else {}

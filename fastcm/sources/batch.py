@@ -20,7 +20,7 @@ Fields = tuple[Any, ...]
 # may be a number. None is a null.
 Partitions = Mapping[str, Any]
 
-BATCH_ROWS = 2**18
+BATCH_ROWS = 2**19
 BATCH_VALUES = 2**21
 SPLIT_ROWS = 2**20
 

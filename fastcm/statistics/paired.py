@@ -56,8 +56,9 @@ class PairedDifferences(Statistic):
         # All parts of a second pass number their subsets and labels as the first pass's state does.
         return {name: sum((part[name] for part, *_ in parts), zero) for name, zero in self.zeros(axes.settings).items()}
 
-    def by_candidate(self, part: Part) -> list[Sums]:
-        return [{name: sums[at] for name, sums in part.items()} for at in range(self.candidates)]
+
+def by_candidate(part: Part) -> list[Sums]:
+    return [dict(zip(part, own, strict=True)) for own in zip(*part.values(), strict=True)]
 
 
 class _PairedAccumulator:
@@ -68,12 +69,12 @@ class _PairedAccumulator:
         # Fresh sums for each batch keep the rounding of long sums small.
         fresh = {name: np.zeros(total.shape) for name, total in self._totals.items()}
         statistic, width = self._statistic, rows.settings.width
-        run = max(min(max(_USUAL_VALUES, 4 * rows.subsets * width), _MOST_VALUES) // width, 256)
+        run = max(min(max(_USUAL_VALUES, 2 * rows.subsets * width), _MOST_VALUES) // width, 256)
         for start in range(0, len(rows), run):
             some = rows.cut(start, start + run)
             models = [some.of_model(model) for model in range(statistic.candidates + 1)]
             for differences in statistic.differences:
-                differences.add(models, statistic.by_candidate(fresh))
+                differences.add(models, by_candidate(fresh))
         for name, total in self._totals.items():
             total += fresh[name]
 
