@@ -69,7 +69,7 @@ def test_what_a_task_sends(contest, scratch, slices):
 
 def test_planning(contest, scratch, dump):
     """The client lists the files and reads every large file's footer before the first task starts."""
-    (part, rows), copies = dump(10), sized(1_000, tiny=10)
+    (part, rows), copies = dump(20), sized(1_000, tiny=10)
     folder, request = linked(part, scratch / "parts", copies), ScanPass(parse_options({}), {}).request
     assert len(contest.ours(lambda: open_source(folder, request), copies * rows, rounds=3).files) == copies
     contest.record("files a second", copies / contest.seconds)
