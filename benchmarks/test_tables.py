@@ -39,6 +39,8 @@ def test_a_table(contest, scratch, write):
     (folder := scratch / "plain").mkdir()
     for number, path in enumerate(live):
         os.link(path, folder / f"{number}.parquet")
+    # Otherwise the side that is timed first shares the machine with the writing.
+    os.sync()
     ours = contest.ours(lambda: fastcm.evaluate(table).to_dict(), rows, rounds=9)
     plain = contest.relative_to("its live files as a folder", lambda: fastcm.evaluate(folder).to_dict(), 1.3, rounds=9)
     assert ours["rows"]["evaluated"] == rows
