@@ -11,7 +11,7 @@ WRITERS = {"spark": "Spark", "duckdb": "DuckDB"}
 TOOLS = {
     "fastcm: all metrics, with bounds": "#1f6fb2",
     "DuckDB: counts in equal bins": "#6b7680",
-    "scikit-learn: five metrics, of the whole": "#d9822b",
+    "scikit-learn: five metrics": "#d9822b",
 }
 
 
@@ -29,7 +29,7 @@ def draw(figures, path):
     if not all((benchmark, "least speed-up over DuckDB") in figures for benchmark in PANELS):
         return
     figure = Figure(figsize=(7.5, 3.6), layout="constrained")
-    figure.suptitle("Million rows a second, on 20M rows of Parquet from four writers", x=0.01, ha="left")
+    figure.suptitle("Million rows a second, on 20M rows of Parquet in four writers' layouts", x=0.01, ha="left")
     places = np.arange(len(LAYOUTS))
     for axes, (benchmark, title) in zip(figure.subplots(1, 2, sharex=True, sharey=True), PANELS.items(), strict=True):
         for number, ((tool, color), found) in enumerate(zip(TOOLS.items(), rates(figures, benchmark), strict=True)):

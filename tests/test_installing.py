@@ -12,7 +12,8 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_wheel_has_every_file_of_the_package(tmp_path):
-    pytest.importorskip("build")
+    # The demo's folder has the same name as the package.
+    pytest.importorskip("build.env")
     source = tmp_path / "source"
     shutil.copytree(ROOT / "fastcm", source / "fastcm", ignore=lambda *_: ["__pycache__"])
     for name in ("pyproject.toml", "README.md"):

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import fastcm
 from fastcm.errors import InputError
+from fastcm.sources.batch import BATCH_ROWS
 from fastcm.sources.columns.decoder import BatchDecoder, needed_columns
 from fastcm.sources.memory.tables import array_batch
 from sources.reading import batches, plain, read, refusal, request, saved
@@ -128,7 +129,7 @@ def test_dictionaries():
 
 
 def test_batches_of_one_dictionary_share_their_levels(tmp_path):
-    first, second = batches(saved(tmp_path / "a.parquet", {"k": ["a", "b"] * 200_000}), "k")
+    first, second = batches(saved(tmp_path / "a.parquet", {"k": ["a", "b"] * (BATCH_ROWS * 3 // 4)}), "k")
     assert first.columns["k", "value"].levels is second.columns["k", "value"].levels
 
 

@@ -3,6 +3,7 @@ from datetime import datetime
 
 import pytest
 
+from engines.clusters import require
 from fastcm.sources import open_source
 from sources.reading import folder_of, read, refusal, request
 
@@ -44,8 +45,11 @@ def test_what_is_not_there(tmp_path):
     assert "gone.parquet" in refusal(f"{tmp_path}/*.parquet", "n")
 
 
-@pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json"])
-def test_a_table_whose_log_is_damaged_is_refused(tmp_path, log):
+@pytest.mark.parametrize(
+    ("log", "library"), [("_delta_log/0.json", "deltalake"), ("metadata/v1.metadata.json", "pyiceberg")]
+)
+def test_a_table_whose_log_is_damaged_is_refused(tmp_path, log, library):
+    require(library)
     table = folder_of(tmp_path / "table", "data/k=1/a.parquet", log)
     assert f"Cannot read the table {table}" in refusal(table, "n")
     for source in (tmp_path, table / "data/k=1", f"{table}/data/*/*.parquet"):

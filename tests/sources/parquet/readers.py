@@ -61,6 +61,9 @@ def assert_same(columns, expected, narrow=False):
 
 def assert_read_alike(path, names=None, narrow=False, **options):
     with opened(path) as file:
+        # Older pyarrow fails on a file with no row groups.
+        if not file.num_row_groups:
+            return
         table = file.read(names, use_threads=False)
     for name in table.column_names:
         assert_same(list(page_columns(path, name, narrow=narrow, **options)), table[name], narrow)

@@ -129,6 +129,7 @@ def test_pyarrow_takes_over_inside_a_row_group(alike, taken, dump, monkeypatch, 
         return take(reader, rows)
 
     monkeypatch.setattr(pages.ChunkReader, "take", failing_once)
+    monkeypatch.setattr("fastcm.sources.batch.BATCH_ROWS", ROWS // 3)
     assert alike(dump, **options)["rows"]["read"] == ROWS
     assert taken
 

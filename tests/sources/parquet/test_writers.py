@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from fastcm.sources.folders.local_file import PYARROW
 from fastcm.sources.parquet.chunks import flat_columns, locate
 from sources.parquet.readers import assert_read_alike, opened, page_columns, sample_table, text_table
 from sources.parquet.writing import write_table
@@ -111,6 +112,8 @@ def test_text_comes_as_codes(path, writer, nulls):
 
 @pytest.mark.parametrize("kind", [pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())], ids=str)
 def test_other_types_of_text(path, kind):
+    if kind == pa.string_view() and PYARROW < 21:
+        pytest.skip("this pyarrow cannot write it")
     write_table(pa.table({"x": pa.array(["b", None, "a", "b"], kind)}), path)
     assert_read_alike(path)
 
@@ -146,6 +149,9 @@ def test_parquet_testing(public_data):
     for path in sorted((public_data / "parquet-testing").glob("*.parquet")):
         # It has repetition levels in a column that cannot repeat.
         if path.name == "rle_boolean_encoding.parquet":
+            continue
+        # Older pyarrow, which is the oracle here, takes its empty page for damaged.
+        if path.name.startswith("datapage_v2_empty_datapage") and PYARROW < 21:
             continue
         file = opened(path)
         for name, column in flat_columns(file.reader, file.schema_arrow.names).items():
