@@ -150,8 +150,8 @@ def test_parquet_testing(public_data):
         # It has repetition levels in a column that cannot repeat.
         if path.name == "rle_boolean_encoding.parquet":
             continue
-        # Older pyarrow, which is the oracle here, takes its empty page for damaged.
-        if path.name.startswith("datapage_v2_empty_datapage") and PYARROW < 21:
+        # Older pyarrow, which is the oracle here, cannot read these.
+        if path.name.startswith(("datapage_v2_empty_datapage", "unknown-logical-type")) and PYARROW < 21:
             continue
         file = opened(path)
         for name, column in flat_columns(file.reader, file.schema_arrow.names).items():
