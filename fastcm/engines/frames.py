@@ -155,11 +155,20 @@ def _cancelled_by_ctrl_c(session: Any, context: Any) -> Iterator[None]:
     add(tag := f"fastcm-{uuid.uuid4().hex}")
     try:
         yield
-    except KeyboardInterrupt:
+    except BaseException as error:
+        if (interrupt := _interrupt_behind(error)) is None:
+            raise
         cancel(tag)
-        raise
+        raise interrupt from None
     finally:
         remove(tag)
+
+
+def _interrupt_behind(error: BaseException | None) -> KeyboardInterrupt | None:
+    """An interrupt closes PySpark's connection, so its own clean-up may fail with another error."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error
 
 
 def _map_partitions(frame: Any, task: Callable[[int, Iterator[Any]], bytes]) -> Any:

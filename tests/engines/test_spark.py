@@ -55,7 +55,19 @@ def test_refusals(spark, pool):
         fastcm.evaluate(spark.readStream.format("rate").load())
 
 
-def test_ctrl_c_cancels_the_job(spark):
+@pytest.mark.parametrize("clean_up_fails", [False, True])
+def test_ctrl_c_cancels_the_job(spark, monkeypatch, clean_up_fails):
+    from pyspark.traceback_utils import SCCallSiteSync
+
+    leave = SCCallSiteSync.__exit__
+
+    def leave_and_fail(self, kind, *rest):
+        leave(self, kind, *rest)
+        if kind is KeyboardInterrupt:
+            raise ConnectionError("Answer from Java side is empty")
+
+    if clean_up_fails:
+        monkeypatch.setattr(SCCallSiteSync, "__exit__", leave_and_fail)
     endless = spark.range(0, 10**15, 1, 2).selectExpr("id % 2 AS label", "0.5D AS score")
     jobs = spark.sparkContext.statusTracker().getActiveJobsIds
     wait_for(lambda: not jobs())
