@@ -20,8 +20,9 @@ def pool():
         yield executor
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def client():
+    """Not kept longer, since its scheduler allocates in this process, which later tests of memory would count."""
     with dask_client() as running:
         yield running
 
