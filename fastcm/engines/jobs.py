@@ -16,7 +16,7 @@ from fastcm.sources.batch import FileStamp, Request, Source, Split
 from fastcm.sources.kinds import is_a, source_kind
 
 # Below this, starting threads costs more than it gains.
-_FEW_ROWS = 2**17
+_FEW_ROWS = 2**14
 
 
 @dataclass(frozen=True)
