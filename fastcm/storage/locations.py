@@ -191,10 +191,11 @@ def _with_slashes(path: str) -> str:
 
 
 def _local(path: str, address: str) -> Location:
-    try:
-        absolute = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
-    except FileNotFoundError:
-        raise InputError(f"Cannot find {address}: the working folder has been deleted.") from None
+    with failing_as("find", address):
+        try:
+            absolute = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+        except FileNotFoundError:
+            raise InputError(f"Cannot find {address}: the working folder has been deleted.") from None
     return Location(_with_slashes(absolute), _with_slashes(address))
 
 
