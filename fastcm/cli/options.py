@@ -36,12 +36,11 @@ class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
         records = {each.name: record for each in options if (record := each.get_help_record(ctx))}
-        sections = {"Common": [records.pop(name) for name in COMMON if name in records]}
-        for title in SECTIONS:
-            sections[title] = [
-                records.pop(name) for name in OPTIONS if name in records and OPTIONS[name].section == title
-            ]
-        for title, listed in (sections | {"Other": list(records.values())}).items():
+        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Common", *SECTIONS, "Other")}
+        sections["Common"] = [records.pop(name) for name in COMMON if name in records]
+        for name, record in records.items():
+            sections[OPTIONS[name].section if name in OPTIONS else "Other"].append(record)
+        for title, listed in sections.items():
             if listed:
                 with formatter.section(title):
                     formatter.write_dl(listed)

@@ -62,7 +62,7 @@ def paper_fit(table: Table) -> dict[str, Any]:
 
 
 def _column_width(table: Table, at: int, keyed: bool) -> float:
-    """The least that it takes, with every break that paper allows."""
+    """What it takes when headings break at spaces and underscores. A browser may break them in more places."""
     words = [] if keyed and at else _BREAKS.split(table.header[at])
     heading = _BOLD * min(max(map(width, words), default=1), _LONGEST_WHOLE_NAME)
     cells = [row[at] for row in table.rows]

@@ -24,6 +24,7 @@ from fastcm.results.slices import Slices
 from fastcm.state.coverage import Run
 from fastcm.state.file import Saved
 from fastcm.state.state import State
+from fastcm.statistics.histogram import Histogram
 
 # Above this many classes, the matrix is left out.
 _MATRIX_CLASSES = 1000
@@ -51,11 +52,11 @@ class Evaluation:
     def drop_bins(self) -> None:
         """Compute the tables now, and keep only those."""
         _ = self.overall, [self.point(rule) for rule in self.options.at]
-        parts = {name: part for name, part in self.state.parts.items() if name != "histogram"}
+        parts = {name: part for name, part in self.state.parts.items() if name != Histogram.name}
         self.state = replace(self.state, parts=parts, unjoined=None)
 
     def check_has_bins(self) -> None:
-        if self.state.settings.scored and not self.state.settings.is_wide and self.state.histograms is None:
+        if self.state.histograms is None and Histogram().enabled(self.state.settings):
             raise InputError("A step of a trend keeps its metrics, and not its bins. Open its state with load().")
 
     def saved(self) -> Saved:

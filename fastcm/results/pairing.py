@@ -44,11 +44,14 @@ def _average_lines(model: Evaluation) -> np.ndarray:
 class Pairing:
     def __init__(self, models: Sequence[Evaluation]) -> None:
         """The baseline comes first."""
-        self._models, state = models, models[0].state
+        self._models = models
         # With hard predictions, a class that has no true rows has counts only in the models that name it.
-        self._keys = keys = np.unique(np.concatenate([item_keys(model) for model in models]))
-        self._places, self._averaged = [np.searchsorted(keys, item_keys(model)) for model in models], list[str]()
-        self._slopes = self._count_slopes(len(keys)) if state.task.has_classes else []
+        self._keys = np.unique(np.concatenate([item_keys(model) for model in models]))
+        self._places = [np.searchsorted(self._keys, item_keys(model)) for model in models]
+        self._slopes = [
+            count_slopes(model.state, model.cells, model.averaged, model.options.beta)
+            for model in (models if models[0].task.has_classes else ())
+        ]
 
     def statistic(self) -> PairedDifferences:
         """For the second pass. It is not kept, since it has a table as large as the bins."""
@@ -60,9 +63,9 @@ class Pairing:
         if state.task.exclusive_classes:
             subsets, classes = np.divmod(keys, side := len(models[0].classes))
             items = Items(np.searchsorted(subsets, np.arange(state.subsets + 1)), classes, side)
-            differences.append(ClassDecisions(items, self._slopes))
+            differences.append(ClassDecisions(items, self._placed_slopes()))
         elif state.task.label_per_class:
-            differences.append(LabelDecisions(self._slopes))
+            differences.append(LabelDecisions(self._placed_slopes()))
         elif not state.settings.scored:
             positive = state.labels.index(wanted) if (wanted := state.settings.positive) in state.labels else -1
             differences.append(LabelDecisions([np.empty((len(keys), 4, 0))] * len(models), positive))
@@ -70,12 +73,10 @@ class Pairing:
             differences.append(MeanDifferences(state.subsets))
         return PairedDifferences(differences, len(models) - 1)
 
-    def _count_slopes(self, items: int) -> list[np.ndarray]:
+    def _placed_slopes(self) -> list[np.ndarray]:
         found = []
-        for model, places in zip(self._models, self._places, strict=True):
-            slopes = count_slopes(model.state, model.cells, model.averaged, model.options.beta)
-            self._averaged = list(slopes)
-            found.append(np.zeros((items, 4, len(slopes))))
+        for slopes, places in zip(self._slopes, self._places, strict=True):
+            found.append(np.zeros((len(self._keys), 4, len(slopes))))
             found[-1][places] = np.transpose(list(slopes.values()))
         return found
 
@@ -85,7 +86,7 @@ class Pairing:
         for new, places, sums in zip(candidates, self._places[1:], by_candidate(part), strict=True):
             if "discordant" in sums:
                 sums["discordant"] = sums["discordant"][places]
-            variances = dict(zip(self._averaged, sums["squares"].T, strict=True)) if self._averaged else {}
+            variances = dict(zip(self._slopes[-1], sums["squares"].T, strict=True)) if self._slopes else {}
             if "averages" in sums:
                 names = (f"{name}_{average}" for name in _RANKING for average in find(name).averages)
                 variances |= zip(names, sums["averages"].reshape(-1, 4).T, strict=True)
