@@ -24,7 +24,6 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import fastcm
 from fastcm.sources import open_source
-from fastcm.sources.batch import BATCH_ROWS, SPLIT_ROWS
 from sources.reading import batches, refusal, request, saved
 
 _rng = np.random.default_rng(0)
@@ -190,7 +189,7 @@ def test_large_data_is_cut_into_splits_and_batches(tmp_path):
         assert (len(opened.splits), opened.rows) == (3, len(scores))
         found = [batch for split in pickle.loads(pickle.dumps(opened.splits)) for batch in split.batches()]
         assert [batch.offset for batch in found] == np.cumsum([0] + [batch.rows for batch in found[:-1]]).tolist()
-        assert max(batch.rows for batch in found) <= BATCH_ROWS < SPLIT_ROWS
+        assert max(batch.rows for batch in found) <= 2**19
         assert np.array_equal(np.concatenate([batch.columns["p", "number"].values for batch in found]), scores)
 
 

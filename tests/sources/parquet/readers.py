@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastcm.sources.folders.local_file import open_local
+from fastcm.sources.folders.local_file import PYARROW, open_local
 from fastcm.sources.parquet.chunks import flat_columns, locate
 from fastcm.sources.parquet.pages import ChunkReader
 from fastcm.sources.parquet.reader import _BUFFER_BYTES
@@ -62,7 +62,7 @@ def assert_same(columns, expected, narrow=False):
 def assert_read_alike(path, names=None, narrow=False, **options):
     with opened(path) as file:
         # Older pyarrow fails on a file with no row groups.
-        if not file.num_row_groups:
+        if PYARROW < 21 and not file.num_row_groups:
             return
         table = file.read(names, use_threads=False)
     for name in table.column_names:
