@@ -13,6 +13,7 @@ from fastcm.options import limits, values
 from fastcm.options.class_names import parse_class_names
 from fastcm.options.keys import parse_groupings
 from fastcm.options.points import parse_points, parse_threshold
+from fastcm.options.refusals import parse_codes
 from fastcm.options.tags import parse_tags
 from fastcm.options.unlabelled import refuse_what_needs_labels
 
@@ -119,6 +120,8 @@ class ReportKeywords(TypedDict, total=False):
         "Names to show for the classes 0 to K-1. @FILE reads one a line.", commands=_REPORTING)]
     tag: Annotated[Any, Option(REPORT, parse_tags, "Output", "KEY=VALUE",
         "Name the run, as in model=v2. The state and every output keep it.", (), _JUDGING)]
+    accept: Annotated[Any, Option(REPORT, parse_codes, "Rows", "CODE",
+        "Evaluate as it is what the refusal with this code would stop. The state remembers it.", (), _REPORTING)]
     require: Annotated[Any, Option(GATE, values.texts, "Gates", "RULE",
         "Exit 1 unless it holds, as 'roc_auc>=0.9' or 'recall[fpr<=0.01]>=0.3'.", (), _JUDGING)]
     require_each: Annotated[Any, Option(GATE, values.texts, "Gates", "RULE",

@@ -43,7 +43,7 @@ class ScanPass:
         """
         self.options, self.models = options.only(SCAN, MATCH), tuple(models or [Model(options.score, options.pred)])
         # Scores may come under these names where the labels are numbers.
-        self.options = self.options.replace(class_names=options.class_names)
+        self.options = self.options.replace(class_names=options.class_names, accept=options.accept)
         # They travel with the pass, which makes a worker import, and so register, each of them.
         self.statistics = tuple(each.for_options(options) for each in STATISTICS.values())
         self.extra = {name: column for each in self.statistics for name, column in each.columns(options).items()}

@@ -53,7 +53,13 @@ def request_for(options: Options, models: Sequence[Model], extra: Mapping[str, s
     label_vectors = len(options.label) == 1 and bool(options.task and options.task.label_per_class)
     flatten = (options.label[0], label_vectors) if options.flatten else None
     return Request(
-        tuple(dict.fromkeys(columns)), options.where, options.encoding, options.names, keys=only_keys, flatten=flatten
+        tuple(dict.fromkeys(columns)),
+        options.where,
+        options.encoding,
+        options.names,
+        keys=only_keys,
+        flatten=flatten,
+        accept=options.accept,
     )
 
 

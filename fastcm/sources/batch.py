@@ -78,6 +78,8 @@ class Request:
     flatten: tuple[str, bool] | None = None
     # The size of all the files together, by which a reader judges whether a slower start pays. 0 if unknown.
     input_bytes: int = 0
+    # The codes of `--accept`.
+    accept: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
