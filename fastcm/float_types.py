@@ -4,7 +4,6 @@ NumPy lacks bfloat16 and the float8 types. float32 holds them exactly, so they t
 metadata of the dtype, which slicing, reshaping and pickling keep.
 """
 
-import math
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -52,10 +51,14 @@ def epsilon(stored: str) -> float:
 
 def rounded(value: float, stored: str) -> float:
     """Round a threshold or a pin as the scores were: to the nearest, and a tie to the even."""
-    with np.errstate(over="ignore"):
-        value = float(np.float64(value).astype("float32" if is_foreign(stored) else stored))
-    if not (is_foreign(stored) and math.isfinite(value)):
-        return value
+    return float(all_rounded(np.array(value, np.float64), stored))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def all_rounded(values: np.ndarray, stored: str) -> np.ndarray:
+    values = values.astype("float32" if is_foreign(stored) else stored).astype(np.float64)
+    if not is_foreign(stored):
+        return values
     bits, least = _FOREIGN[stored]
-    step = 2.0 ** (max(math.frexp(value)[1] - 1, least) - bits)
-    return round(value / step) * step
+    step = np.ldexp(1.0, np.maximum(np.frexp(values)[1] - 1, least) - bits)
+    return np.rint(values / step) * step

@@ -47,6 +47,11 @@ def awkward_scores(rng, y):
     return shapes[rng.integers(len(shapes))]
 
 
+def of_a_class(metrics):
+    """A binary task has a mean over its two classes, which one class against the rest has not."""
+    return {name: value for name, value in metrics.items() if name != "jaccard_macro"}
+
+
 def assert_metrics(result, expected, tolerance=1e-11):
     assert {name: result[name] for name in expected} == pytest.approx(
         expected, rel=tolerance, abs=tolerance, nan_ok=True

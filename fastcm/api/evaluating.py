@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Unpack
 
 from fastcm.api.columns import as_source
 from fastcm.api.reporting import Reporter
-from fastcm.api.settling import memory_of, refined, settled
+from fastcm.api.settling import memory_of, refined, settled, without_wide_ties
 from fastcm.api.thresholds import picked_thresholds
 from fastcm.engines.jobs import Engine, Job, open_job
 from fastcm.engines.passes import Progress
@@ -15,7 +15,7 @@ from fastcm.options.points import PointRule
 from fastcm.options.table import Keywords, Options, check_keywords, parse_options
 from fastcm.results.result import Result
 from fastcm.scan.passes import ScanPass
-from fastcm.state.coverage import Run
+from fastcm.state.coverage import DEFAULT_THRESHOLD, Run
 from fastcm.state.state import Note, State
 from fastcm.statistics.contract import Part
 
@@ -72,6 +72,7 @@ def record(job: Job | None, options: Options) -> Run:
     used |= {name: filter(None, [vars(options)[name]]) for name in ("weight", "amount")}
     used |= {"where": options.where, "ignored labels": options.ignore_label}
     used["threshold rule"] = [options.threshold.name] if isinstance(options.threshold, PointRule) else []
+    used["threshold"] = [DEFAULT_THRESHOLD] if options.threshold is None and not options.pred else []
     noted = {option: texts for option, values in used.items() if (texts := list(map(str, values)))}
     if job is None:
         return Run("an Evaluator's updates", noted)
@@ -103,6 +104,7 @@ def _counted_states(job: Job, scan: ScanPass, reporter: Reporter) -> list[State]
     options = reporter.options
     states = scanned(job, scan, options)
     states[0].check_counted(job.name)
+    states = without_wide_ties(states, job, scan, reporter)
     # The counts of hard predictions are exact as they are.
     if options.exact and options.score:
         states = refined(states, job, scan, reporter)

@@ -11,11 +11,12 @@ from fastcm.api.evaluating import engine_for, record, scanned
 from fastcm.api.frames import Names
 from fastcm.api.reporting import Reporter
 from fastcm.api.settling import memory_of
-from fastcm.api.states import NamedState
+from fastcm.api.states import Baseline
 from fastcm.engines.jobs import open_job
 from fastcm.errors import InputError
 from fastcm.options.layout import Widths, settle
 from fastcm.options.points import PointRule
+from fastcm.options.refusals import refuse_unless_accepted
 from fastcm.options.settings import Settings
 from fastcm.options.table import Keywords, check_keywords, parse_options
 from fastcm.options.values import switch
@@ -58,7 +59,7 @@ class Evaluator:
             )
         self._start({"label": label, "score": score, "pred": pred, **options})
 
-    def _start(self, keywords: dict[str, Any], baseline: NamedState | None = None) -> None:
+    def _start(self, keywords: dict[str, Any], baseline: Baseline | None = None) -> None:
         self._keywords, self._lock = keywords, threading.RLock()
         self._reporter = Reporter(parse_options(keywords), baseline=baseline)
         if isinstance(rule := self._reporter.options.threshold, PointRule):
@@ -73,9 +74,8 @@ class Evaluator:
 
     def _forget_rows(self) -> None:
         self._settled, self._guard = State(Settings.of(self._reporter.options)), OverlapGuard()
-        # The ids of the run of its own updates, and of those that came by `merge`.
+        # The id of the run of its own updates.
         self._own_run: str | None = None
-        self._merged = frozenset[str]()
         # What the first labels showed: that all their axes count rows, or, of a frame, the order of the columns.
         self._flatten_all = False
         self._label_names: Names | None = None
@@ -124,9 +124,9 @@ class Evaluator:
         allow_overlap = switch("allow_overlap", allow_overlap)
         label_names = other._label_names if isinstance(other, Evaluator) else None
         if isinstance(other, Result):
-            theirs, runs, _ = other._saved()
+            theirs, runs, their_options = other._saved()
         elif isinstance(other, Evaluator):
-            theirs, runs = other._snapshot()
+            (theirs, runs), their_options = other._snapshot(), other._reporter.options
         else:
             raise InputError(f"An Evaluator merges another, or a Result, not {type(other).__name__}.")
         with self._lock:
@@ -140,8 +140,8 @@ class Evaluator:
                 )
             if held := theirs.parts.get(GroupRows.name):
                 self._check_room(theirs.settings, len(held[KEY]))
-            merged = self._merged.union(run.id for run in runs)
-            self._absorb(theirs, runs, None, _merged=merged, _label_names=self._label_names or label_names)
+            self._absorb(theirs, runs, None, _label_names=self._label_names or label_names)
+            self._reporter.accept(their_options.accept)
         return self
 
     def result(self) -> Result:
@@ -167,15 +167,19 @@ class Evaluator:
             return {
                 "keywords": self._keywords | {"against": None},
                 "states": [file.as_bytes(file.Saved(*self._snapshot(), self._reporter.options))],
-                "baseline": baseline and (baseline[0], file.as_bytes(baseline[1])),
-                **{name: vars(self)[f"_{name}"] for name in ("own_run", "merged", "flatten_all", "label_names")},
+                "baseline": baseline and (baseline.name, file.as_bytes(baseline.saved), len(baseline.runs)),
+                **{name: vars(self)[f"_{name}"] for name in ("own_run", "flatten_all", "label_names")},
             }
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         pickled = dict(pickled) if "keywords" in pickled else old_pickles.evaluator(pickled)
         baseline, saved = pickled.pop("baseline"), list(map(file.from_pickle, pickled.pop("states")))
-        self._start(pickled.pop("keywords"), baseline and (baseline[0], file.from_pickle(baseline[1])))
-        for state, runs, _ in saved:
+        if baseline:
+            name, content, *states = baseline
+            baseline = Baseline(name, file.from_pickle(content), ((),) * max(states, default=1))
+        self._start(pickled.pop("keywords"), baseline)
+        for state, runs, options in saved:
+            self._reporter.accept(options.accept)
             self._settled = merge_states([self._settled, state])
             self._guard.add("this evaluator", runs)
         vars(self).update({f"_{name}": value for name, value in pickled.items()})
@@ -202,7 +206,7 @@ class Evaluator:
             # Declared keys keep their crossings and ranges.
             names = {"score": None, "pred": None, **names, "by": declared.get("by") or names.get("by")}
             names |= {"label": None} if self._reporter.options.no_label else {}
-        options = parse_options({**declared, **names})
+        options = parse_options({**declared, **names, "accept": self._reporter.options.accept})
         self._reporter.check_scan(options)
         scan = ScanPass(options, self._reporter.refusals, earlier=self._settings())
         if needed := self._reporter.needed_metrics:
@@ -290,19 +294,14 @@ class Evaluator:
         self._absorb(state.noting(notes), [run] if job.files else [], scan)
 
     def _check_repeats(self, run: Run) -> list[tuple[str, str]]:
-        """Refuse a file that has been merged. Return a warning for one that may have been read again on purpose."""
-        notes = []
+        """Refuse a file whose rows it has. Under other conditions, a file may give other rows."""
         for other, path in self._guard.sharing_files(run):
-            if any(run.options.get(role) != other.options.get(role) for role in ("label", "score", "pred")):
-                continue
+            same_columns = all(run.options.get(role) == other.options.get(role) for role in ("label", "score", "pred"))
             ours, theirs = run.options.get("where"), other.options.get("where")
-            if other.id in self._merged and (ours == theirs or not ours or not theirs):
-                raise InputError(
-                    f"This Evaluator has merged {path} already, so its rows would count twice. Leave it out, or if "
-                    "that is meant, merge its result with allow_overlap=True."
-                )
-            notes.append(("repeated_file", f"The Evaluator was given {path} more than once, so rows may count twice."))
-        return notes
+            if same_columns and (ours == theirs or not ours or not theirs):
+                fault = "repeated_file", f"The Evaluator has the rows of {path} already, so they would count twice."
+                return refuse_unless_accepted([fault], self._reporter.options.accept)
+        return []
 
     def _absorb(self, state: State, runs: Iterable[Run], scan: ScanPass | None, **changes: Any) -> None:
         self._commit(runs, scan, _settled=self._with(state), _live=None, _scan=None, _names=None, **changes)

@@ -1,10 +1,11 @@
 """`merge` and `load`: results from saved states."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any, Unpack
 
 from fastcm.api.reporting import Reporter
-from fastcm.api.states import each_state, opened
+from fastcm.api.states import each_state, is_evaluator, opened
 from fastcm.errors import InputError
 from fastcm.kernels.threads import usable_cores
 from fastcm.options.points import PointRule
@@ -19,7 +20,7 @@ from fastcm.state.state import Note
 def merge(
     states: Any, *, allow_overlap: bool = False, filesystem: Any = None, **options: Unpack[ReportKeywords]
 ) -> Result:
-    """Add up saved states and results. `states` holds paths, globs or Results, and it takes the report options."""
+    """Add up saved states and results. `states` holds paths, globs, Results or Evaluators."""
     check_keywords("merge", options, "eval")
     return run_merge(states, {**options, "allow_overlap": allow_overlap, "filesystem": filesystem})
 
@@ -29,11 +30,14 @@ def run_merge(states: Any, keywords: Mapping[str, Any], notes: Sequence[Note] = 
     reporter, count = Reporter(options, notes), 0
     merger = StateMerger(options.allow_overlap, options.threads or usable_cores())
     named: dict[tuple[str, ...], str] = {}
-    for count, state in enumerate(each_state(states, options.filesystem), 1):
+    for count, state in enumerate(
+        _with_evaluators_joined(each_state(states, options.filesystem), options.allow_overlap), 1
+    ):
         name, saved = opened(state, options.filesystem, f"result {count}")
         if count == 1:
             _refuse_scan_options(saved.state.settings, keywords)
             shared_tags = saved.options.tag
+        reporter.accept(saved.options.accept)
         shared_tags = tuple(tag for tag in shared_tags if tag in saved.options.tag)
         if saved.options.class_names and not options.class_names:
             named.setdefault(saved.options.class_names, name)
@@ -51,6 +55,17 @@ def run_merge(states: Any, keywords: Mapping[str, Any], notes: Sequence[Note] = 
     return reporter.result(merger.merged(), tuple(merger.guard.runs.values()))
 
 
+def _with_evaluators_joined(states: Iterable[Any], allow_overlap: bool) -> Iterator[Any]:
+    """Evaluators still hold the rows of their groups, and one of them may have seen no rows."""
+    joined = None
+    for state in states:
+        if is_evaluator(state):
+            joined = deepcopy(state) if joined is None else joined.merge(state, allow_overlap=allow_overlap)
+        else:
+            yield state
+    yield from filter(None, [joined])
+
+
 def load(path: Any, *, filesystem: Any = None, **options: Unpack[ReportKeywords]) -> Result:
     """Open a saved state. It keeps the options that it was saved with (`at`, `beta`, `ci`), unless given others."""
     check_keywords("load", options, "eval")
@@ -64,6 +79,7 @@ def load(path: Any, *, filesystem: Any = None, **options: Unpack[ReportKeywords]
         del kept["min_rows"]
     asked = parse_options({**kept, **options, "filesystem": filesystem})
     reporter = Reporter(asked.replace(tag=_overlaid(saved.options.tag, asked.tag)))
+    reporter.accept(saved.options.accept)
     return reporter.result(saved.state, saved.runs)
 
 

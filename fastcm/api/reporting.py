@@ -1,10 +1,11 @@
 """The report options and gates of a call: checked before any data is read, and then applied to its state."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from fastcm.api.states import NamedState, baseline_of
+from fastcm.api.states import Baseline, baseline_of
 from fastcm.errors import InputError
 from fastcm.options.points import PointRule
+from fastcm.options.refusals import refuse_unless_accepted
 from fastcm.options.settings import Settings
 from fastcm.options.table import REPORT, Options
 from fastcm.results.by_group import few_groups
@@ -15,6 +16,7 @@ from fastcm.results.evaluation import Evaluation
 from fastcm.results.findings import Findings
 from fastcm.results.gates import judge
 from fastcm.results.leaderboard import Leaderboard
+from fastcm.results.mixups import mixups
 from fastcm.results.paired import Paired, correct_together
 from fastcm.results.result import Result
 from fastcm.results.rules import ROW_METRICS, gates_of
@@ -27,12 +29,12 @@ from fastcm.statistics.exact import inexact_notes
 
 
 class Reporter:
-    def __init__(self, options: Options, notes: Sequence[Note] = (), baseline: NamedState | None = None) -> None:
+    def __init__(self, options: Options, notes: Sequence[Note] = (), baseline: Baseline | None = None) -> None:
         """`notes` are warnings about the call, which no state keeps. `baseline` is that of `against`, if it is open."""
         self.options, self._notes, self._gates = with_usual_names(options), tuple(notes), gates_of(options)
         self.refusals = choice_refusals(self.options) | self._gates.refusals()
         if baseline is None and options.against:
-            baseline = baseline_of(options)
+            baseline = baseline_of(options.against, options)
         self.baseline = baseline
 
     def note(self, code: str, message: str) -> None:
@@ -59,8 +61,14 @@ class Reporter:
             if paired and rule.is_drift:
                 raise InputError(f"The rule {rule.text!r} needs an earlier state: use eval with --against.")
 
+    def accept(self, codes: Iterable[str]) -> None:
+        self.options = self.options.replace(accept=tuple(sorted({*self.options.accept, *codes})))
+
     def evaluation(self, state: State, runs: tuple[Run, ...], beside: Evaluation | None = None) -> Evaluation:
         options = self.options.only(REPORT).replace(threads=self.options.threads)
+        if beside:
+            # A night's groups are set against those of each night of the baseline.
+            options = options.replace(accept=("groups_not_joined",))
         return Evaluation(distinct_slices(state), runs, options, beside)
 
     def checked_evaluation(self, state: State, runs: tuple[Run, ...]) -> tuple[Evaluation, list[Note]]:
@@ -71,21 +79,19 @@ class Reporter:
             raise InputError(refusal)
         evaluation = self.evaluation(state, runs)
         evaluation.check_class_names()
+        refuse_unless_accepted(mixups(evaluation), self.options.accept)
         return evaluation, [*self._notes, *self._inexact_notes(state, self.points, "The exact run")]
 
     def result(self, state: State, runs: tuple[Run, ...]) -> Result:
-        (evaluation, notes), against = self.checked_evaluation(state, runs), None
-        if self.baseline is not None:
-            name, saved = self.baseline
-            against = Against(evaluation, self.evaluation(saved.state, saved.runs, evaluation), name)
-            points = [rule.point for rule in self._gates.rules if rule.delta and rule.point]
-            notes += [*against.warnings(), *self._inexact_notes(saved.state, points, f"The run of {name}")]
-        missing = against.missing_slices() if against else ()
-        checks, warnings = judge(self._gates, evaluation, against.table_for if against else None, missing)
-        deltas, drift = (against.deltas(), against.drift) if against else (None, None)
-        findings = Findings(checks, [*notes, *warnings], deltas, drift)
-        if self.baseline is not None:
-            findings = findings._replace(baseline_name=self.baseline[0])
+        evaluation, notes = self.checked_evaluation(state, runs)
+        if self.baseline is None:
+            return Result(Selection.of(evaluation, [0]), Findings(judge(self._gates, evaluation)[0], notes, None))
+        name, saved, states, _ = self.baseline.without(runs, self.options)
+        against = Against(evaluation, self.evaluation(saved.state, saved.runs, evaluation), name, len(states))
+        points = [rule.point for rule in self._gates.rules if rule.delta and rule.point]
+        notes += [*against.warnings(), *self._inexact_notes(saved.state, points, f"The run of {name}")]
+        checks, warnings = judge(self._gates, evaluation, against.table_for, against)
+        findings = Findings(checks, [*notes, *warnings], against.deltas(), against.drift, name)
         return Result(Selection.of(evaluation, [0]), findings)
 
     def comparison(self, pairs: Sequence[Paired]) -> Comparison | Leaderboard:
@@ -95,6 +101,9 @@ class Reporter:
             return Result(Selection.of(evaluation, [0]), Findings([], list(self._notes), None))
 
         pairs[0].old.check_class_names()
+        for model in (pairs[0].old, *(paired.new for paired in pairs)):
+            faults = [(code, f"For {columns_of(model)}: {message}") for code, message in mixups(model)]
+            refuse_unless_accepted(faults, self.options.accept)
         # A comparison has intervals even without --ci.
         if self.options.group and not self.options.ci:
             self._notes += tuple(few_groups(pairs[0].old.state, self.options))
@@ -102,7 +111,7 @@ class Reporter:
         if several:
             correct_together(pairs)
         for paired in pairs:
-            checks, _ = judge(self._gates, paired.new, paired.deltas_for, paired=True)
+            checks, _ = judge(self._gates, paired.new, paired.deltas_for)
             if several:
                 name = columns_of(paired.new)
                 checks = [{"candidate": name} | each | {"message": f"{name}: {each['message']}"} for each in checks]

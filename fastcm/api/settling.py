@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from fastcm.api.ties import with_ties
 from fastcm.engines.jobs import Job
 from fastcm.errors import InputError
 from fastcm.kernels.threads import usable_cores
@@ -14,7 +15,6 @@ from fastcm.results.gates import left_to_bounds
 from fastcm.scan.passes import ScanPass
 from fastcm.state.merging import distinct_slices
 from fastcm.state.state import State
-from fastcm.statistics.exact import without_ties
 
 if TYPE_CHECKING:
     from fastcm.api.reporting import Reporter
@@ -40,14 +40,24 @@ def refined(
     return [refining.refined(distinct_slices(state), job, scan, model) for model, state in enumerate(states)]
 
 
+def without_wide_ties(states: list[State], job: Job, scan: ScanPass, reporter: "Reporter") -> list[State]:
+    if reporter.options.one_pass or not (job.repeatable and states[0].settings.has_usual_bins):
+        return states
+    try:
+        return [with_ties(state, job, scan, model) for model, state in enumerate(states)]
+    except InputError as error:
+        reporter.note("not_settled", f"The reading that parts heavy ties failed, so the bounds stay wide. {error}")
+        return states
+
+
 def settled(
     judge: Callable[[Sequence[State]], Judged], states: Sequence[State], job: Job, scan: ScanPass, reporter: "Reporter"
 ) -> Judged:
     """Return what `judge` makes of the states, or of the exact ones if those decide more."""
     options, first = reporter.options, judge(states)
-    in_doubt = list(map(left_to_bounds, first.checks))
-    # Whoever chose the bins has chosen the precision.
-    if not any(in_doubt) or options.one_pass or options.bins or options.slice_bins or not job.repeatable_here:
+    forgiven = options.undecided == "pass"
+    in_doubt = [left_to_bounds(check) and not (forgiven and check["forgivable"]) for check in first.checks]
+    if not any(in_doubt) or options.one_pass or not (job.repeatable_here and states[0].settings.has_usual_bins):
         return first
     try:
         exact = refined(states, replace(job, run=job.run_here), scan, reporter)
@@ -56,8 +66,6 @@ def settled(
         reporter.note("not_settled", f"The second pass, which settles what the bounds leave undecided, failed. {cause}")
         return judge(states)
 
-    # Nobody asked for the scores to pin.
-    exact = [replace(state, parts={**state.parts, "exact": without_ties(state.exact)}) for state in exact]
     checks = zip(in_doubt, judge(exact).checks, strict=True)
     if not (count := sum(was and check["verdict"] != "undecided" for was, check in checks)):
         return first

@@ -3,7 +3,7 @@
 import math
 
 from fastcm.api.reporting import Reporter
-from fastcm.api.settling import refined
+from fastcm.api.settling import refined, without_wide_ties
 from fastcm.engines.jobs import Job
 from fastcm.errors import InputError
 from fastcm.formulas.points import THRESHOLD
@@ -23,6 +23,7 @@ def picked_thresholds(rule: PointRule, job: Job, scan: ScanPass, reporter: Repor
     first.statistics = (Histogram(),)
     states = job.run(first).states
     states[0].check_counted(job.name)
+    states = without_wide_ties(states, job, first, reporter)
     if options.exact:
         states = refined(states, job, first, reporter, [rule])
     found = [state.settings.oriented(operating_point(state, rule, options)[THRESHOLD].item()) for state in states]

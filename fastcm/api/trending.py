@@ -35,6 +35,7 @@ def run_trend(states: Any, keywords: Mapping[str, Any], notes: Sequence[Note] = 
     for number, state in enumerate(each_state(states, options.filesystem, natural_order), 1):
         source, saved = opened(state, options.filesystem, f"result {number}")
         reporter = Reporter(_asked_of(saved, options))
+        reporter.accept(saved.options.accept)
         try:
             evaluation, own_notes = reporter.checked_evaluation(saved.state, saved.runs)
             findings = Findings([], own_notes, None)

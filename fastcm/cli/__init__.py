@@ -11,6 +11,8 @@ import sys
 import threading
 import time
 import traceback
+from contextlib import suppress
+from itertools import pairwise
 from typing import NoReturn, TextIO
 
 from fastcm.errors import InputError
@@ -31,6 +33,7 @@ def main() -> NoReturn:
         # A library may turn the interrupt into an error of its own.
         status = INTERNAL_ERROR if signals.received else _explained(error)
     if signals.received:
+        _replace_verdict("The run was stopped.")
         signals.exit()
     sys.exit(status)
 
@@ -56,6 +59,7 @@ def _run() -> int:
         return DONE
     except click.ClickException as error:
         error.show()
+        _replace_verdict(error.format_message())
         return BAD_INPUT
     finally:
         gc.freeze()
@@ -74,9 +78,22 @@ def _explained(error: BaseException) -> int:
     else:
         traceback.print_exception(error)
         print("This is a fault in fastcm or in its installation, not a verdict on the model.", file=sys.stderr)
+        _replace_verdict(f"A fault in fastcm or in its installation: {error!r}")
         return INTERNAL_ERROR
     print(f"Error: {message}", file=sys.stderr)
+    _replace_verdict(message)
     return BAD_INPUT
+
+
+def _replace_verdict(message: str) -> None:
+    """Write an error to the file of `--junit`, even if the rest of the call could not be parsed."""
+    words = [part for word in sys.argv[1:] for part in (word.split("=", 1) if word.startswith("--junit=") else [word])]
+    for path in [value for word, value in pairwise(words) if word == "--junit"][-1:]:
+        # The run's own error is the one to tell.
+        with suppress(Exception):
+            from fastcm.cli.outputs import write_junit_error
+
+            write_junit_error(path, message)
 
 
 def _working_folder_is_gone() -> bool:

@@ -28,6 +28,7 @@ class Outputs:
         self.only_shown = not {"save", "curve", "report"} & set(self._paths)
         self._kinds: dict[str, str] = {}
         for kind, path in self._paths.items():
+            storage.check_ending(path, kind)
             storage.check_writable(path)
             if (other := self._kinds.setdefault(storage.locate(path).resolved(), kind)) != kind:
                 raise InputError(f"--{other} and --{kind} name the same file, {storage.redacted(path)}.")
@@ -39,7 +40,7 @@ class Outputs:
             raise InputError("--curve needs labels, and a run with --no-label has none.")
         self._refuse_to_overwrite(map(os.path.realpath, inputs), may_replace_input)
         self._refuse_to_overwrite(map(os.path.realpath, paths_of(keywords.get("against", ()))), "save")
-        self._undecided = {"pass": DONE, "fail": RULE_FAILED}.get(keywords.get("undecided", ""), UNDECIDED)
+        self._undecided = keywords.get("undecided")
 
     def deliver(self, result: Any, seconds: float | None = None) -> int:
         """Take a result, a comparison, a leaderboard or a trend. Its files appear together, once all are written."""
@@ -53,8 +54,11 @@ class Outputs:
         self._print(result, seconds, evaluation.options.threads)
         for warning in result.warnings:
             click.echo(f"Warning: {printable(warning['message'])}", err=True)
-        verdicts = {check["verdict"] for check in getattr(result, "checks", ())}
-        return RULE_FAILED if "fail" in verdicts else self._undecided if "undecided" in verdicts else DONE
+        checks = getattr(result, "checks", ())
+        verdicts = {check["verdict"] for check in checks if not (self._undecided == "pass" and check.get("forgivable"))}
+        if "fail" in verdicts or ("undecided" in verdicts and self._undecided == "fail"):
+            return RULE_FAILED
+        return UNDECIDED if "undecided" in verdicts else DONE
 
     def _print(self, result: Any, seconds: float | None, threads: int | None) -> None:
         if self._as_json:
@@ -68,6 +72,17 @@ class Outputs:
         for path in inputs:
             if self._kinds.get(path, except_for) != except_for:
                 raise InputError(f"--{self._kinds[path]} would overwrite {path}, which is an input. Name another file.")
+
+
+def write_junit_error(path: str, message: str) -> None:
+    """It replaces an earlier verdict, and no other file."""
+    from fastcm.render.exports.junit import junit_error
+
+    storage.check_ending(path, "junit")
+    entry = storage.locate(path).entry()
+    if not (entry and entry.size) or b"<testsuite" in storage.read_bytes(path)[:200]:
+        with storage.writing(path) as file:
+            file.write(junit_error(message))
 
 
 def _print_json(summary: dict[str, Any], threads: int | None) -> None:

@@ -45,6 +45,8 @@ class Job:
     run_here: Any = None
     # Whether one more pass than was planned can run here. What a cluster reads from a store is left to the cluster.
     repeatable_here: bool = False
+    # Whether one more can run at all.
+    repeatable: bool = True
 
 
 @contextmanager
@@ -74,9 +76,10 @@ def open_job(
 
         shuffle = _dask_shuffle(executor, splits) if remote == "Dask" else None
         run_here = partial(run, _runner(None, threads, opened.rows)[1])
-        repeatable = (passes > 1 or not is_stream) and not (remote and any("://" in each[0] for each in opened.files))
+        repeatable = passes > 1 or not is_stream
+        here = repeatable and not (remote and any("://" in each[0] for each in opened.files))
         everywhere = partial(run, run_splits)
-        yield Job(opened.name, opened.files, everywhere, remote, opened.notes, shuffle, run_here, repeatable)
+        yield Job(opened.name, opened.files, everywhere, remote, opened.notes, shuffle, run_here, here, repeatable)
 
 
 def _dask_shuffle(client: Any, splits: Iterable[Split]) -> Callable[[Shuffle[Any]], Any] | None:

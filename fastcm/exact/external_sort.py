@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcm.exact.first_pass import HeavyTies, MassBeyond
+from fastcm.exact.first_pass import MassBeyond
 from fastcm.exact.sorting import ScoreRanges, stable_sort
 from fastcm.exact.stretches import MOST_STRETCHES, STRETCH, StretchBuffer, mass_of
 from fastcm.spill.partitions import Columns, Spill, SpillWriter, Types, partition, select
@@ -65,7 +65,6 @@ class SpilledRanges(Spill):
 class ExternalSort:
     budget: Budget
     out: StretchBuffer
-    ties: HeavyTies
     # Raises once the run has failed or been interrupted.
     check_stop: Callable[[], None]
 
@@ -78,7 +77,6 @@ class ExternalSort:
                 self.check_stop()
                 _sort_by_score(negatives)
                 _sort_by_score(positives)
-                self.ties.look_in(unit, negatives["score"], positives["score"])
                 self.out.add(unit, negatives, positives, below.of(unit))
 
     def _split(self, ranges: SpilledRanges, number: int, below: MassBeyond) -> None:
@@ -97,7 +95,6 @@ class ExternalSort:
                 belows.append(MassBeyond(unit, belows[-1].of(unit) + tops[-1]))
             for at, (unit, score) in reversed(list(enumerate(zip(units.tolist(), scores.tolist(), strict=True)))):
                 if at % 2:
-                    self.ties.note(unit, np.array([score]), smaller.half_sizes[at].sum(keepdims=True))
                     self.out.add_tie(unit, score, tops[at], belows[at].mass)
                 else:
                     self.sort(smaller, at, belows[at])

@@ -10,7 +10,7 @@ import numpy as np
 from fastcm.engines.jobs import Job
 from fastcm.engines.threads import map_on_threads
 from fastcm.exact.external_sort import Budget, ExternalSort, SpilledRanges, share_out
-from fastcm.exact.first_pass import FirstPass, HeavyTies
+from fastcm.exact.first_pass import FirstPass
 from fastcm.exact.stretches import StretchBuffer, Summaries, Summarizer
 from fastcm.float_types import fit_float32
 from fastcm.options.points import PointRule
@@ -19,7 +19,7 @@ from fastcm.sources.batch import Batch
 from fastcm.spill.partitions import Columns, SpillWriter
 from fastcm.state.state import State
 from fastcm.statistics.contract import OtherRows
-from fastcm.statistics.exact import SORTED, TIES, ExactValues
+from fastcm.statistics.exact import SORTED, ExactValues
 from fastcm.statistics.rows import Rows
 
 # The values (rows × classes) that are prepared at once, so that they stay in the cache.
@@ -36,14 +36,14 @@ class Refining:
     def refined(self, state: State, job: Job, scan: ScanPass, model: int) -> State:
         """`job` and `scan` give the rows that the state of this model was counted from."""
         first, summarizer = _first_pass(state), Summarizer(self.rules, self.max_fpr, state.score_types)
-        found, ties = summarizer.nothing(), HeavyTies(first)
+        found = summarizer.nothing()
         if rows := int(first.rows.sum()):
             budget = share_out(self.memory, self.threads, rows, first.types)
             ranges = SpilledRanges(first.cut_units, first.cut_scores, first.types, budget.chunk_rows, budget.kept_bytes)
             with closing(ranges):
                 job.run(_PartitionPass(scan, model, state, first.wanted, ranges, budget.threads))
-                found = _sort_all(first, ranges, budget, summarizer, ties, job.name)
-        exact = {SORTED: first.wanted, TIES: ties.heaviest()} | summarizer.arrays(found, len(first.wanted))
+                found = _sort_all(first, ranges, budget, summarizer, job.name)
+        exact = {SORTED: first.wanted} | summarizer.arrays(found, len(first.wanted))
         # Exact values belong to the slices as they are shown, so those are the ones to save.
         return replace(state, parts={**state.parts, ExactValues.name: exact}, unjoined=None)
 
@@ -57,11 +57,11 @@ def _first_pass(state: State) -> FirstPass:
 
 
 def _sort_all(
-    first: FirstPass, ranges: SpilledRanges, budget: Budget, summarizer: Summarizer, ties: HeavyTies, source: str
+    first: FirstPass, ranges: SpilledRanges, budget: Budget, summarizer: Summarizer, source: str
 ) -> Summaries:
     def sort_one(number: int, check_stop: Callable[[], None]) -> Summaries:
         out, below = StretchBuffer(summarizer, budget.stretches, first.above(number), check_stop), first.below(number)
-        ExternalSort(budget, out, ties, check_stop).sort(ranges, number, below)
+        ExternalSort(budget, out, check_stop).sort(ranges, number, below)
         found = out.finish(below)
         if not first.agrees(number, found.units[::-1], found.values[:2, ::-1]):
             raise OtherRows.of(source)

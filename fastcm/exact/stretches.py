@@ -44,7 +44,7 @@ class Summarizer:
             rule: slice(first + at * POINT_FIELDS, first + (at + 1) * POINT_FIELDS) for at, rule in enumerate(rules)
         }
         self._height = first + len(rules) * POINT_FIELDS
-        self.may_join = not any(rule.kind in _BLIND_TO_LABELS for rule in rules)
+        self.may_join = len(score_types) < 2 and not any(rule.kind in _BLIND_TO_LABELS for rule in rules)
 
     def of_stretches(self, units: np.ndarray, stretches: np.ndarray, above: np.ndarray, below: np.ndarray) -> Summaries:
         """The stretches ascend. `above` and `below` are the mass of each one's unit that lies beyond it."""

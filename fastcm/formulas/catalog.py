@@ -90,3 +90,7 @@ def find(name: str) -> Metric:
     raise InputError(
         f"There is no metric {name!r}.{suggestion(name, [*known, *averaged, *means])} `fastcm metrics` lists them all."
     )
+
+
+def follows_threshold(name: str) -> bool:
+    return name != "prevalence" and find(name).family in ("counts", "amounts", "multilabel")

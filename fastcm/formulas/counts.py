@@ -305,3 +305,9 @@ def lr_plus(c: Counts) -> Any:
 )
 def lr_minus(c: Counts) -> Any:
     return ratio(fnr(c), specificity(c))
+
+
+def mean_iou(c: Counts) -> Any:
+    """Over the two classes, as far as they occur."""
+    each = np.array([jaccard(c), jaccard(Counts(*c[::-1]))])
+    return ratio(np.where(np.isnan(each), 0, each).sum(axis=0), (~np.isnan(each)).sum(axis=0))

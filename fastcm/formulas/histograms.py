@@ -5,12 +5,12 @@ histogram takes the smallest shift at which its occupied bins fit its budget. Co
 result depends on the scores alone, and not on their order or on how they were split and merged.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fastcm.float_types import rounded
+from fastcm.float_types import all_rounded, rounded
 
 LOW, HIGH, NEGATIVES, POSITIVES = range(4)
 
@@ -26,6 +26,17 @@ class Histograms(NamedTuple):
 
     def of(self, unit: int) -> np.ndarray:
         return self.bins[:, self.offsets[unit] : self.offsets[unit + 1]]
+
+
+def are_thresholds(low: np.ndarray, high_below: np.ndarray, score_types: Collection[str]) -> np.ndarray:
+    """Mark the bins whose lowest score, passed as a threshold, flags no row of the bin below.
+
+    With files of several float types it may: the threshold 0.7 flags float32 0.7, which is less than float64 0.7.
+    """
+    if len(score_types) < 2:
+        return np.ones(low.shape, bool)
+    lowest = np.min([all_rounded(low, stored) for stored in score_types], axis=0)
+    return (lowest >= low) | (lowest > high_below)
 
 
 def pinned_scores(pins: Sequence[float]) -> np.ndarray:

@@ -93,13 +93,15 @@ def _judge(score: float, y: bool, logits: Any) -> tuple[float, float, float]:
 
 
 @helper
-def _calibration_place(p: float, bins: Any, step: float) -> Any:
+def _calibration_place(p: float, bins: Any, edges: tuple[float, int]) -> Any:
     """The bin, counting from 1, with a spare one at each end. An edge belongs to the bin below.
 
-    The edges are multiples of the rounded step, which is passed in lest the compiler turn it into a division.
+    The edges are multiples of the rounded step, which is passed in lest the compiler turn it into a division. Each is
+    rounded as the scores were, by dropping the bits that their type lacks.
     """
-    nearest = np.rint(p * bins)
-    return np.int32(nearest if p <= nearest * step else nearest + 1)
+    (step, dropped), nearest = edges, np.rint(p * bins)
+    edge = np.int64((np.float64(nearest * step).view(np.int64) + (dropped >> 1)) & ~dropped).view(np.float64)
+    return np.int32(nearest if p <= edge else nearest + 1)
 
 
 @summing_kernel
@@ -173,7 +175,7 @@ def sum_losses(
     `weights` and `logits` are None when they do not apply, which removes their code. No score is NaN. Each step has a
     loop of its own, which keeps its values in registers.
     """
-    likelihoods, residuals, places, lanes, step, _ = scratch
+    likelihoods, residuals, places, lanes, _, edges = scratch
     bins = out.shape[1] - LOSSES
     for k in range(len(labels)):
         for start in range(0, labels.shape[1], BLOCK):
@@ -188,7 +190,7 @@ def sum_losses(
                 residual = p - 1 if y else p
                 brier += w * residual * residual
                 expected += w * p
-                residuals[i], places[i] = w * residual, _calibration_place(p, bins, step) * LANES
+                residuals[i], places[i] = w * residual, _calibration_place(p, bins, edges) * LANES
 
             if weights is None:
                 # One logarithm a block: multiply the likelihoods, setting the exponent aside before it can underflow.
@@ -280,7 +282,7 @@ def sum_losses_by_slice(
     are carried to before they drift. Without weights or logits a cell holds the product of the likelihoods in place of
     the loss, so that only a carry takes a logarithm.
     """
-    (probabilities, _, places, _, step, terms), (recent, rows, totals) = scratch, held
+    (probabilities, _, places, _, terms, edges), (recent, rows, totals) = scratch, held
     bins, multiplied = np.int32(totals.shape[1] - LOSSES), weights is None and logits is None
     for k in range(len(labels)):
         stride, first = np.int32(layout[1] * bins), np.int32((layout[0] + k) * bins - 1)
@@ -295,7 +297,7 @@ def sum_losses_by_slice(
                 terms[at + np.uint64(1)] = w * residual * residual
                 terms[at + np.uint64(2)], terms[at + np.uint64(3)] = w * p, w * residual
             for i in range(count):
-                place = min(max(_calibration_place(probabilities[i], bins, step), np.int32(1)), bins)
+                place = min(max(_calibration_place(probabilities[i], bins, edges), np.int32(1)), bins)
                 places[i] = own_slices[i] * stride + first + place
             for i in range(count):
                 # The intrinsic has no bounds check of its own, but `rows` is as long.
@@ -307,8 +309,9 @@ def sum_losses_by_slice(
 
 
 def loss_scratch(calibration_bins: int) -> tuple[Any, ...]:
+    """The kernels take it with the edges of `_calibration_place` at its end."""
     blocks = np.empty(BLOCK), np.empty(BLOCK + LANES), np.empty(BLOCK + LANES, np.uint32)
-    return *blocks, np.zeros((calibration_bins + 2) * LANES), 1 / calibration_bins, np.empty(4 * BLOCK)
+    return *blocks, np.zeros((calibration_bins + 2) * LANES), np.empty(4 * BLOCK)
 
 
 @summing_kernel

@@ -60,11 +60,11 @@ def settle(options: Options, widths: Widths) -> Layout:
         decider = "the predictions decide" if widths.pred else "the highest score decides"
         notes.add(("unused_threshold", f"--threshold has no effect, since {decider} the counts. Try --at threshold=T."))
 
-    bins = options.bins or (4_096 if task.has_classes and widths.score else 65_536)
-    settled = {"positive": positive, "label_rule": rule, "classes": classes, "threshold": threshold, "bins": bins}
+    settled = {"positive": positive, "label_rule": rule, "classes": classes, "threshold": threshold}
     settled |= {"scored": widths.score > 0, "predicted": widths.pred > 0}
     given = Settings.of(options, task=task, **settled)
-    settings = Settings(**vars(given) | {setting: given.as_given(setting) for setting in ("threshold", "pins")})
+    oriented = {setting: given.as_given(setting) for setting in ("threshold", "pins")}
+    settings = Settings(**vars(given) | oriented | {"bins": options.bins or given.usual_bins})
     return Layout(settings, widths, element, frozenset(notes))
 
 

@@ -18,6 +18,7 @@ MIX_UPS = (
     "probabilities_as_logits",
     "look_alikes",
     "absent_positive",
+    "assumed_element",
 )
 CODES = (
     *MIX_UPS,
@@ -48,3 +49,8 @@ def refuse_unless_accepted(faults: Iterable[Note], accepted: Collection[str]) ->
         if code not in accepted:
             raise Refusal(f"{message} To evaluate it as it is, pass --accept {code}.")
     return faults
+
+
+def probabilities_note(evidence: str) -> Note:
+    message = f"--logits is given, but the scores look like probabilities: {evidence}. If they are, leave --logits out."
+    return "probabilities_as_logits", message

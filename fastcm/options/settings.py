@@ -75,6 +75,15 @@ class Settings(SimpleNamespace):
         return self.logits and not self.task.exclusive_classes
 
     @property
+    def usual_bins(self) -> int:
+        return 4_096 if self.task.has_classes and self.scored else 65_536
+
+    @property
+    def has_usual_bins(self) -> bool:
+        """Whoever chooses the bins has chosen the precision."""
+        return self.bins == self.usual_bins and not self.slice_bins
+
+    @property
     def negates(self) -> bool:
         return bool(self.direction == "lower")
 

@@ -134,7 +134,8 @@ class ReportKeywords(TypedDict, total=False):
     simultaneous: Annotated[bool, Option(REPORT, values.switch, "Gates", "",
         "With --ci: make the slices' intervals hold all at once.", False, _JUDGING)]
     undecided: Annotated[str | None, Option(GATE, values.one_of("pass", "fail"), "Gates", "pass|fail",
-        "The exit status of undecided checks: 0 or 1, in place of 3.", commands=_JUDGING)]
+        "With pass, exit 0 where only more rows would decide a rule. With fail, exit 1 in place of 3.",
+        commands=_JUDGING)]
 
 
 class Keywords(ReportKeywords, total=False):
@@ -190,7 +191,7 @@ class Keywords(ReportKeywords, total=False):
     exact: Annotated[bool, Option(SCAN, values.switch, "Precision", "",
         "Make ranking metrics and operating points exact, using temporary files.", False)]
     one_pass: Annotated[bool, Option(SCAN, values.switch, "Precision", "",
-        "Do not read the rows again to settle a rule that the bounds leave undecided.", False)]
+        "Do not read the rows again to part a heavy tie, or to settle a rule that the bounds leave undecided.", False)]
     memory: Annotated[Any, Option(SCAN, values.byte_size, "Precision", "SIZE",
         "The most that --exact or --group holds in memory [default: 1GB].")]
     pin: Annotated[Any, Option(MATCH, values.pins, "Precision", "SCORE",
@@ -243,6 +244,8 @@ def parse_options(keywords: Mapping[str, Any]) -> Options:
         raise InputError("Pass either executor or scheduler, not both.")
     if options.keep and not options.worst:
         raise InputError("--keep names the columns to show beside the worst rows, so it needs --worst N.")
+    if options.task and options.task.label_per_class:
+        options.accept = tuple(sorted({*options.accept, "one_hot_labels"}))
     if options.no_label:
         if options.label:
             raise InputError("Pass either --label or --no-label, not both.")

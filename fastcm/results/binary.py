@@ -17,7 +17,7 @@ from fastcm.options.points import PointRule
 from fastcm.options.table import Options
 from fastcm.ragged import rectangles
 from fastcm.results.by_group import ByGroup
-from fastcm.results.cells import Cells
+from fastcm.results.cells import Cells, cells_of
 from fastcm.results.metric_table import MetricTable
 from fastcm.state.state import State
 from fastcm.statistics import exact
@@ -101,6 +101,72 @@ def point_table(state: State, rule: PointRule, options: Options) -> tuple[Metric
         table.values["cost"] = points.cost(c, rule)
     table.undefine(table.values, np.isnan(point[points.MERIT]), "no threshold satisfies the rule")
     return table, state.settings.oriented(point[points.THRESHOLD])
+
+
+def gated_table(state: State, rule: PointRule, options: Options, table: MetricTable) -> MetricTable:
+    """Give a point's table the bounds that a gate needs, which asks about the rule and not about one threshold."""
+    assert state.histograms is not None
+    point, turned = operating_point(state, rule, options), replace(rule, negated=state.settings.negates)
+    picked, squares, values = Counts(*point[points.CELLS]), Counts(*point[points.SQUARES]), dict(table.values)
+    positives, negatives = _class_totals(state)
+
+    def metrics_at(tp: np.ndarray, fp: np.ndarray) -> OfUnits:
+        c = Counts(tp, fp, np.maximum(positives - tp, 0), np.maximum(negatives - fp, 0))
+        own = {"lift": lambda: points.lift(c), "cost": lambda: points.cost(c, rule)}
+        moved = (tp != picked.tp) | (fp != picked.fp)
+        found = {name: own[name]() if name in own else compute(name, c, options.beta) for name in values}
+        return {name: np.where(moved, found[name], table.values[name]) for name in values}
+
+    def reach(units: np.ndarray, bins: CumulativeBins) -> OfUnits:
+        if rule.kind == "top":
+            return {"reach": points.queue(rule, bins, point[:, units])}
+        return {"reach": points.reach(turned, bins, point[:, units], state.score_types)}
+
+    ends, open_by = over_units(state.histograms, options, reach)["reach"], np.full(len(positives), "bounds", object)
+    is_exact = state.exact[exact.SORTED] if exact.point_name(rule) in state.exact else np.zeros(len(positives), bool)
+    if rule.kind == "top":
+        size, expected, least, most, is_tie = ends
+        values, corners = metrics_at(expected, size - expected), [metrics_at(tp, size - tp) for tp in (least, most)]
+        open_by[is_exact | (is_tie > 0)] = "tie"
+    else:
+        ends = np.where(is_exact, [picked.tp, picked.tp, picked.fp, picked.fp], ends)
+        if rule.kind == "fpr":
+            # Less than one negative's share may lie anywhere above the highest negative.
+            too_fine = (rule.values[0] > 0) & (rule.values[0] * negatives**2 < (squares.fp + squares.tn) * (1 - 1e-9))
+            ends[0, too_fine], open_by[too_fine] = 0, "negatives"
+        # Each count metric moves one way with TP, and one way with FP.
+        corners = [metrics_at(tp, fp) for tp in ends[:2] for fp in ends[2:]]
+
+    bounds = {}
+    for name, value in values.items():
+        each, (low, high) = np.array([corner[name] for corner in corners]), CATALOG[name].range
+        bounds[name] = np.array([np.fmin.reduce(each), np.fmax.reduce(each)])
+        bounds[name][1, np.isnan(each).any(axis=0) & ~np.isnan(bounds[name][0]) & (high == np.inf)] = high
+        if name == points.MAXIMISED.get(rule.kind):
+            bounds[name][0] = value
+        elif name == rule.kind == "cost":
+            bounds[name][1] = value
+        elif name == rule.kind:
+            bounds[name] = bounds[name].clip(*((low, rule.values[0]) if name == "fpr" else (rule.values[0], high)))
+    # An interval keeps its reach around a value that a tie has moved.
+    ci = {name: ends + (values[name] - table.values[name]) for name, ends in table.ci.items()}
+    integers = () if rule.kind == "top" and (expected % 1).any() else table.integers
+    return replace(table, values=values, bounds=bounds, ci=ci, integers=integers, open_by=open_by)
+
+
+def _class_totals(state: State) -> tuple[np.ndarray, np.ndarray]:
+    c = cells_of(state).counts
+    return c.tp + c.fn, c.fp + c.tn
+
+
+def threshold_means_nothing(state: State) -> bool:
+    """Whether the scores are on a scale of their own, and all lie on one side of the threshold for probabilities."""
+    settings, histograms = state.settings, state.histograms
+    if histograms is None or settings.threshold is None or settings.logits:
+        return False
+    bins = histograms.bins[:, : histograms.offsets[settings.width]]
+    on_one_side = bins[LOW].min(initial=np.inf) >= settings.threshold or bins[HIGH].max() < settings.threshold
+    return bool(on_one_side and not_probabilities(state)[: settings.width].any())
 
 
 def _can_flag_nothing(histograms: Histograms) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from fastcm.formulas import intervals, points, ranking
 from fastcm.formulas.amounts import SHARES
 from fastcm.formulas.catalog import CATALOG, family
-from fastcm.formulas.counts import CELLS, Counts, of_cells
+from fastcm.formulas.counts import CELLS, Counts, mean_iou, of_cells
 from fastcm.formulas.groups import Moments, change
 from fastcm.formulas.probability import entropy
 from fastcm.options.points import PointRule
@@ -39,6 +39,7 @@ def _count_formulas(block: str, beta: float | None) -> dict[str, _Formula]:
         return of_cells(name, beta, *totals[:4])
 
     found = {"lift": _Formula(block, lambda *totals: points.lift(Counts(*totals[:4])))}
+    found["jaccard_macro"] = _Formula(block, lambda *totals: mean_iou(Counts(*totals[:4])))
     for metric in family("counts"):
         rests_on = (tuple(map(CELLS.index, metric.among)),) if metric.among else _SIDES
         found[metric.name] = _Formula(block, partial(of_totals, metric.name), rests_on)
@@ -69,6 +70,15 @@ def _score_formulas(max_fpr: float | None) -> dict[str, _Formula]:
     return found
 
 
+def counts_groups_twice(state: State, options: Options) -> bool:
+    """Whether a merge may have, which makes the groups seem smaller, and more than they are."""
+    return "groups_not_joined" in dict(state.notes) and "groups_not_joined" not in options.accept
+
+
+def _sums(state: State, options: Options) -> Part:
+    return {} if counts_groups_twice(state, options) else state.parts[groups.Groups.name]
+
+
 class ByGroup:
     def __init__(self, part: Part, formulas: dict[str, _Formula], subsets: int) -> None:
         self._part, self._formulas, self._none = part, formulas, np.full(subsets, np.nan)
@@ -80,14 +90,16 @@ class ByGroup:
         formulas |= _count_formulas(groups.CELLS, options.beta) | _score_formulas(options.max_fpr)
         of_amounts = _count_formulas(groups.AMOUNTS, None)
         formulas |= {name: of_amounts[of_counts] for name, of_counts in SHARES.items()}
-        return cls(state.parts[groups.Groups.name], formulas, state.subsets)
+        return cls(_sums(state, options), formulas, state.subsets)
 
     @classmethod
     def at_point(cls, state: State, options: Options, rule: PointRule, cells: Counts) -> "ByGroup":
         """After a merge the point may lie at another threshold than the sums were taken at, which its cells show."""
-        kept = state.parts[groups.Groups.name].get(block := point_name(rule))
+        kept = _sums(state, options).get(block := point_name(rule))
         fits = kept is not None and (np.isclose(Moments(kept).totals, cells, 1e-9, 0) | np.isnan(cells)).all()
-        return cls({block: kept} if fits else {}, _count_formulas(block, options.beta), state.subsets)
+        return cls(
+            {block: kept} if kept is not None and fits else {}, _count_formulas(block, options.beta), state.subsets
+        )
 
     def __contains__(self, name: str) -> bool:
         return name in self._formulas
@@ -121,6 +133,8 @@ class ByGroup:
 
 
 def group_warnings(state: State, options: Options) -> Iterator[Note]:
+    if counts_groups_twice(state, options):
+        return
     if _count(state) == state.rows[0, 0] > 1:
         yield "lone_rows", f"No two rows have the same {_key(state)}, so no group can be ranked. Is it a row id?"
     if options.ci:

@@ -44,7 +44,7 @@ def auc_noise(evaluation: Evaluation) -> np.ndarray:
 
 def _no_better_than_majority(evaluation: Evaluation) -> str:
     settings = evaluation.state.settings
-    if evaluation.task.label_per_class or settings.is_wide or settings.no_label:
+    if evaluation.task.label_per_class or settings.is_wide or settings.no_label or evaluation.lacks_threshold:
         return ""
     tp, fp, fn, tn = (cell[evaluation.items_of(0)] for cell in evaluation.cells.counts)
     right, sizes = (tp + tn, np.append(tp + fn, fp + tn)) if not evaluation.task.has_classes else (tp, tp + fn)

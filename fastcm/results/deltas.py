@@ -1,6 +1,6 @@
 """Differences between two evaluations: the new one less its baseline."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import erfc, inf, sqrt
 from typing import Any
@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from fastcm.errors import InputError
-from fastcm.results.baseline import MissingSlice, missing_slices, overlap_warnings, setting_warnings
+from fastcm.formulas.catalog import follows_threshold
+from fastcm.results.baseline import MissingSlice, differences, missing_slices
 from fastcm.results.drift import Drift, drift_between
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.metric_table import MetricTable
-from fastcm.results.rules import Rule
+from fastcm.results.rules import ROW_METRICS, TOTALS, Rule
+from fastcm.state.coverage import Stamp, shared_files
 
 _erfc = np.vectorize(erfc, otypes=[float])
 
@@ -60,6 +62,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 def subtract(new: MetricTable, old: MetricTable, places: np.ndarray) -> Deltas:
     """`places` gives the item of `old` that each item of `new` is compared with, or -1."""
     deltas = Deltas(integers=[name for name in new.integers if name in old.integers], units=new.units)
+    deltas.open_by = new.open_by
     with np.errstate(invalid="ignore"):
         for name, values in new.values.items():
             if name in old.values:
@@ -71,11 +74,23 @@ def subtract(new: MetricTable, old: MetricTable, places: np.ndarray) -> Deltas:
     return deltas
 
 
+def _mean_of(table: MetricTable, states: int) -> MetricTable:
+    """Of a sum of states, with the mean in place of each total."""
+    if states == 1:
+        return table
+    values, bounds = (
+        {n: v / states if n in TOTALS else v for n, v in own.items()} for own in (table.values, table.bounds)
+    )
+    return replace(table, values=values, bounds=bounds, integers=())
+
+
 class Against:
     """A baseline on other rows, so the intervals are unpaired."""
 
-    def __init__(self, new: Evaluation, old: Evaluation, name: str) -> None:
-        self._new, self._old, self._name = new, old, name
+    def __init__(self, new: Evaluation, old: Evaluation, name: str, states: int = 1) -> None:
+        """`old` is the sum of so many `states`."""
+        self._new, self._old, self._name, self._states = new, old, name, states
+        self._differences = list(differences(new, old))
         ours, theirs = new.state.settings, old.state.settings
         for what, here, there in (
             ("task", new.task.name, old.task.name),
@@ -88,14 +103,48 @@ class Against:
         self._places = np.array([subset_of.get(identity, -1) for identity in new.slices.identities()])
 
     def warnings(self) -> list[tuple[str, str]]:
-        return setting_warnings(self._new, self._old, self._name) + overlap_warnings(self._new, self._old)
+        found = [difference.warning(self._name) for difference in self._differences]
+        if self._is_own or self._shared_files:
+            effect = "so there is nothing to compare with" if self._is_own else "which shrinks every delta"
+            found.append(
+                ("baseline_overlaps", f"The baseline holds this run's own rows, {effect}. Name an earlier state.")
+            )
+        return found
 
     def missing_slices(self) -> tuple[MissingSlice, ...]:
-        return missing_slices(self._new, self._old)
+        return missing_slices(self._new, self._old, self._states)
+
+    def rows_behind(self, name: str) -> np.ndarray:
+        """The baseline's, and what it would have at its whole's rates. NaN for a slice that it lacks."""
+        seen, shares = self._old.rows_behind(name)
+        found = np.array([seen, shares, self._old.state.rows[:, 0] * shares[0]])
+        return np.where(self._places < 0, np.nan, found[:, self._places])
+
+    @cached_property
+    def _shared_files(self) -> set[Stamp]:
+        return shared_files(self._new.runs, self._old.runs)
+
+    @cached_property
+    def _is_own(self) -> bool:
+        ids = {run.id for run in self._old.runs}
+        return all(run.id in ids or (run.files and self._shared_files >= set(run.files)) for run in self._new.runs)
+
+    def _undefine_what_differs(self, table: MetricTable, at_point: bool = False) -> None:
+        everywhere = np.ones(len(self._places), bool)
+        if self._is_own:
+            table.undefine(list(table.values), everywhere, "the baseline holds this run's own rows")
+        for difference in self._differences:
+            if difference.moves and not (at_point and difference.moves is follows_threshold):
+                moved = [name for name in table.values if name not in ROW_METRICS and difference.moves(name)]
+                table.undefine(moved, everywhere, difference.reason(self._name))
+        for name, ends in table.bounds.items():
+            table.bounds[name] = np.where(np.isnan(table.values[name]), np.nan, ends)
 
     @cached_property
     def drift(self) -> Drift | None:
-        return drift_between(self._new.state, self._old.state, self._places)
+        if drift := drift_between(self._new.state, self._old.state, self._places):
+            self._undefine_what_differs(drift)
+        return drift
 
     def table_for(self, rule: Rule) -> MetricTable:
         if not rule.is_drift:
@@ -109,8 +158,10 @@ class Against:
             raise InputError(f"The rule {rule.text!r} needs labels, and {self._name} has none.")
         if rule and rule.point and not self._old.state.settings.scored:
             raise InputError(f"The rule {rule.text!r} needs scores, and {self._name} has only predictions.")
-        new, old = (side.table_for(rule) if rule else side.overall for side in (self._new, self._old))
+        new = self._new.table_for(rule) if rule else self._new.overall
+        old = _mean_of(self._old.table_for(self._for_all_states(rule)) if rule else self._old.overall, self._states)
         deltas = subtract(new, old, self._places)
+        self._undefine_what_differs(deltas, bool(rule and rule.point))
         if rule and rule.metric not in deltas.values:
             raise InputError(f"The rule {rule.text!r} needs {rule.metric}, which {self._name} does not have.")
         for name in (name for name in new.ci if name in old.ci):
@@ -118,6 +169,12 @@ class Against:
                 deltas, name, new.ci[name] - new.values[name], (old.ci[name] - old.values[name])[::-1, self._places]
             )
         return deltas
+
+    def _for_all_states(self, rule: Rule) -> Rule:
+        """A queue of so many rows a night is as many times as long in a sum of nights."""
+        if rule.point and rule.point.kind == "top" and rule.point.values[0] > 1:
+            return replace(rule, point=replace(rule.point, values=(rule.point.values[0] * self._states,)))
+        return rule
 
     def _add_interval(self, deltas: Deltas, name: str, of_new: np.ndarray, of_old: np.ndarray) -> None:
         """Newcombe's method: on each side, the two intervals' reaches add in quadrature."""

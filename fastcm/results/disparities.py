@@ -45,16 +45,28 @@ def listed(evaluation: Evaluation, chosen: tuple[str, ...] | None) -> list[dict[
     return found
 
 
-def judged_by(rule: Rule, evaluation: Evaluation, noisy: bool) -> Disparities:
-    """What a rule about a gap or a ratio judges."""
+def lost_their_rows(evaluation: Evaluation) -> np.ndarray:
+    """Mark the subsets that would have enough rows to be judged, but for the most of them that were dropped."""
+    (evaluated, dropped), least = evaluation.state.rows.T, max(evaluation.options.min_rows, 1)
+    return (evaluated < least) & (evaluated + dropped >= least) & (dropped > evaluated)
+
+
+def judged_by(rule: Rule, evaluation: Evaluation, noisy: bool, excused: np.ndarray) -> tuple[Disparities, np.ndarray]:
+    """What a rule about a gap or a ratio judges. A slice with no value could have any, and so widen the gap.
+
+    Also mark where some slices have none, and all of those are `excused`.
+    """
     kind, name, table, groupings = rule.across, rule.metric, evaluation.table_for(rule), _judged_subsets(evaluation)
     values = np.array([_value(kind, name, table.values, subsets) for subsets in groupings])
     found, parts = Disparities({name: values}, kind=kind), ODDS if name == EQUALIZED_ODDS else (name,)
     bounds, ci = np.array([values, values]), np.full((2, len(values)), np.nan)
+    found.open_by, only_excused = np.full(len(values), "bounds", object), np.zeros(len(values), bool)
+    lost = lost_their_rows(evaluation)
     for at in np.flatnonzero(~np.isnan(values)):
         each = {part: groupings[at][~np.isnan(table.values[part][groupings[at]])] for part in parts}
-        if name in table.bounds:
-            bounds[:, at] = formulas.bounds(kind, table.bounds[name][:, each[name]])
+        if all(part in table.bounds for part in parts):
+            ends = [formulas.bounds(kind, table.bounds[part][:, subsets]) for part, subsets in each.items()]
+            bounds[:, at] = formulas.widest(kind, np.array(ends))
         if noisy and all(part in table.ci for part in parts):
             pairs = sum(len(subsets) * (len(subsets) - 1) // 2 for subsets in each.values())
             level = evaluation.options.confidence
@@ -64,16 +76,25 @@ def judged_by(rule: Rule, evaluation: Evaluation, noisy: bool) -> Disparities:
                 for part, subsets in each.items()
             ]
             ci[:, at] = formulas.widest(kind, np.array(ends))
-    found.bounds = {name: bounds} if name in table.bounds else {}
+        has_lost = lost[_subsets_of(evaluation)[at]].any()
+        if has_lost or any(len(subsets) < len(groupings[at]) for subsets in each.values()):
+            side, furthest = (1, np.ptp(table.limits(parts[0]))) if kind == "gap" else (0, 0)
+            bounds[side, at] = ci[side, at] = furthest
+            found.open_by[at], only_excused[at] = "slices", not has_lost and excused[groupings[at]].all()
+    found.bounds = {name: bounds} if parts[0] in table.bounds or "slices" in found.open_by else {}
     found.ci = {name: ci} if all(part in table.ci for part in parts) else {}
-    return found
+    return found, only_excused
+
+
+def _subsets_of(evaluation: Evaluation) -> list[np.ndarray]:
+    state = evaluation.state
+    firsts = [1 + bisect_left(state.slices, at, key=itemgetter(0)) for at in range(len(state.settings.by) + 1)]
+    return [np.arange(first, end) for first, end in pairwise(firsts)]
 
 
 def _judged_subsets(evaluation: Evaluation) -> list[np.ndarray]:
-    state = evaluation.state
-    firsts = [1 + bisect_left(state.slices, at, key=itemgetter(0)) for at in range(len(state.settings.by) + 1)]
-    enough = state.rows[:, 0] >= max(evaluation.options.min_rows, 1)
-    return [first + np.flatnonzero(enough[first:end]) for first, end in pairwise(firsts)]
+    enough = evaluation.state.rows[:, 0] >= max(evaluation.options.min_rows, 1)
+    return [subsets[enough[subsets]] for subsets in _subsets_of(evaluation)]
 
 
 def _value(kind: str, name: str, values: dict[str, np.ndarray], subsets: np.ndarray) -> float:

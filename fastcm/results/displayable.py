@@ -29,6 +29,7 @@ class Displayable(ABC):
 
     def report(self, path: Any, *, filesystem: Any = None) -> None:
         """Write the report: one HTML file that opens offline."""
+        storage.check_ending(path, "report")
         with storage.writing(path, filesystem) as file:
             self._write_report(file)
 
@@ -59,11 +60,13 @@ class Exportable(Displayable):
 
     def junit(self, path: Any, *, filesystem: Any = None) -> None:
         """Write the checks as JUnit XML."""
+        storage.check_ending(path, "junit")
         with storage.writing(path, filesystem) as file:
             self._write_junit(file)
 
     def prometheus(self, path: Any, *, filesystem: Any = None) -> None:
         """Write the metrics in Prometheus's text format."""
+        storage.check_ending(path, "prometheus")
         with storage.writing(path, filesystem) as file:
             self._write_prometheus(file)
 

@@ -28,9 +28,6 @@ def drift_between(new: State, old: State, places: np.ndarray) -> Drift | None:
     if new.task.has_classes or new.histograms is None or old.histograms is None:
         return None
     psi, bounds = score_drift(old.histograms, new.histograms, places, old.settings.weighted)
-    if unlike := new.settings.logits != old.settings.logits:
-        bounds[:] = np.nan
     drift = Drift({PSI: psi, KS: bounds.mean(axis=0)}, {KS: bounds}, baseline=(*old.histograms, places))
     drift.undefine((PSI, KS), places < 0, "the baseline has no such slice")
-    drift.undefine((PSI, KS), np.full(len(places), unlike), "the scores are logits on one side alone")
     return drift

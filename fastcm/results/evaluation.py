@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.errors import InputError
-from fastcm.formulas.catalog import CATALOG
+from fastcm.formulas.catalog import CATALOG, find, follows_threshold
 from fastcm.formulas.counts import ratio
 from fastcm.formulas.intervals import critical
 from fastcm.options import unlabelled
@@ -15,13 +15,14 @@ from fastcm.options.class_names import check_count, check_named, shown_names
 from fastcm.options.labels import Label, canonical
 from fastcm.options.points import PointRule
 from fastcm.options.table import Options
-from fastcm.results.binary import binary_table, point_table
+from fastcm.results.binary import binary_table, gated_table, point_table, threshold_means_nothing
+from fastcm.results.by_group import counts_groups_twice
 from fastcm.results.cells import Cells, cells_of
 from fastcm.results.metric_table import MetricTable
-from fastcm.results.overall import add_estimates, overall_table, row_mean_table
+from fastcm.results.overall import add_estimates, add_mean_iou, overall_table, row_mean_table
 from fastcm.results.rules import ROW_METRICS, Rule
 from fastcm.results.slices import Slices
-from fastcm.state.coverage import Run
+from fastcm.state.coverage import DEFAULT_THRESHOLD, Run
 from fastcm.state.file import Saved
 from fastcm.state.state import State
 from fastcm.statistics.histogram import Histogram
@@ -30,6 +31,9 @@ from fastcm.statistics.histogram import Histogram
 _MATRIX_CLASSES = 1000
 # With fewer rows of a class, a ranking metric's standard error is too unsure for the far tail of a simultaneous level.
 _FEWEST = 5
+_SIDES = ("tp", "fn"), ("fp", "tn")
+_NOT_JOINED = "a group may have rows in several of the merged states; if none has, pass --accept groups_not_joined"
+_NO_THRESHOLD = "the scores are no probabilities, and all lie on one side of the default threshold; pass --threshold"
 
 
 def _slice_confidence(state: State, options: Options) -> float:
@@ -48,10 +52,11 @@ class Evaluation:
         self.task = state.task
         self.slices = Slices(replace(state, parts={}, unjoined=None))
         self._points: dict[PointRule, tuple[MetricTable, np.ndarray]] = {}
+        self._gated: dict[PointRule, MetricTable] = {}
 
     def drop_bins(self) -> None:
         """Compute the tables now, and keep only those."""
-        _ = self.overall, [self.point(rule) for rule in self.options.at]
+        _ = self.overall, self.lacks_threshold, [self.point(rule) for rule in self.options.at]
         parts = {name: part for name, part in self.state.parts.items() if name != Histogram.name}
         self.state = replace(self.state, parts=parts, unjoined=None)
 
@@ -75,7 +80,18 @@ class Evaluation:
                 {name: held[name] for name in unlabelled.METRICS if name in held} for held in (table.values, table.ci)
             )
             table = MetricTable(values, ci=ci, reasons=table.reasons)
-        return table, errors
+        return self._at_threshold(table), errors
+
+    @cached_property
+    def lacks_threshold(self) -> bool:
+        is_default = any(run.options.get("threshold") == [DEFAULT_THRESHOLD] for run in self.runs)
+        return is_default and threshold_means_nothing(self.state)
+
+    def _at_threshold(self, table: MetricTable) -> MetricTable:
+        if self.lacks_threshold:
+            items = np.ones(len(next(iter(table.values.values()))), bool)
+            table.undefine(filter(follows_threshold, table.values), items, _NO_THRESHOLD)
+        return table
 
     @cached_property
     def _strict(self) -> "Evaluation | None":
@@ -119,9 +135,15 @@ class Evaluation:
             return row_mean_table(self.state, self.options)
         if not self.task.has_classes:
             table = replace(self.items, values=dict(self.items.values), ci=dict(self.items.ci))
+            table.reasons = list(table.reasons)
+            add_mean_iou(table, self.state, self.cells, self.options)
             add_estimates(table, self.state, self.options)
-            return table
-        return overall_table(self.state, self.cells, self.averaged, *self._binary, self.options)
+        else:
+            table = overall_table(self.state, self.cells, self.averaged, *self._binary, self.options)
+        if counts_groups_twice(self.state, self.options):
+            of_groups = [name for name in table.values if find(name).family == "groups"]
+            table.undefine(of_groups, np.ones(self.state.subsets, bool), _NOT_JOINED)
+        return self._at_threshold(table)
 
     @cached_property
     def row_metrics(self) -> MetricTable:
@@ -143,7 +165,18 @@ class Evaluation:
     def table_for(self, rule: Rule) -> MetricTable:
         if rule.metric in ROW_METRICS:
             return self.row_metrics
-        return self.point(rule.point)[0] if rule.point else self.overall
+        if rule.point and rule.point not in self._gated:
+            self._gated[rule.point] = gated_table(self.state, rule.point, self.options, self.point(rule.point)[0])
+        return self._gated[rule.point] if rule.point else self.overall
+
+    def rows_behind(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each subset's rows (or groups) of the scarcest kind that a metric rests on, and that kind's share."""
+        rows, shares = self.state.rows[:, 0], np.ones(self.state.subsets)
+        if not (self.task.has_classes or name in ROW_METRICS or self.state.settings.no_label):
+            counts, among = self.cells.counts._asdict(), find(name).among
+            kinds = [sum(counts[cell] for cell in kind) for kind in ([among] if among else _SIDES)]
+            shares = np.min(kinds, axis=0) / np.maximum(self.cells.counts.total, np.finfo(float).tiny)
+        return np.fmin(rows * shares, self.overall.values.get("groups", np.inf)), shares
 
     @cached_property
     def class_labels(self) -> tuple[Label, ...]:

@@ -20,7 +20,7 @@ class Findings(NamedTuple):
     def pickled(self) -> tuple[Any, ...]:
         """Plain data, which names no private class."""
         tables = (
-            table and {field.name: getattr(table, field.name) for field in fields(table)}
+            table and {field.name: getattr(table, field.name) for field in fields(table) if field.name != "open_by"}
             for table in (self.deltas, self.drift)
         )
         return self.checks, self.notes, *tables, self.baseline_name

@@ -13,7 +13,9 @@ from fastcm.formulas.catalog import find
 from fastcm.formulas.counts import CELLS
 
 _TOO_FEW = "too few {0}, or {0} too much alike, to tell the spread"
-_UNSUMMED = "the state has no sums by group for it. They are kept for the --at and --max-fpr of one run over the data"
+_UNSUMMED = (
+    "the state has no sums by group for it. They are kept for one run over the data, with its --at and --max-fpr"
+)
 _UNSUITED = "the delta method does not suit this metric"
 
 
@@ -38,6 +40,8 @@ class MetricTable:
     # What the intervals take to be independent; and the metrics that lack the sums for an interval by group.
     units: str = "rows"
     unsummed: Collection[str] = ()
+    # For each item, why its bounds differ, if not only because of the bins.
+    open_by: np.ndarray | None = None
 
     def undefine(self, names: Iterable[str], items: np.ndarray, reason: str) -> None:
         names = [name for name in names if name in self.values]

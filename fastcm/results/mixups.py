@@ -1,6 +1,6 @@
-"""Input that is valid, but probably a mix-up of columns or options.
+"""Input that is valid, but a mix-up of columns or options. It is refused, unless it is accepted.
 
-Each check reads the state alone, and asks for more evidence than small or lopsided data gives by chance.
+Each check reads the state alone, and asks for evidence that few rows, an untrained model or a broken one do not give.
 """
 
 import math
@@ -14,26 +14,30 @@ from fastcm.errors import listing
 from fastcm.formulas.cumulative import CumulativeBins
 from fastcm.formulas.histograms import HIGH, LOW, NEGATIVES, POSITIVES
 from fastcm.formulas.probability import sigmoid
+from fastcm.options import label_faults
 from fastcm.options.labels import Label, is_usual_pair, sorted_labels
+from fastcm.options.refusals import Note, probabilities_note
 from fastcm.results.chance import auc_noise
 from fastcm.results.evaluation import Evaluation
-from fastcm.state.state import Note
 from fastcm.statistics.row_means import moments_of
-
-_NEGATIVE_PADDING = (-99, -100, -999, -9999, -(2**7), -(2**15), -(2**31), -(2**63))
-_POSITIVE_PADDING = (255, 999, 9999, 2**16 - 1, 2**31 - 1, 2**32 - 1)
-_TEXT_PADDING = ("<pad>", "[pad]", "<|pad|>", "__pad__", "_pad_", "<ignore>")
 
 
 def mixups(evaluation: Evaluation) -> Iterator[Note]:
+    settings, labels = evaluation.state.settings, evaluation.state.labels
+    if settings.no_label:
+        return
+    yield from label_faults.look_alike_labels(settings, labels)
+    yield from label_faults.misnamed_positive(settings, labels)
+    if "assumed_element" in dict(evaluation.state.notes):
+        yield from label_faults.misplaced_positive(settings, labels)
     yield from _coded_differently(evaluation)
     yield from _padding(evaluation)
     if labels_are_one_hot(evaluation):
         rows = int(evaluation.state.rows[0, 0])
         yield (
             "one_hot_labels",
-            f"The labels look one-hot: the {rows:,} rows have one positive label a row. They were evaluated as "
-            f"{evaluation.state.settings.width} separate labels. If each row has one class, pass --task multiclass.",
+            f"The labels look one-hot: the {rows:,} rows have one positive label a row. "
+            f"For one class a row, pass --task multiclass; for {settings.width} separate labels, --task multilabel.",
         )
     if evaluation.state.histograms is not None and not evaluation.state.settings.negates:
         yield from list(_probabilities_as_logits(evaluation)) or _confidence_as_score(evaluation)
@@ -104,7 +108,7 @@ def _coded_differently(evaluation: Evaluation) -> Iterator[Note]:
         found = _is_renumbered(evaluation, actual, predicted, ample)
     else:
         found = (
-            (ample and min(shares) >= 0.25 and len(actual) > 1)
+            (ample and min(shares) >= 0.25 and _predictions_tell_labels(truth, pred, mass))
             or (actual.isdisjoint(predicted) and _are_spelt_differently(actual, predicted))
             or _is_renumbered(evaluation, actual, predicted, ample)
         )
@@ -116,6 +120,20 @@ def _coded_differently(evaluation: Evaluation) -> Iterator[Note]:
             f"predictions name a class that no row has, such as {sorted_labels(stray)[0]!r}, and no prediction is "
             f"{sorted_labels(unpredicted)[0]!r}. Write both columns with the same codes.",
         )
+
+
+def _predictions_tell_labels(truth: np.ndarray, pred: np.ndarray, mass: np.ndarray) -> bool:
+    """Whether the predictions beat the majority class by more than noise, once each stands for its usual label."""
+    best = np.zeros(pred.max() + 1)
+    np.maximum.at(best, pred, mass[0])
+    noise = np.sqrt(np.bincount(pred, mass[1])).sum() / 2
+    return bool(best.sum() - np.bincount(truth, mass[0]).max() > 3 * noise) or _named_apart(truth, pred)
+
+
+def _named_apart(truth: np.ndarray, pred: np.ndarray) -> bool:
+    """Whether the predictions have as many names as the labels, and share none."""
+    actual, predicted = set(truth.tolist()), set(pred.tolist())
+    return len(actual) == len(predicted) > 1 and actual.isdisjoint(predicted)
 
 
 def _are_spelt_differently(actual: Collection[Label], predicted: Collection[Label]) -> bool:
@@ -161,35 +179,14 @@ def _padding(evaluation: Evaluation) -> Iterator[Note]:
     if state.confusion is not None:
         truth, pred, mass = _whole_pairs(evaluation)
         actual, predicted = _named(evaluation, truth), _named(evaluation, pred)
-    for label in sorted_labels(_like_padding(actual, predicted) - {state.settings.positive}):
+    for label in sorted_labels(label_faults.like_padding(actual, predicted) - {state.settings.positive}):
         rows, evidence = 0.0, ""
         if state.confusion is not None:
             own = mass[:, truth == state.labels.index(label)]
             rows, evidence = _effective_rows(own), f", on {100 * own[0].sum() / mass[0].sum():.3g}% of the rows,"
         # -1 is often a class, so it takes many rows of it with no prediction of it.
         if label != -1 or rows >= 20:
-            yield (
-                "padding_label",
-                f"The label {label!r}{evidence} looks like padding, but counts as "
-                f"{'a class' if evaluation.task.has_classes else 'negative'}. To leave its rows out, pass "
-                f"--ignore-label={repr(label) if isinstance(label, str) else label}.",
-            )
-
-
-def _like_padding(actual: set[Label], predicted: set[Label]) -> set[Label]:
-    found: set[Label] = {label for label in actual if isinstance(label, str) and label.lower() in _TEXT_PADDING}
-    numbers = {label for label in actual if not isinstance(label, str)}
-    rest = numbers.difference(_NEGATIVE_PADDING, _POSITIVE_PADDING, [-1])
-    lowest, highest = min(rest, default=0), max(rest, default=0)
-    # On a scale that goes below zero, a negative label is one of its steps.
-    if lowest >= 0:
-        found |= numbers.intersection(_NEGATIVE_PADDING) - ({-highest} if len(rest) <= 2 else set())
-        if highest > 1 and -1 in numbers - predicted:
-            found.add(-1)
-    # A high label stands out only far above classes that are numbered in a row.
-    if len(rest) > max(1, highest / 2):
-        found |= {label for label in numbers.intersection(_POSITIVE_PADDING) - predicted if label > 1.25 * highest}
-    return found
+            yield label_faults.padding_note(label, evaluation.task.has_classes, evidence)
 
 
 def _whole_bins(evaluation: Evaluation) -> tuple[np.ndarray, float, float]:
@@ -201,58 +198,26 @@ def _whole_bins(evaluation: Evaluation) -> tuple[np.ndarray, float, float]:
 
 
 def _probabilities_as_logits(evaluation: Evaluation) -> Iterator[Note]:
-    if not evaluation.state.settings.logits:
+    """The scan judges vectors, of which the bins keep only the softmax."""
+    if not evaluation.state.settings.raw_logits:
         return
     bins, low, high = _whole_bins(evaluation)
-    if low >= high:
+    if not 0 <= low < high <= 1:
         return
-    if evaluation.task.exclusive_classes:
-        found = _is_softmax_of_probabilities(evaluation, low, high)
-        evidence = f"their softmax lies between {low:.3g} and {high:.3g}, as that of probabilities must"
-    elif low >= 0:
-        found = high <= 1 and any(_signs_of_probabilities(bins, 0))
-        evidence = f"all lie between {low:.3g} and {high:.3g}"
-    else:
-        # The score of a vector of two is their difference. Weak logits lie here too, so it takes both signs.
-        found = not evaluation.task.has_classes and low >= -1 and high <= 1 and all(_signs_of_probabilities(bins, -1))
-        evidence = f"all lie between {low:.3g} and {high:.3g}, as the difference of two probabilities does"
-    if found:
-        yield (
-            "probabilities_as_logits",
-            f"--logits is given, but the scores look like probabilities: {evidence}. If they are, leave --logits out.",
-        )
-
-
-def _signs_of_probabilities(bins: np.ndarray, floor: float) -> tuple[bool, bool]:
-    """Of scores from `floor` to 1: whether they fit the labels better as probabilities, and crowd the range's ends."""
     score = (bins[LOW] + bins[HIGH]) / 2
-    mass = np.array([bins[NEGATIVES] + bins[POSITIVES], bins[-2] + bins[-1]])
-    plain, squashed = (score - floor) / (1 - floor), sigmoid(score)
+    mass, squashed = np.array([bins[NEGATIVES] + bins[POSITIVES], bins[-2] + bins[-1]]), sigmoid(score)
     # The gain in Brier score, and its standard error if the scores are true logits.
-    gain = (squashed - plain) @ (mass[0] * (squashed + plain) - 2 * bins[POSITIVES])
-    noise = 2 * math.sqrt(mass[1] @ ((squashed - plain) ** 2 * squashed * (1 - squashed)))
-    at_ends = np.abs(plain - 0.5) > 0.4
+    gain = (squashed - score) @ (mass[0] * (squashed + score) - 2 * bins[POSITIVES])
+    noise = 2 * math.sqrt(mass[1] @ ((squashed - score) ** 2 * squashed * (1 - squashed)))
+    at_ends = np.abs(score - 0.5) > 0.4
     crowded = mass[0, at_ends].sum() > 0.1 * mass[0].sum() and _effective_rows(mass[:, at_ends]) >= 12
-    return bool(gain > 3.5 * noise), bool(crowded)
-
-
-def _is_softmax_of_probabilities(evaluation: Evaluation, low: float, high: float) -> bool:
-    state = evaluation.state
-    classes = state.settings.width
-    # The softmax of (1, 0, ..., 0) has both extremes.
-    floor = 1 / (math.e + classes - 1)
-    ceiling = math.e * floor
-    if low < 0.998 * floor or high > 1.002 * ceiling:
-        return False
-    # The logits of a weak model stay in that range too. But they are right no more often than they say, lie about
-    # evenly around their mean, and reach both ends only by chance.
-    mass, mass2 = moments_of(state.parts, state.settings)["one"][0, :2]
-    underconfident = "losses" in state.parts and (
-        -state.parts["losses"]["top_calibration"][0].sum() > 4 * math.sqrt(mass2 * min(0.25, ceiling)) + 1e-9 * mass
-    )
-    lopsided = math.log(high * classes) > -3 * math.log(low * classes)
-    fills = low < 1.02 * floor and high > 0.93 * ceiling
-    return bool(underconfident or ((lopsided or fills) and mass**2 >= 50 * mass2))
+    # An untrained model's logits may lie here too, but in a narrow heap that ranks no better than chance.
+    items = evaluation.items_of(0)
+    ranks = (evaluation.items.values["roc_auc"][items] > 0.55 + 3 * auc_noise(evaluation)).any()
+    middle = np.median(score)
+    leans_on_an_end = min(middle - low, high - middle) < 0.15 * (high - low) and len(score) >= 100
+    if (gain > 3.5 * noise or crowded) and (ranks or high - low > 0.8 or leans_on_an_end):
+        yield probabilities_note(f"all lie between {low:.3g} and {high:.3g}")
 
 
 def _confidence_as_score(evaluation: Evaluation) -> Iterator[Note]:
@@ -263,7 +228,10 @@ def _confidence_as_score(evaluation: Evaluation) -> Iterator[Note]:
     probability = _probability_scale(settings.logits, low, high)
     # The predicted one of K classes has at least 1 / K.
     classes = max(2, len(state.labels)) if settings.predicted and settings.label_rule == "any" else 2
-    if low >= high or probability(low) < 1 / classes - 1e-6 or probability(high) > 1 or _cut_by_score(evaluation):
+    if probability(low) < 1 / classes - 1e-6 or probability(high) > 1 or _cut_by_score(evaluation):
+        return
+    # An untrained model's scores lie in a narrow heap, where confidences spread over their range.
+    if probability(high) - probability(low) < 0.4 * (1 - 1 / classes):
         return
     for item in evaluation.items_of(0):
         auc = evaluation.items.values["roc_auc"][item]
@@ -322,5 +290,9 @@ def _high_scores_are_not_positive(
     excess = (mass @ probability(bins.low[0]) - bins.positives.sum()) / mass.sum()
     noise = math.sqrt(bins.negatives2.sum() + bins.positives2.sum()) / 2 / mass.sum()
     # A confidence comes down to about one half.
-    most_auc = 0.75 if probability(bins.low[0, 0]) < 0.61 else 0.6
-    return bool(excess > 0.08 + 3 * noise and auc + max(0.05, 2 * auc_noise(evaluation)[item]) < most_auc)
+    scores = probability(bins.low[0])
+    most_auc = 0.75 if scores[0] < 0.61 else 0.6
+    # And it stops there at once. An untrained model's scores thin out, or after a ReLU pile up at one half.
+    lowest, next_lowest = np.histogram(scores, scores[0] + np.array([0, 0.05, 0.0999]), weights=mass)[0]
+    stops = lowest >= 0.4 * next_lowest and mass[scores == 0.5].sum() < 0.1 * mass.sum()
+    return bool(stops and excess > 0.08 + 3 * noise and auc + max(0.05, 2 * auc_noise(evaluation)[item]) < most_auc)

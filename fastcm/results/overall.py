@@ -8,7 +8,7 @@ from fastcm.formulas import intervals
 from fastcm.formulas.amounts import SHARES
 from fastcm.formulas.averages import OverClasses, over_classes
 from fastcm.formulas.catalog import family, find
-from fastcm.formulas.counts import Counts, ratio
+from fastcm.formulas.counts import Counts, mean_iou, ratio
 from fastcm.formulas.probability import calibration_error
 from fastcm.options.table import Options
 from fastcm.results.binary import NO_ROWS, not_probabilities, why_not_probabilities
@@ -45,6 +45,18 @@ def overall_table(
         outside = cells.total(not_probabilities(state) * 1.0) > 0
         table.undefine(("log_loss", "brier", "ece"), outside, why_not_probabilities(state))
     return table
+
+
+def add_mean_iou(table: MetricTable, state: State, cells: Cells, options: Options) -> None:
+    """Masks of two classes are a binary task, and have a mean IoU too."""
+    if "jaccard" in table.values:
+        with np.errstate(all="ignore"):
+            table.values["jaccard_macro"] = value = mean_iou(cells.counts)
+        if options.ci:
+            error = intervals.delta_method(mean_iou, cells.counts, cells.squares)
+            error = ByGroup.of(state, options).error("jaccard_macro") if state.settings.group else error
+            z = intervals.critical(options.confidence)
+            table.ci["jaccard_macro"] = intervals.transformed(value, error, z, (0, 1))
 
 
 def row_mean_table(state: State, options: Options) -> MetricTable:

@@ -20,8 +20,9 @@ _RANKING = ("roc_auc", "average_precision")
 
 
 def _influences(state: State) -> Influences:
-    assert state.histograms is not None
-    return Influences(state.histograms, influence_blocks(state.histograms), state.settings)
+    histograms = state.plain_histograms
+    assert histograms is not None
+    return Influences(histograms, influence_blocks(histograms), state.settings)
 
 
 def _average_lines(model: Evaluation) -> np.ndarray:

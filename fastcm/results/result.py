@@ -235,6 +235,7 @@ class Result(Exportable):
 
     def save(self, path: Any, *, filesystem: Any = None) -> None:
         """Write the state, for `load`, `merge` and `against`."""
+        storage.check_ending(path, "save")
         saved = self._saved()
         with storage.writing(path, filesystem) as target:
             file.write(saved, target)

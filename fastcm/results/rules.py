@@ -3,9 +3,12 @@
 import math
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 
 from fastcm.errors import InputError, suggestion
+from fastcm.formulas import amounts
 from fastcm.formulas.catalog import CATALOG, Metric, find
+from fastcm.formulas.counts import CELLS
 from fastcm.formulas.disparities import EQUALIZED_ODDS, KINDS
 from fastcm.options import limits, unlabelled
 from fastcm.options.points import PointRule, parse_point
@@ -15,6 +18,8 @@ from fastcm.options.values import number
 from fastcm.tasks import TASKS, Task
 
 ROW_METRICS = ("rows", "dropped_share")
+# They grow with the rows, and describe those at hand.
+TOTALS = ("rows", *CELLS, *amounts.TOTALS, "cost", "groups", "ranked_groups")
 _RULE = re.compile(r"(?:(delta|gap|ratio)\.)?((?:drift\.)?\w+)(?:\[(.+)\])?(>=|<=|>|<)([^<>=]+)", re.IGNORECASE)
 
 
@@ -96,15 +101,28 @@ def _parse(text: str, each: bool) -> Rule:
         raise InputError(f"In the rule {text!r}: amounts are kept at --threshold alone. Pass --threshold {point!r}.")
     if point and _family(metric) not in ("counts", "operating point", "across slices"):
         raise InputError(f"In the rule {text!r}: {metric} does not depend on a threshold, so it takes no [...].")
-    if (relative := limit.endswith("%")) and not delta:
-        raise InputError(
-            f"In the rule {text!r}: a limit in % is a share of the baseline's value, so it needs a delta, as in "
-            "'delta.roc_auc>=-1%'. Write any other limit as a number, such as 0.9."
-        )
-    value = number(f"The limit in {text!r}", limit.removesuffix("%"))
+    value, relative = number(f"The limit in {text!r}", limit.removesuffix("%")), limit.endswith("%") and delta
     if not math.isfinite(value):
         raise InputError(f"The limit in {text!r} must be finite.")
+    low, high = _range(metric, "delta" if delta else across)
+    if limit.endswith("%") and not delta:
+        if high == math.inf:
+            raise InputError(f"In the rule {text!r}: {metric} is no share, so only the limit of its delta can be in %.")
+        value = float(Decimal(repr(value)) / 100)
+    if not (relative or low <= value <= high):
+        span = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        hint = (
+            f" For a percentage, write {limit}%." if low <= value / 100 <= high < math.inf and "%" not in limit else ""
+        )
+        raise InputError(f"In the rule {text!r}: the value is always {span}, so the limit checks nothing.{hint}")
     return Rule(text, delta, metric, parse_point(point) if point else None, operator, value, each, relative, across)
+
+
+def _range(metric: str, prefix: str) -> tuple[float, float]:
+    # Summed over three classes or more, the Brier score goes up to 2.
+    own = {"rows": (0, math.inf), "dropped_share": (0, 1), "brier": (0, 2)}
+    low, high = own.get(metric) or find(metric).range
+    return {"delta": (low - high, high - low), "gap": (0, high - low), "ratio": (0, 1)}.get(prefix, (low, high))
 
 
 def named(across: str, name: str) -> str:
@@ -165,5 +183,5 @@ def _has(task: Task, metric: Metric, at_point: bool) -> bool:
     if metric.family in ("groups", "amounts", "across slices", "drift"):
         return not task.has_classes
     if metric.name not in CATALOG:
-        return task.has_classes
+        return task.has_classes or metric.name == "jaccard_macro"
     return task.unaveraged_metrics is None or (metric.name in task.unaveraged_metrics and not at_point)

@@ -40,8 +40,8 @@ class Selection(NamedTuple):
 
     @property
     def has_matrix(self) -> bool:
-        settings = self.evaluation.state.settings
-        return not (self.task.label_per_class or settings.is_wide or settings.no_label)
+        settings, lacks_counts = self.evaluation.state.settings, self.evaluation.lacks_threshold and not self.point
+        return not (self.task.label_per_class or settings.is_wide or settings.no_label or lacks_counts)
 
     @property
     def is_whole(self) -> bool:
@@ -106,7 +106,7 @@ class Selection(NamedTuple):
             return None
         found = []
         for item in self.items.tolist():
-            if bands := gains(state.histograms.of(item), most):
+            if bands := gains(state.histograms.of(item), most, state.score_types):
                 bands["threshold"] = state.settings.oriented(bands["threshold"])
                 bands |= {name: bands[name].astype(np.int64) for name in _MASSES if not state.settings.weighted}
             columns = (column.tolist() for column in bands.values())

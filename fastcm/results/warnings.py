@@ -1,14 +1,13 @@
 """What a reader of the result should know. Findings about classes and slices are summed up."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from unicodedata import normalize
+from itertools import islice
 
 import numpy as np
 
 from fastcm.errors import listing
-from fastcm.float_types import rounded
-from fastcm.options.table import parse_options
+from fastcm.options.label_faults import absent_positive_note, look_alikes
+from fastcm.options.spellings import key_values
 from fastcm.render.text import slice_name
 from fastcm.results.binary import outside_unit_interval
 from fastcm.results.by_group import group_warnings
@@ -16,66 +15,48 @@ from fastcm.results.chance import majority_warnings
 from fastcm.results.evaluation import Evaluation
 from fastcm.results.mixups import mixups
 from fastcm.state.state import Note
-from fastcm.statistics.exact import TIES
 from fastcm.statistics.row_means import moments_of
 
 _WIDE = 1e-3
 # Bounds within this share of a slice's standard error are lost in its noise.
 _BESIDE_NOISE = 0.5
-_PINS_NAMED = 5
 
 
 def warnings_of(evaluation: Evaluation, notes: list[Note]) -> list[dict[str, str]]:
-    found = list(dict.fromkeys([*sorted(evaluation.state.notes), *notes]))
+    found = [*sorted(evaluation.state.notes), *notes]
     if evaluation.state.settings.no_label:
         found += [*_look_alikes(evaluation), *_not_probabilities(evaluation)]
         return _as_json(found)
-    found += [*_absent_positive(evaluation), *_look_alikes(evaluation), *mixups(evaluation)]
+    found += [
+        *_absent_positive(evaluation),
+        *_look_alikes(evaluation),
+        *(mixups(evaluation) if evaluation.options.accept else ()),
+    ]
     found += majority_warnings(evaluation)
     found += _not_probabilities(evaluation)
     if evaluation.state.histograms is not None:
         found += [*_classes_left_out(evaluation), *_wide_bounds(evaluation)]
-        found += _scores_to_pin(evaluation)
     if evaluation.state.settings.group:
         found += group_warnings(evaluation.state, evaluation.options)
     return _as_json(found)
 
 
 def _as_json(notes: list[Note]) -> list[dict[str, str]]:
-    return [{"code": code, "message": message} for code, message in notes]
+    return [{"code": code, "message": message} for code, message in dict.fromkeys(notes)]
 
 
 def _absent_positive(evaluation: Evaluation) -> Iterator[Note]:
-    settings, labels = evaluation.state.settings, evaluation.state.labels
-    if settings.label_rule == "usual":
-        return
-    if not (evaluation.cells.counts.tp + evaluation.cells.counts.fn)[evaluation.items_of(0)].any():
-        yield (
-            "absent_positive",
-            f"No row has the positive label {settings.positive!r}. The labels seen are {listing(labels)}.",
-        )
+    counts, state = evaluation.cells.counts, evaluation.state
+    if state.settings.label_rule != "usual" and not (counts.tp + counts.fn)[evaluation.items_of(0)].any():
+        yield absent_positive_note(state.settings, state.labels)
 
 
 def _look_alikes(evaluation: Evaluation) -> Iterator[Note]:
-    """Names are compared exactly, since case can matter. Two that nearly match are more often one, typed two ways."""
-    state = evaluation.state
-    columns: dict[str, list[object]] = {"labels": [] if state.settings.classes else list(state.labels)}
-    for grouping, values in state.slices:
-        for key, value in zip(state.settings.by[grouping], values, strict=True):
-            columns.setdefault(f"values of {key.name}", []).append(value)
-    for what, names in columns.items():
-        first: dict[str, str] = {}
-        for name in names:
-            if (
-                isinstance(name, str)
-                and first.setdefault(plain := normalize("NFKC", name).casefold().strip(" ."), name) != name
-            ):
-                pair = f"{first[plain]!r} and {name!r}"
-                yield (
-                    "look_alikes",
-                    f"The {what} include {pair}, which count as two. If they are one, spell them alike.",
-                )
-                break
+    """Keys are compared exactly, since case can matter. Two that nearly match are more often one, typed two ways."""
+    for name, values in key_values(evaluation.state.settings.by, evaluation.state.slices).items():
+        for one, other in islice(look_alikes(sorted(filter(None, values))), 1):
+            way_out = "If they are one, spell them alike."
+            yield "look_alikes", f"The values of {name} include {one!r} and {other!r}, which count as two. {way_out}"
 
 
 def _not_probabilities(evaluation: Evaluation) -> Iterator[Note]:
@@ -116,7 +97,7 @@ def _wide_bounds(evaluation: Evaluation) -> Iterator[Note]:
         yield (
             "wide_bounds",
             f"The bounds of {' and '.join(wide)} are wide. {_worst_bin(evaluation)} "
-            "Pass --exact or more --bins. If many rows share one score there, --pin SCORE is enough; --exact names it.",
+            "Pass --exact or more --bins. If many rows share one score there, --pin SCORE is enough.",
         )
 
     beyond, cells = _beyond_noise(evaluation), evaluation.cells
@@ -151,31 +132,6 @@ def _beyond_noise(evaluation: Evaluation) -> np.ndarray:
             value, (lower, upper) = evaluation.items.values[name], evaluation.items.bounds[name]
             beyond |= (upper - lower) / 2 > np.maximum(_WIDE, _BESIDE_NOISE * np.sqrt(value * (1 - value) * scarcity))
     return beyond
-
-
-def _scores_to_pin(evaluation: Evaluation) -> Iterator[Note]:
-    """Name the heavy ties that an exact run found, where they would widen the bounds of any other run."""
-    ties = evaluation.state.exact.get(TIES)
-    if ties is None or np.isnan(ties).all():
-        return
-    parts = {name: part for name, part in evaluation.state.parts.items() if part is not evaluation.state.exact}
-    binned = Evaluation(replace(evaluation.state, parts=parts), evaluation.runs, parse_options({}))
-    wide, whole = _beyond_noise(binned), binned.items_of(0)
-    for name in ("roc_auc", "average_precision"):
-        wide[whole] |= np.diff(binned.items.bounds[name][:, whole], axis=0)[0] / 2 > _WIDE
-    found = evaluation.state.settings.oriented(ties.T[wide].ravel())
-    if scores := list(dict.fromkeys(found[~np.isnan(found)].tolist()))[:_PINS_NAMED]:
-        pins = " ".join(f"--pin {_shortest(score)}" for score in scores)
-        yield (
-            "heavy_tie",
-            f"Many rows share {'one score' if len(scores) == 1 else 'a few scores'}, which widens the bounds of a run "
-            f"without --exact. To tighten them there, pass {pins}.",
-        )
-
-
-def _shortest(score: float) -> str:
-    """A pin is rounded to each float type, so a float32 score needs only its own digits."""
-    return str(np.float32(score)) if rounded(score, "float32") == score else repr(score)
 
 
 def _worst_bin(evaluation: Evaluation) -> str:

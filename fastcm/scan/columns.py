@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcm.errors import InputError
-from fastcm.float_types import stored_type
+from fastcm.float_types import epsilon, stored_type
 from fastcm.options.layout import Layout
+from fastcm.options.refusals import Note, probabilities_note
 from fastcm.sources.batch import Batch, Column
 
 # Types that float32 holds exactly.
 _NARROW = frozenset("?bBhHef")
 _FEW = 8192
+_FIRST_ROWS = 64
 
 
 class ScoreColumns(NamedTuple):
@@ -79,6 +81,21 @@ def score_columns(columns: list[Column], counted: np.ndarray | None, layout: Lay
         row = batch.row_numbers(batch_row(counted, int(undefined.argmax())))
         raise InputError(f"{batch.origin}, row {row:,}: the logits are the same infinity, so they give no score.")
     return ScoreColumns(odds, ("float64",))
+
+
+def probabilities_in(columns: list[Column], counted: np.ndarray | None) -> list[Note]:
+    """Judge the first vectors of logits: probabilities lie in [0, 1], and either sum to 1 or fill that range."""
+    rows = slice(_FIRST_ROWS) if counted is None else np.flatnonzero(counted)[:_FIRST_ROWS]
+    values = np.column_stack([column.values[rows] for column in columns]).astype(np.float64)
+    low, high = values.min(), values.max()
+    if low < 0 or high > 1 or values.size - len(values) < 2 or np.isin(values, (0, 1, 1 / values.shape[1])).all():
+        return []
+    # Probabilities are often printed with few digits.
+    tolerance = 0.002 + 4 * epsilon(stored_type(columns[0].values.dtype)) + 0.01 * (values.size > 20)
+    if np.abs(values.sum(axis=1) - 1).max() < tolerance:
+        return [probabilities_note("those of each row lie in [0, 1] and sum to 1")]
+    fills = low < 0.05 and high > 0.95 and values.size >= 200
+    return [probabilities_note("they fill the range from 0 to 1, and none lies outside")] if fills else []
 
 
 def _floats(values: np.ndarray) -> np.ndarray:

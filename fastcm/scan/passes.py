@@ -62,9 +62,11 @@ class ScanPass:
         """Say that only these metrics will be read. With `skip`, statistics that none of them needs are left out."""
         self.options, settings = self.options.replace(metrics=metrics), Settings.of(options)
         if skip:
-            self.statistics = tuple(
-                each for each in self.statistics if any(each.serves(find(name), settings, options) for name in metrics)
+            kept = (
+                each if any(each.serves(find(name), settings, options) for name in metrics) else each.for_checks()
+                for each in self.statistics
             )
+            self.statistics = tuple(filter(None, kept))
 
     def reader(
         self, labels_seen: Sequence[Label] = (), state: State | None = None, *, keys_groups: bool = False
@@ -125,8 +127,9 @@ class ScanPass:
 class SecondPass:
     """Collects one statistic that needs a finished state of the same rows. Its part is that and each subset's rows."""
 
-    def __init__(self, first: ScanPass, state: State, statistic: Statistic) -> None:
-        self.request, self.first, self.statistic = first.request, first, statistic
+    def __init__(self, first: ScanPass, state: State, statistic: Statistic, model: int | None = None) -> None:
+        """The statistic is given the scores of one `model`, or else of all."""
+        self.request, self.first, self.statistic, self.model = first.request, first, statistic, model
         self.state = State(state.settings, state.labels, state.slices)
 
     def start(self) -> "_SecondWorker":
@@ -140,7 +143,7 @@ class SecondPass:
 
 class _SecondWorker:
     def __init__(self, work: SecondPass) -> None:
-        self._reader = work.first.reader(work.state.labels, work.state)
+        self._reader, self._model = work.first.reader(work.state.labels, work.state), work.model
         self._accumulator, self._rows = work.statistic.start(work.state.settings), np.zeros(work.state.subsets)
 
     def add(self, batch: Batch) -> None:
@@ -150,7 +153,7 @@ class _SecondWorker:
         try:
             if checked.rows is not None:
                 self._rows += checked.rows.counts()
-                self._accumulator.add(checked.rows)
+                self._accumulator.add(checked.rows if self._model is None else checked.rows.of_model(self._model))
         except OtherRows:
             raise OtherRows.of(batch.origin) from None
 

@@ -1,7 +1,7 @@
 """Check a batch and turn it into rows to count. Every row is evaluated, dropped or filtered."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -11,10 +11,12 @@ import numpy as np
 from fastcm.errors import InputError
 from fastcm.float_types import stored_type
 from fastcm.options import limits
+from fastcm.options.label_faults import early_faults
 from fastcm.options.labels import Label
 from fastcm.options.layout import Layout, Widths
+from fastcm.options.refusals import refuse_unless_accepted
 from fastcm.options.table import Options
-from fastcm.scan.columns import absent, batch_row, score_columns, select, width_of
+from fastcm.scan.columns import absent, batch_row, probabilities_in, score_columns, select, width_of
 from fastcm.scan.group_keys import checked_ids, group_keys
 from fastcm.scan.labelled import matched_to_labels
 from fastcm.scan.labels import LabelEncoder, has_label
@@ -215,6 +217,12 @@ class RowReader:
         if widths != [layout.widths for layout in self.layouts]:
             self.layouts = [self._settle(model, own, batch.origin) for model, own in enumerate(widths)]
             settings = self.layouts[0].settings
+            for model, layout in enumerate(
+                self.layouts if settings.logits and not settings.task.label_per_class else ()
+            ):
+                faults = probabilities_in([batch.columns[name] for name in self._scores[model]], counted)
+                notes = refuse_unless_accepted(faults, self.options.accept)
+                self.layouts[model] = replace(layout, notes=layout.notes.union(notes))
             self._labels = LabelEncoder(settings, self._labels_seen)
             nothing_else = len(self._required) == 2 and not (settings.by or self.options.ignore_label)
             nothing_else &= not (settings.negates or self.options.worst)
@@ -225,7 +233,10 @@ class RowReader:
             values = _one_a_row(batch, name)
             return (values if counted is None else values[counted]).astype(np.float64, copy=False)
 
+        seen, known = self._labels.numbers, len(self._labels.numbers)
         rows = Rows(self.layouts[0].settings, self._encoded(batch, self._label, counted, unknown))
+        if len(seen) > known:
+            refuse_unless_accepted(early_faults(rows.settings, seen, list(seen)[known:]), self.options.accept)
         rows.preds = tuple(self._encoded(batch, pred, counted, None) for pred in self._preds if pred)
         if rows.settings.scored:
             found = [

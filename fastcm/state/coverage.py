@@ -1,13 +1,15 @@
 """Which data a state covers, so that no rows are merged twice."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from fastcm.errors import InputError
 
 # A file's resolved path, its size, and its modification time in nanoseconds.
 Stamp = tuple[str, int, int]
+# Among the options of a run that was given none.
+DEFAULT_THRESHOLD = "the default"
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,17 @@ class Run:
     options: dict[str, list[str]] = field(default_factory=dict)
     files: tuple[Stamp, ...] = ()
     id: str = field(default_factory=lambda: os.urandom(16).hex())
+
+
+def shared_files(runs: Iterable[Run], others: Collection[Run]) -> set[Stamp]:
+    """The files of which both have read the same columns, under the same conditions."""
+    shared: set[Stamp] = set()
+    for run in runs:
+        own = set(run.files)
+        for other in others if own else ():
+            if all(run.options.get(name) == other.options.get(name) for name in ("label", "score", "pred", "where")):
+                shared |= own.intersection(other.files)
+    return shared
 
 
 class OverlapGuard:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fastcm.options.refusals import MIX_UPS
+
 Document = dict[str, Any]
 Arrays = dict[str, np.ndarray]
 
@@ -28,8 +30,15 @@ def _from_1(document: Document, arrays: Arrays) -> tuple[Document, Arrays]:
     return document | {"options": document["questions"]}, arrays
 
 
+def _from_2(document: Document, arrays: Arrays) -> tuple[Document, Arrays]:
+    """Version 3 refuses what version 2 warned of, and keeps ties by themselves."""
+    accepted = [*MIX_UPS, *(code for code, _ in document["notes"] if code == "groups_not_joined")]
+    arrays = {name: array for name, array in arrays.items() if name != "exact/ties"}
+    return document | {"options": document["options"] | {"accept": accepted}}, arrays
+
+
 # Each takes the version that is its place, from 1, to the next.
-_STEPS = (_from_1,)
+_STEPS = (_from_1, _from_2)
 VERSION = len(_STEPS) + 1
 
 

@@ -1,6 +1,17 @@
 """What a scan collects. Each statistic lives in one module and keeps the contract; importing it here registers it."""
 
-from fastcm.statistics import amounts, confusion, exact, group_rows, groups, histogram, losses, row_means, worst_rows
+from fastcm.statistics import (
+    amounts,
+    confusion,
+    exact,
+    group_rows,
+    groups,
+    histogram,
+    losses,
+    row_means,
+    ties,
+    worst_rows,
+)
 from fastcm.statistics.contract import STATISTICS
 
 __all__ = [
@@ -13,5 +24,6 @@ __all__ = [
     "histogram",
     "losses",
     "row_means",
+    "ties",
     "worst_rows",
 ]

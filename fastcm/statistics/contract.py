@@ -96,6 +96,10 @@ class Statistic:
         """Whether the metric needs it. A scan for a few metrics may leave out what none of them needs."""
         return True
 
+    def for_checks(self) -> "Statistic | None":
+        """What is left of it when no metric needs it: as much as it takes to refuse a mix-up."""
+        return None
+
     def columns(self, options: Options) -> Mapping[str, str]:
         """The columns of numbers that it reads besides scores and weights, by their names in `Rows.extra`."""
         return {}

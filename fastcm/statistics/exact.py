@@ -10,8 +10,6 @@ from fastcm.statistics.contract import Axes, Part, Statistic, register, require
 
 # Marks the units whose rows were sorted. The bins of the others are all true ties, and so are exact already.
 SORTED = "sorted"
-# The scores that most rows share within a bin of other scores, heaviest first and padded with NaN.
-TIES, TIES_KEPT = "ties", 3
 RANKING = ("roc_auc", "average_precision", "pr_auc", "ks")
 POINT_FIELDS = 10
 _POINT, _PARTIAL = "point_", "partial_auc_raw_"
@@ -28,10 +26,10 @@ class ExactValues(Statistic):
     )
 
     def validate(self, part: Part, axes: Axes) -> Part:
-        require(axes.settings.scored and {SORTED, TIES, *RANKING} <= set(part))
+        require(axes.settings.scored and {SORTED, *RANKING} <= set(part))
         for name, values in part.items():
-            fields = (TIES_KEPT,) if name == TIES else (POINT_FIELDS,) if name.startswith(_POINT) else ()
-            require(name in (SORTED, TIES, *RANKING) or name.startswith((_POINT, _PARTIAL)))
+            fields = (POINT_FIELDS,) if name.startswith(_POINT) else ()
+            require(name in (SORTED, *RANKING) or name.startswith((_POINT, _PARTIAL)))
             require(values.shape == (*fields, axes.units) and values.dtype == (bool if name == SORTED else float))
         return part
 
@@ -49,10 +47,6 @@ def point_name(rule: PointRule) -> str:
 def overlaid(exact: Part, name: str, binned: np.ndarray) -> np.ndarray:
     """Put the exact values, if the run found them, in place of those from the bins."""
     return np.where(exact[SORTED], exact[name], binned) if name in exact else binned
-
-
-def without_ties(exact: Part) -> Part:
-    return {**exact, TIES: np.full_like(exact[TIES], np.nan)}
 
 
 def inexact_notes(exact: Part, rules: Iterable[PointRule], max_fpr: float | None, run: str) -> list[tuple[str, str]]:

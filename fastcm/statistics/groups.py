@@ -86,8 +86,8 @@ class Groups(Statistic):
     may_be_absent = True
     caveat = (
         "groups_not_joined",
-        "States merge by adding up, so a group with rows in several of them counts as one group in each. To join its "
-        "rows, evaluate all of the data at once.",
+        "States merge by adding up, so a group with rows in several of them would count once in each. Metrics and "
+        "intervals by group need all of the data in one run, or --accept groups_not_joined.",
     )
 
     def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:

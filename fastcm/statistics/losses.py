@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastcm.float_types import epsilon
 from fastcm.formulas.catalog import Metric
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.tally import LOSSES, carry_losses, loss_scratch, sum_losses, sum_losses_by_slice
@@ -36,12 +37,15 @@ class _LossAccumulator:
         self._top_class = _LossSums(settings, 1) if settings.task.exclusive_classes else None
 
     def add(self, rows: Rows) -> None:
+        # Probabilities that come from logits were never stored.
+        stored = "float64" if rows.settings.logits else max(set(rows.score_types[0]), key=epsilon)
+        edges = 1 / rows.settings.calibration_bins, int(epsilon(stored) * 2**52) - 1
         for problems in rows.problems():
-            self._classes.add(problems, rows.subsets)
+            self._classes.add(problems, rows.subsets, edges)
         if self._top_class:
             scores = rows.class_scores()
             right, confidence = frozen((scores.best == rows.label).view(np.uint8)), frozen(scores.confidence)
-            self._top_class.add(problems._replace(labels=right[None], scores=confidence[None]), rows.subsets)
+            self._top_class.add(problems._replace(labels=right[None], scores=confidence[None]), rows.subsets, edges)
 
     def freeze(self, subsets: int) -> Part:
         sums = self._classes.sums(subsets)
@@ -60,19 +64,19 @@ class _LossSums:
         self._recent_rows = np.zeros(0, np.int32)
         self._totals = np.zeros((0, LOSSES + settings.calibration_bins, 2))
 
-    def add(self, problems: Problems, subsets: int) -> None:
+    def add(self, problems: Problems, subsets: int, edges: tuple[float, int]) -> None:
         first, labels, scores, _, weights, groupings = problems
-        width = len(self._whole)
+        width, scratch = len(self._whole), (*self._scratch, edges)
         if not groupings:
             # Fresh sums for each batch keep the rounding of long sums small.
             sums = np.zeros((len(labels), self._whole.shape[1]))
-            sum_losses(labels, scores, weights, self._logits, sums, self._scratch)
+            sum_losses(labels, scores, weights, self._logits, sums, scratch)
             self._whole[first : first + len(labels)] += sums
         elif len(self._totals) < subsets * width:
             self._grow((subsets + subsets // 4) * width)
         for slices in groupings:
             held = self._recent, self._recent_rows, self._totals
-            sum_losses_by_slice(labels, scores, weights, self._logits, slices, (first, width), held, self._scratch)
+            sum_losses_by_slice(labels, scores, weights, self._logits, slices, (first, width), held, scratch)
 
     def sums(self, subsets: int) -> np.ndarray:
         if not self._settings.by:

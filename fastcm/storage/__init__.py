@@ -12,13 +12,14 @@ from fastcm.storage.locations import (
     read_bytes,
 )
 from fastcm.storage.messages import reason, redacted
-from fastcm.storage.outputs import check_writable, writing
+from fastcm.storage.outputs import check_ending, check_writable, writing
 
 __all__ = [
     "FOLDER_MARKER",
     "Entry",
     "Location",
     "PathLike",
+    "check_ending",
     "check_writable",
     "concurrently",
     "expand",

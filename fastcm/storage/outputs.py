@@ -10,9 +10,29 @@ from typing import Any, BinaryIO
 
 from fastcm.errors import InputError
 from fastcm.storage.locations import OBJECT_STORES, Location, PathLike, locate
-from fastcm.storage.messages import failing_as
+from fastcm.storage.messages import failing_as, redacted
 
+_ENDINGS = {
+    **dict.fromkeys(("table", "curve"), "csv tsv parquet pq txt"),
+    "report": "html htm",
+    "save": "fcm zip",
+    "junit": "xml",
+    "prometheus": "prom txt",
+}
+_OTHER_ENDINGS = (
+    "json jsonl ndjson yaml yml toml md markdown tex pdf png jpg jpeg svg docx xls xlsx ods arrow feather ipc orc avro "
+    "npy npz pkl pickle gz zst bz2 xz lz4"
+)
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
+
+
+def check_ending(path: PathLike, output: str) -> None:
+    """Refuse a name that promises another format than this output has."""
+    name, own = redacted(os.fsdecode(path)), _ENDINGS[output].split()
+    ending = os.path.splitext(name)[1][1:].lower()
+    if ending not in own and ending in " ".join([*_ENDINGS.values(), _OTHER_ENDINGS]).split():
+        choices = ".csv, .tsv or .parquet" if "csv" in own else f".{own[0]}"
+        raise InputError(f"--{output} cannot write {name} as {ending.upper()}. End the name with {choices}.")
 
 
 def check_writable(path: PathLike, filesystem: Any = None) -> None:

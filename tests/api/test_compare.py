@@ -27,7 +27,7 @@ def assert_test(found, delta, error):
 @given(seeds, st.sampled_from([1, 6]), st.booleans())
 def test_paired_tests_match_their_oracles(seed, digits, logits):
     y, old, new = (data := models(200, seed, digits)).values()
-    c = fastcm.compare(**data, logits=logits, threshold=0.5)
+    c = fastcm.compare(**data, logits=logits, threshold=0.5, accept="probabilities_as_logits")
     areas, covariance = oracles.delong(y, old, new)
     assert_test(c.delta["roc_auc"], areas[1] - areas[0], np.sqrt(np.array([-1, 1]) @ covariance @ [-1, 1]))
 
@@ -40,7 +40,9 @@ def test_paired_tests_match_their_oracles(seed, digits, logits):
     assert c.only_right == {"baseline": np.sum(gain < 0), "candidate": np.sum(gain > 0)}
     assert c.delta["accuracy"]["p_value"] == pytest.approx(stats.chi2.sf(gain.sum() ** 2 / np.abs(gain).sum(), 1))
     assert c.delta["accuracy"]["ci"] == pytest.approx(stats.norm.interval(0.95, gain.mean(), stats.sem(gain, ddof=0)))
-    assert_same(c.candidate, fastcm.evaluate(label=y, score=new, logits=logits, threshold=0.5))
+    assert_same(
+        c.candidate, fastcm.evaluate(label=y, score=new, logits=logits, threshold=0.5, accept="probabilities_as_logits")
+    )
 
 
 def test_every_paired_interval_is_as_wide_as_the_bootstrap_says():

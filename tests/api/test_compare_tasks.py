@@ -10,7 +10,7 @@ from sklearn import metrics
 
 import fastcm
 import oracles
-from support import assert_same, multiclass, sigmoid
+from support import assert_same, multiclass, of_a_class, sigmoid
 
 pytestmark = pytest.mark.kernels
 ROWS = 240
@@ -114,7 +114,7 @@ def test_each_label_is_a_comparison_of_its_own_known_rows():
         alone = fastcm.compare(**own, weight=w, by={"k": k}, ignore_label=-100)
         for ours, theirs in zip([c, *c.slices], [alone, *alone.slices], strict=True):
             found = ours.classes[label]
-            assert_same([found.delta, found.only_right], [theirs.delta, theirs.only_right], exact=False)
+            assert_same([found.delta, found.only_right], [of_a_class(theirs.delta), theirs.only_right], exact=False)
 
 
 def test_only_right_counts_rows_with_every_label_right():

@@ -23,7 +23,7 @@ def cold():
 
 
 def outcome(result):
-    codes = [warning["code"] for warning in result.warnings if warning["code"] != "wide_bounds"]
+    codes = [warning["code"] for warning in result.warnings if warning["code"] not in ("wide_bounds", "heavy_tie")]
     return [check["verdict"] for check in result.checks], codes
 
 
@@ -73,7 +73,7 @@ def test_a_comparison_is_settled(cold):
 def test_the_exit_status_of_an_undecided_check(tmp_path, capsys, undecided, status):
     y, p = binary()
     fastcm.evaluate(label=y, score=p).save(path := tmp_path / "day.fcm")
-    call = ["merge", str(path), "--ci", "--require", "ece<1", *undecided]
+    call = ["merge", str(path), "--ci", "--require", f"f1>={fastcm.load(path)['f1']}", *undecided]
     assert commands.main(call, standalone_mode=False) == status
     assert "UNDECIDED" in capsys.readouterr().out
     assert commands.main([*call, "--require", "f1>1"], standalone_mode=False) == 1

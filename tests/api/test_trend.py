@@ -75,9 +75,10 @@ def test_operating_points_and_gaps_are_drawn(folder):
 
 
 @pytest.mark.parametrize("command", ["trend", "merge"])
-def test_no_state_of_a_glob_is_overwritten(folder, command):
+def test_no_state_of_a_glob_is_overwritten(folder, tmp_path, command):
+    (state := tmp_path / "day1").write_bytes((folder / "day1.fcm").read_bytes())
     with pytest.raises(fastcm.InputError, match="would overwrite"):
-        commands.main([command, str(folder / "*.fcm"), "--table", str(folder / "day1.fcm")], standalone_mode=False)
+        commands.main([command, str(tmp_path / "day*"), "--table", str(state)], standalone_mode=False)
 
 
 def test_steps_may_lack_labels_slices_or_tags():

@@ -30,12 +30,14 @@ def test_a_merged_file_is_refused_however_it_is_named(path, tmp_path):
     assert evaluator.result().rows["evaluated"] == 4
 
 
-def test_a_file_updated_twice_is_warned_of(path):
-    evaluator = fastcm.Evaluator()
-    evaluator.update(path)
-    assert "more than once" not in str(evaluator.result().warnings)
-    evaluator.update(path)
-    assert "more than once" in str(evaluator.result().warnings)
+def test_a_file_updated_twice_is_refused_unless_that_is_accepted(path):
+    evaluator, accepting = fastcm.Evaluator(), fastcm.Evaluator(accept="repeated_file")
+    for each in (evaluator, accepting, accepting):
+        each.update(path)
+    with pytest.raises(fastcm.InputError, match="repeated_file"):
+        evaluator.update(path)
+    assert (evaluator.result().rows["evaluated"], accepting.result().rows["evaluated"]) == (4, 8)
+    assert "repeated_file" in str(accepting.result().warnings)
 
 
 def test_other_rows_of_a_merged_file_are_taken(path):

@@ -58,24 +58,15 @@ def assert_cleaned(files, folder):
 @pytest.mark.parametrize(
     ("score", "dtype", "memory"), [(0.25, np.float64, "1GB"), (0.3, np.float32, "1MB"), (1 / 3, np.float64, "1GB")]
 )
-def test_a_heavy_tie_is_exact_and_named(score, dtype, memory):
+def test_a_heavy_tie_is_exact(score, dtype, memory):
     data = heavy_tie(score=score, dtype=dtype)
     plain, result = fastcm.evaluate(data, bins=4096), fastcm.evaluate(data, bins=4096, exact=True, memory=memory)
     assert_metrics(result, ranking_metrics(*data.values()), 1e-12)
     assert "wide_bounds" in warned(plain)
     assert "wide_bounds" not in warned(result)
-    assert re.findall(r"--pin (\S+\d)", warned(result)["heavy_tie"]) == [repr(score)]
     assert result.curve().equals(plain.curve())
     pinned = fastcm.evaluate(data, bins=4096, pin=score, exact=True)
     assert not {"heavy_tie", "wide_bounds"} & {*warned(pinned), *warned(fastcm.evaluate(data, bins=4096, pin=score))}
-
-
-def test_a_tie_in_one_slice_is_named():
-    y, p = binary(100_000)
-    part = np.arange(len(y)) % 4
-    p[::8] = 0.375
-    result = fastcm.evaluate(label=y, score=p, by={"part": part}, bins=2**17, slice_bins=256, exact=True)
-    assert "--pin 0.375." in warned(result)["heavy_tie"]
 
 
 def test_a_delta_gate_between_exact_runs_is_decided(tmp_path):
@@ -129,7 +120,7 @@ def test_a_merge_drops_the_exact_values_and_says_so():
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("roc_auc", np.zeros(2)), ("sorted", np.ones(1)), ("ties", np.zeros(1)), ("point_max-f1", np.zeros((9, 1)))],
+    [("roc_auc", np.zeros(2)), ("sorted", np.ones(1)), ("point_max-f1", np.zeros((9, 1)))],
 )
 def test_exact_arrays_that_do_not_fit_are_refused(tmp_path, name, values):
     y, p = binary()

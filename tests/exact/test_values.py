@@ -184,7 +184,12 @@ def test_files_of_mixed_score_types_with_filters(tmp_path):
         table = pa.table({"label": y, "score": pa.array(p, mask=np.arange(1500) == 0), "row": np.arange(1500)})
         pq.write_table(table, tmp_path / f"{number}.parquet")
     result = fastcm.evaluate(tmp_path, where="row<1000", drop_missing=True, at=JOINING, **COARSE)
-    assert_exact(result, *(np.concatenate([part[side][1:1000] for part in parts]) for side in (0, 1)))
+    assert_metrics(
+        result, ranking_metrics(*(np.concatenate([part[side][1:1000] for part in parts]) for side in (0, 1)))
+    )
+    for point in result.operating_points:
+        again = fastcm.evaluate(tmp_path, where="row<1000", drop_missing=True, threshold=point.threshold)
+        assert again.confusion_matrix == point.confusion_matrix
 
 
 def test_two_logits_rank_by_their_difference():

@@ -33,7 +33,7 @@ def samples(task):
     return {
         "binary": {"label": y, "score": p, "beta": 2, "max_fpr": 0.3},
         "multiclass": {"label": classes, "score": shares, "top_k": 2, "beta": 2},
-        "multilabel": {"label": np.eye(3)[classes], "score": shares},
+        "multilabel": {"label": np.eye(3)[classes], "score": shares, "task": "multilabel"},
     }[task]
 
 

@@ -35,10 +35,10 @@ def test_a_groups_rows_join_across_updates_pickles_and_merges(tmp_path):
 
 def test_a_result_adds_its_groups_apart():
     halves = [fastcm.evaluate(rows_of(DATA, kept), **OPTIONS) for kept in (slice(700), slice(700, None))]
-    evaluator = fastcm.Evaluator(**OPTIONS).merge(halves[0])
+    evaluator = fastcm.Evaluator(**OPTIONS, accept="groups_not_joined").merge(halves[0])
     assert evaluator.result().metrics == halves[0].metrics
     update(evaluator, slice(700, None))
-    found, expected = pickle.loads(pickle.dumps(evaluator)).result(), fastcm.merge(halves)
+    found, expected = pickle.loads(pickle.dumps(evaluator)).result(), fastcm.merge(halves, accept="groups_not_joined")
     assert (found["gauc"], found["groups"]) == (expected["gauc"], expected["groups"])
     assert "groups_not_joined" in [warning["code"] for warning in found.warnings]
 
@@ -69,3 +69,12 @@ def test_each_update_needs_its_groups():
     assert evaluator.result()["gauc"] == fastcm.evaluate(DATA, group="user")["gauc"]
     with pytest.raises(fastcm.InputError, match="--group is"):
         evaluator.update(**arrays)
+
+
+def test_merge_takes_evaluators_and_joins_their_groups():
+    evaluators = [fastcm.Evaluator(**OPTIONS) for _ in range(3)]
+    update(evaluators[1], slice(700))
+    update(evaluators[2], slice(700, None))
+    merged = fastcm.merge(evaluators)
+    assert merged.metrics == pytest.approx(fastcm.evaluate(DATA, **OPTIONS).metrics, rel=1e-12)
+    assert evaluators[1].result().rows["evaluated"] == 700

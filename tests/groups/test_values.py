@@ -35,7 +35,11 @@ def test_the_whole_and_each_slice(options):
 def test_awkward_scores(seed):
     data = clicks(200, 5, seed)
     data["score"] = awkward_scores(np.random.default_rng(seed), data["label"]).astype(np.float64)
-    assert_metrics(evaluate(data, top_k=4, ci=True, logits=seed % 2), group_metrics(data, [4]), 1e-12)
+    assert_metrics(
+        evaluate(data, top_k=4, ci=True, logits=seed % 2, accept="probabilities_as_logits"),
+        group_metrics(data, [4]),
+        1e-12,
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e90])
@@ -150,7 +154,12 @@ def test_states_keep_it_all_and_merge_by_adding_up(tmp_path):
     assert "groups_not_joined" not in [warning["code"] for warning in whole.warnings]
 
     first = np.arange(1500) < 700
-    merged = fastcm.merge([evaluate(rows_of(DATA, kept), by="device", top_k=3) for kept in (first, ~first)], ci=True)
+    halves = [evaluate(rows_of(DATA, kept), by="device", top_k=3) for kept in (first, ~first)]
+    doubtful = fastcm.merge(halves, ci=True, require="gauc>0")
+    assert all("groups_not_joined" in doubtful.slices[0].undefined[name] for name in ("gauc", "groups", "ndcg_at_3"))
+    assert (doubtful.checks[0]["verdict"], doubtful.ci, doubtful["f1"]) == ("undecided", {}, whole["f1"])
+    assert evaluate(DATA, top_k=3, against=halves, require="delta.gauc>-1").checks[0]["verdict"] == "pass"
+    merged = fastcm.merge(halves, ci=True, accept="groups_not_joined")
     apart = evaluate(DATA | {"user": 2 * DATA["user"] + first}, by="device", top_k=3, ci=True)
     assert "groups_not_joined" in [warning["code"] for warning in merged.warnings]
     for name in ("gauc", "gauc_macro", "groups", "ndcg_at_3"):

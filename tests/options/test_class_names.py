@@ -43,7 +43,10 @@ def test_binary_and_multilabel_tasks():
         result = fastcm.evaluate(label=label, score=p, class_names="ham,spam")
         assert result.confusion_matrix["classes"] == ["spam", "ham"]
     table = {"a": y, "b": 1 - y, "p": p}
-    assert shown(fastcm.evaluate(table, label=["a", "b"], pred=["b", "a"], class_names="x,y")) == ["x", "y"]
+    assert shown(fastcm.evaluate(table, label=["a", "b"], pred=["b", "a"], class_names="x,y", task="multilabel")) == [
+        "x",
+        "y",
+    ]
 
 
 def test_a_file_a_dict_and_a_repeated_name(tmp_path):

@@ -56,7 +56,7 @@ def test_classes_and_candidates_are_labels(tmp_path):
     assert [(each.labels["model"], each.value) for each in deltas] == [
         (each.name, each.delta["f1"]["value"]) for each in board.candidates
     ]
-    board.junit(path)
+    board.junit(path := tmp_path / "checks.xml")
     assert len({case.name for case in cases(path)[1]}) == 2
     assert {"model", "tag_model", "verdict"} <= set(board.table().column_names)
     assert board.flat()["baseline/f1"] == board.baseline["f1"]
@@ -64,7 +64,13 @@ def test_classes_and_candidates_are_labels(tmp_path):
 
 def test_junit_has_a_case_for_each_check(tmp_path):
     r = fastcm.evaluate(
-        label=Y, score=P, by=K, ci=True, require=["gap.prevalence<=1", "ece<1"], require_each="f1>1", tag=TAGS
+        label=Y,
+        score=P,
+        by=K,
+        ci=True,
+        require=["gap.prevalence<=1", f"f1>={fastcm.evaluate(label=Y, score=P)['f1']}"],
+        require_each="f1>1",
+        tag=TAGS,
     )
     r.junit(tmp_path / "checks.xml")
     suite, found = cases(tmp_path / "checks.xml")
@@ -136,3 +142,17 @@ def test_an_evaluator_starts_again_with_its_options():
         == fastcm.evaluate(label=Y[:100], score=P[:100], threshold=0.3, require="rows>=700").to_dict()
     )
     assert first.rows["evaluated"] == 700
+
+
+def test_flat_names_keep_within_mlflows_limits():
+    keys = {"page": np.array(["東京" * 200, "東京" * 201, "a:b"])[np.arange(len(Y)) % 3], "p:0.5": P}
+    r = fastcm.evaluate(label=Y, score=P, by=keys, metrics="f1")
+    assert all(len(name) <= 250 and ":" not in name for name in r.flat())
+    assert list(r.flat().values()) == [part["f1"] for part in (r, *r.slices)]
+
+
+@pytest.mark.parametrize(("output", "name"), [("report", "r.md"), ("junit", "j.html"), ("save", "s.JSON")])
+def test_an_ending_of_another_format_is_refused(tmp_path, output, name):
+    with pytest.raises(fastcm.InputError, match="End the name with"):
+        getattr(fastcm.evaluate(label=Y, score=P), output)(tmp_path / name)
+    assert not list(tmp_path.iterdir())

@@ -34,7 +34,7 @@ def test_a_binary_result_fits_one_screen(binary, tmp_path):
     assert "\x1b" not in text
     assert words_of(text, "actual 1")[2:] == [f"{result['tp']:,}", f"{result['fn']:,}"]
     assert words_of(text, "actual 0")[2:] == [f"{result['fp']:,}", f"{result['tn']:,}"]
-    for name in set(result.metrics) - {"tp", "fp", "fn", "tn"}:
+    for name in set(result.metrics) - {"tp", "fp", "fn", "tn", "jaccard_macro"}:
         assert float(re.search(rf"\b{name} +([\d.]+)", text)[1]) == pytest.approx(result[name], abs=5e-5)
 
 
@@ -46,7 +46,7 @@ def test_bounds_are_shown_only_where_they_are_not_exact(binary):
 
 
 def test_undefined_values_have_their_reason_and_warnings_are_in_the_repr():
-    text = " ".join(repr(fastcm.evaluate(label=[0, 1, 1], score=[-3.0, -2.0, -1.0])).split())
+    text = " ".join(repr(fastcm.evaluate(label=[0, 1, 1], score=[-3.0, -2.0, -1.0], threshold=0.5)).split())
     assert "precision undefined" in text
     assert "no row is predicted positive" in text
     assert re.search(r"Warning: .*--logits", text)

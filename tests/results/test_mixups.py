@@ -1,21 +1,35 @@
-"""Each mix-up gets its warning in every form, and ordinary input gets none."""
+"""Each mix-up is refused in every form, unless it is accepted. Correct input is not, however odd."""
+
+import pickle
+import re
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import fastcm
-from support import binary, multiclass, sigmoid
-
-MIXUPS = {"score_is_confidence", "one_hot_labels", "coded_differently", "padding_label", "probabilities_as_logits"}
+from fastcm.options.refusals import MIX_UPS
+from support import binary, command, multiclass, sigmoid
 
 
 def mixups(result):
-    return {warning["code"]: warning["message"] for warning in result.warnings if warning["code"] in MIXUPS}
+    return {warning["code"]: warning["message"] for warning in result.warnings if warning["code"] in MIX_UPS}
 
 
-def found(**keywords):
-    return list(mixups(fastcm.evaluate(**keywords)))
+def accepted(**keywords):
+    return mixups(fastcm.evaluate(**keywords, accept=MIX_UPS))
+
+
+def found(source=None, **keywords):
+    """The code that the refusal names. With that accepted, the result has its warning."""
+    try:
+        fastcm.evaluate(source, **keywords)
+    except fastcm.InputError as error:
+        [code] = re.findall(r"accept[ =]'?(\w+)", str(error))
+        assert code in mixups(fastcm.evaluate(source, **keywords, accept=MIX_UPS))
+        return [code]
+    return []
 
 
 def calibrated(rng, shape, centre=0.0, spread=2.0):
@@ -54,10 +68,17 @@ def test_confidence_in_other_tasks_comparisons_and_states(tmp_path):
     assert found(**one, score=p.max(axis=1)) == ["score_is_confidence"]
     assert found(**one, score=p[:, 2]) == []
     y, z = y[:, 0], z[:, 0]
-    both = fastcm.compare(label=y, baseline=sigmoid(z), candidate=sigmoid(np.abs(z)))
-    assert mixups(both)["score_is_confidence"].startswith("For the candidate")
-    fastcm.evaluate(label=y, score=sigmoid(np.abs(z))).save(tmp_path / "a.fcm")
-    assert "1 - confidence" in mixups(fastcm.load(tmp_path / "a.fcm"))["score_is_confidence"]
+    with pytest.raises(fastcm.InputError, match=r"For candidate: .*confidence"):
+        fastcm.compare(label=y, baseline=sigmoid(z), candidate=sigmoid(np.abs(z)))
+    fastcm.evaluate(label=y, score=sigmoid(np.abs(z)), accept="score_is_confidence").save(tmp_path / "a.fcm")
+    evaluator = fastcm.Evaluator().merge(fastcm.load(tmp_path / "a.fcm"))
+    for result in (
+        fastcm.load(tmp_path / "a.fcm", accept="padding_label"),
+        fastcm.merge([tmp_path / "a.fcm", fastcm.evaluate(label=[0, 1], score=[0.6, 0.7])]),
+        fastcm.trend([tmp_path / "a.fcm"]),
+        pickle.loads(pickle.dumps(evaluator)).result(),
+    ):
+        assert "1 - confidence" in mixups(result)["score_is_confidence"]
 
 
 def test_high_scores_that_are_no_confidence():
@@ -80,7 +101,9 @@ def test_one_hot_labels():
         {"pred": hot[p.argmax(axis=1)]},
         {"score": p, "threshold": 0.2, "weight": np.arange(300) / 7, "by": {"k": np.arange(300) % 5}},
     ):
-        assert "--task multiclass" in mixups(fastcm.evaluate(label=hot[y], **form))["one_hot_labels"]
+        assert "--task multiclass" in accepted(label=hot[y], **form)["one_hot_labels"]
+        assert found(label=hot[y], **form) == ["one_hot_labels"]
+        assert found(label=hot[y], **form, task="multilabel") == []
 
 
 def test_one_label_a_row_on_average_is_not_one_hot():
@@ -106,9 +129,10 @@ def test_one_label_a_row_on_average_is_not_one_hot():
 )
 def test_two_classes_coded_differently(labels, predictions, centre):
     y, z = calibrated(np.random.default_rng(3), 1000, centre)
-    result = fastcm.evaluate(label=np.array(labels)[y], pred=np.array(predictions)[(z > 0) * 1])
+    rows = {"label": np.array(labels)[y], "pred": np.array(predictions)[(z > 0) * 1]}
+    assert found(**rows) == ["coded_differently"]
     stray = next(name for name in predictions if name not in labels)
-    assert f"such as {stray!r}" in mixups(result)["coded_differently"]
+    assert f"such as {stray!r}" in accepted(**rows)["coded_differently"]
 
 
 def test_other_codings():
@@ -126,7 +150,8 @@ def test_padding(padding):
     y, p = multiclass()
     label = [padding if at % 3 == 0 else type(padding)(value) for at, value in enumerate(y.tolist())]
     rows = {"label": label, "pred": p.argmax(axis=1)}
-    message = mixups(fastcm.evaluate(**rows))["padding_label"]
+    assert found(**rows) == ["padding_label"]
+    message = accepted(**rows)["padding_label"]
     assert "33.3%" in message
     assert f"--ignore-label={padding!r}" in message
     assert found(**rows, ignore_label=padding) == []
@@ -182,7 +207,106 @@ def ordinary(rng):
 
 
 @pytest.mark.parametrize("seeds", np.arange(120).reshape(4, -1).tolist(), ids=lambda seeds: str(seeds[0]))
-def test_ordinary_input_gets_no_warning(seeds):
+def test_ordinary_input_is_not_refused(seeds):
     for seed in seeds:
         for keywords in ordinary(np.random.default_rng(seed)):
-            assert mixups(fastcm.evaluate(**keywords)) == {}, seed
+            assert found(**keywords) == [], seed
+
+
+def poor_models(rng):
+    """Untrained and broken ones, whose numbers are bad but right."""
+    rows, classes = int(rng.choice([20, 200, 5000])), int(rng.choice([3, 10, 100]))
+    y, kind = (
+        rng.random(rows) < rng.choice([0, 0.02, 0.3, 0.7]),
+        rng.choice(classes, rows, p=rng.dirichlet([2] * classes)),
+    )
+    z = rng.normal(rng.uniform(-1, 1), rng.choice([0, 0.003, 0.03, 0.1]), rows)
+    logits = rng.normal(rng.normal(0, 0.1, classes), rng.choice([0, 0.01, 0.1]), (rows, classes))
+    yield {"label": y, "score": sigmoid(z)}
+    yield {"label": y, "score": sigmoid(z), "pred": rng.random(rows) < 0.5}
+    yield {"label": y, "score": z, "logits": True}
+    yield {"label": y, "score": logits[:, :2], "logits": True}
+    yield {"label": y, "score": rng.random(rows)}
+    yield {"label": y, "score": sigmoid(np.maximum(rng.normal(0, 2, rows), 0))}
+    yield {"label": np.where(y, "spam", "ham"), "score": sigmoid(z), "positive": "spam"}
+    yield {"label": kind, "score": logits, "logits": True}
+    yield {"label": kind, "pred": logits.argmax(axis=1)}
+    yield {"label": kind, "pred": rng.integers(1000, size=rows)}
+    yield {"label": [f"class_{at}" for at in kind], "pred": ["unknown"] * rows}
+    yield {"label": [f"class_{at}" for at in kind], "score": sigmoid(z), "task": "binary", "positive": "class_100"}
+
+
+@pytest.mark.parametrize("seeds", np.arange(80).reshape(4, -1).tolist(), ids=lambda seeds: str(seeds[0]))
+def test_poor_models_get_their_numbers(seeds):
+    for seed in seeds:
+        for keywords in poor_models(np.random.default_rng(seed)):
+            assert found(**keywords) == [], seed
+
+
+@pytest.mark.parametrize("other", ["Cat", "cat ", " cat", "CAT."])
+def test_labels_that_differ_in_case_or_spacing(other):
+    label = ["cat", "dog", "owl"] * 10
+    assert found(label=[*label, other], pred=[*label, "cat"]) == ["look_alikes"]
+    assert found(label=label, pred=[other, *label[1:]]) == ["look_alikes"]
+    rows = {"label": [*label, other], "score": np.linspace(0, 1, 31), "task": "binary"}
+    assert found(**rows, positive="cat") == ["look_alikes"]
+    assert found(**rows, positive="dog") == []
+
+
+def test_classes_that_differ_in_case_on_purpose():
+    assert found(label=list("aAbB"), pred=list("AAbB")) == []
+    assert found(label=["us", "US"], pred=["us", "us"], classes=["us", "US"]) == []
+
+
+@pytest.mark.parametrize(
+    ("labels", "positive", "task", "refused"),
+    [
+        (["ham", "spam"], "Spam", None, True),
+        (["ham", "spam"], "junk", None, True),
+        (["spam"], "SPAM", None, True),
+        (["ham", "spam", "ad"], "spma", "binary", True),
+        (["ok", "fraud", "late"], "frauds", "binary", True),
+        (["ham"], "spam", None, False),
+        (["normal"], "abnormal", None, False),
+        (["not_fraud"], "fraud", None, False),
+        (["grade_a", "grade_b"], "grade_c", "binary", False),
+    ],
+)
+def test_a_positive_label_that_no_row_has(labels, positive, task, refused):
+    rows = {"label": labels * 6, "score": np.linspace(0, 1, 6 * len(labels)), "positive": positive, "task": task}
+    assert found(**rows) == ["absent_positive"] * refused
+
+
+def test_two_scores_whose_order_is_in_doubt():
+    rows = {"label": ["cat", "dog"], "score": [[0.9, 0.1], [0.2, 0.8]]}
+    assert found(**rows, positive="cat") == ["assumed_element"]
+    assert found(**rows, positive="dog") == []
+    assert fastcm.evaluate(**rows, positive="cat", classes=["cat", "dog"])["roc_auc"] == 1
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        {"label": [0, 1, 2, -100], "pred": [0, 1, 2, 2]},
+        {"label": ["cat", "Cat"], "pred": ["cat", "cat"]},
+        {"label": [0, 1], "score": [[0.5, 0.3, 0.2], [0.1, 0.7, 0.2]]},
+    ],
+)
+def test_the_first_rows_suffice(first):
+    def batches():
+        yield pa.table(first)
+        for _ in range(1000):
+            yield pa.table({name: values * 1000 for name, values in first.items()})
+        raise AssertionError("All of the rows were read.")
+
+    with pytest.raises(fastcm.InputError, match="accept"):
+        fastcm.evaluate(batches(), **({"pred": "pred"} if "pred" in first else {"logits": True}))
+
+
+def test_a_run_for_one_metric_is_refused_too(tmp_path):
+    y, z = calibrated(np.random.default_rng(0), 1000)
+    pq.write_table(pa.table({"label": y, "score": sigmoid(z)}), tmp_path / "p.parquet")
+    for metric in ("f1", "log_loss"):
+        run = command("eval", tmp_path / "p.parquet", "--logits", "--metrics", metric)
+        assert (run.returncode, "--accept probabilities_as_logits" in run.stderr) == (2, True)
+    assert "Did you mean 'padding_label'" in command("eval", tmp_path / "p.parquet", "--accept", "padding").stderr

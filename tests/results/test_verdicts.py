@@ -202,7 +202,7 @@ def test_a_missing_slice_with_no_gate_or_with_dropped_rows(table):
     ["recall[fpr<=0.1]", "lift[top=0.1]", "cost[cost=1:2]", "tp[max-f1]", "rows", "dropped_share", "ks", "ece"],
 )
 def test_every_rule_gets_a_verdict_with_intervals(table, metric):
-    rules = [f"delta.{metric}>=-1e9", f"{metric}>=-1e9"]
+    rules = [f"delta.{metric}>={-1 if metric.startswith(('re', 'd', 'k', 'e')) else -1e9}", f"{metric}>=0"]
     gates = {"by": "k", "ci": True, "require": rules, "require_each": rules}
     paired = fastcm.compare(table, baseline="score", candidate="score", **gates)
     unpaired = fastcm.evaluate(table, against=fastcm.evaluate(table, by="k"), **gates)
@@ -212,5 +212,4 @@ def test_every_rule_gets_a_verdict_with_intervals(table, metric):
             check["verdict"] == "pass" or re.search("no interval|undefined", check["message"])
             for check in result.checks
         )
-    if metric.startswith(("recall", "lift")):
-        assert "no paired interval" in paired.checks[0]["message"]
+    assert paired.checks[0]["verdict"] == "pass"

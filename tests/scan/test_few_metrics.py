@@ -22,7 +22,7 @@ WIDE = 5000
 @pytest.mark.parametrize(
     ("options", "left_out"),
     [
-        ({"metrics": "f1,recall"}, {"histogram", "losses"}),
+        ({"metrics": "f1,recall"}, {"losses"}),
         ({"metrics": "roc_auc"}, {"losses"}),
         ({"metrics": "log_loss"}, set()),
         ({"metrics": "f1", "sort": "roc_auc"}, {"losses"}),
@@ -30,7 +30,7 @@ WIDE = 5000
         ({"metrics": "f1", "require": "mcc>0"}, set()),
         (OF_CLASSES | {"metrics": "accuracy,top_2_accuracy", "top_k": 2}, {"histogram", "losses"}),
         (OF_CLASSES | {"metrics": "roc_auc_macro"}, {"losses"}),
-        (OF_LABELS | {"metrics": "f1_micro,precision"}, {"histogram", "losses"}),
+        (OF_LABELS | {"metrics": "f1_micro,precision"}, {"losses"}),
     ],
 )
 def test_what_is_shown_is_the_same(options, left_out, more):

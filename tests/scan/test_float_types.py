@@ -65,3 +65,28 @@ def test_rows_may_miss_1_by_their_rounding_alone():
     y, p = multiclass()
     assert "rows_not_normalised" not in codes(p.astype(BFLOAT))
     assert "rows_not_normalised" in codes((0.9 * p).astype(BFLOAT))
+
+
+@pytest.mark.parametrize("by", [None, "k"])
+@pytest.mark.parametrize("kind", ["f2", "f4"])
+def test_scores_on_the_edges_of_calibration_bins(kind, by):
+    rng = np.random.default_rng(0)
+    score = rng.integers(11, size=5000) / 10
+    rows = {
+        "label": rng.random(5000) < score + np.where(np.round(score * 10) % 2, 0.08, -0.08),
+        "k": np.arange(5000) % 2,
+    }
+    wide, narrow = (fastcm.evaluate(rows | {"score": score.astype(each)}, by=by)["ece"] for each in ("f8", kind))
+    assert narrow == pytest.approx(wide, abs=float(np.finfo(kind).eps))
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_picked_threshold_means_the_same_in_files_of_two_widths(exact):
+    rng = np.random.default_rng(0)
+    parts = [{"label": rng.random(400) < 0.4, "score": (rng.integers(1, 30, 400) / 30).astype(kind)} for kind in "fd"]
+    options = {"exact": exact, "bins": 8 if exact else None}
+    r = fastcm.evaluate(parts, at=[f"fpr<={limit / 20}" for limit in range(2, 19)], gains=12, **options)
+    for point in r.operating_points:
+        assert fastcm.evaluate(parts, threshold=point.threshold).confusion_matrix == point.confusion_matrix
+    for band in r.gains:
+        assert fastcm.evaluate(parts, threshold=band["threshold"])["recall"] == band["recall"]

@@ -131,9 +131,11 @@ def test_warnings_about_slices_are_summed_up_and_weighed_against_noise():
 
 
 def test_names_that_differ_only_in_spelling_stay_apart_with_a_warning():
-    r = fastcm.evaluate(label=["cat", "dog", "dog"], pred=["cat", "dog", "Dog"], by={"k": ["US", " us.", "BR"]})
+    r = fastcm.evaluate(
+        label=["cat", "dog", "dog"], pred=["cat", "dog", "Dog"], by={"k": ["US", " us.", "BR"]}, accept="look_alikes"
+    )
     assert (len(r.slices), len(r.classes)) == (3, 3)
-    labels, keys = (warning["message"] for warning in r.warnings if warning["code"] == "look_alikes")
+    keys, labels = (warning["message"] for warning in r.warnings if warning["code"] == "look_alikes")
     assert "'Dog' and 'dog'" in labels
     assert "k include ' us.' and 'US'" in keys
 

@@ -17,8 +17,12 @@ CLASS, SHARES = multiclass(3000)
 K = np.array(["US", "007", None], object)[np.arange(3000) % 3]
 TASKS = {
     "binary": {"label": Y, "score": P.astype("f4"), "pin": 0.3, "bins": 500, "at": "max-f1", "beta": np.inf},
-    "weighted": {"label": Y > 0, "score": P, "weight": P, "logits": True, "threshold": -np.inf, "ci": True},
-    "hard": {"label": np.array(list("abcd"))[CLASS], "pred": np.array(list("abce"))[SHARES.argmax(axis=1)]},
+    "weighted": {"label": Y > 0, "score": 4 * P - 2, "weight": P, "logits": True, "threshold": -np.inf, "ci": True},
+    "hard": {
+        "label": np.array(list("abcd"))[CLASS],
+        "pred": np.array(list("abce"))[SHARES.argmax(axis=1)],
+        "accept": "coded_differently",
+    },
     "multiclass": {"label": CLASS, "score": SHARES, "top_k": 2, "max_fpr": 0.1},
     "multilabel": {"label": SHARES > 0.3, "score": SHARES[::-1]},
 }
@@ -112,7 +116,7 @@ def test_a_run_overlaps_with_itself_and_with_what_it_was_merged_into(saved):
 )
 def test_differing_settings_are_named(saved, change, named):
     with pytest.raises(fastcm.InputError, match=f"day.fcm and result 2 .*{named} "):
-        fastcm.merge([saved, fastcm.evaluate(**{"label": Y, "score": P} | change)])
+        fastcm.merge([saved, fastcm.evaluate(**{"label": Y, "score": 4 * P - 2} | change)])
 
 
 def test_the_task_of_predictions_is_settled_on_the_merged_state():

@@ -25,7 +25,7 @@ def test_every_metric_matches_its_oracle(seed, rows, weighted, digits, bins):
     r = fastcm.evaluate(label=y, score=p, weight=w, beta=2, max_fpr=0.3, threshold=0.4, calibration_bins=bins)
     expected = oracles.count_metrics(y, p >= 0.4, w, beta=2)
     expected |= oracles.ranking_metrics(y, p, w, 0.3) | oracles.probability_metrics(y, p, w, bins)
-    assert set(r.metrics) == set(expected)
+    assert set(r.metrics) == {*expected, "jaccard_macro"}
     assert_metrics(r, expected, 1e-10)
     assert set(r.undefined) == {name for name, value in expected.items() if math.isnan(value)}
     assert all(bounds == [r[name]] * 2 for name, bounds in r.bounds.items())
@@ -56,7 +56,8 @@ def test_a_vector_of_two_gives_the_positive_element_or_the_difference_of_logits(
     assert_same(fastcm.evaluate(label=y, score=both), fastcm.evaluate(label=y, score=p))
     assert fastcm.evaluate(label=y, score=both, positive=0).metrics == fastcm.evaluate(label=1 - y, score=1 - p).metrics
     assert_same(
-        fastcm.evaluate(label=y, score=both, logits=True), fastcm.evaluate(label=y, score=p - (1 - p), logits=True)
+        fastcm.evaluate(label=y, score=2 * both, logits=True),
+        fastcm.evaluate(label=y, score=2 * p - 2 * (1 - p), logits=True),
     )
 
 
@@ -99,7 +100,7 @@ def test_predictions_decide_the_counts_and_scores_the_rest():
     )
     alone = fastcm.evaluate(label=y, pred=pred, weight=p)
     assert alone.task == "binary"
-    assert set(alone.metrics) == set(oracles.count_metrics(y, pred))
+    assert set(alone.metrics) == {*oracles.count_metrics(y, pred), "jaccard_macro"}
     assert_metrics(alone, oracles.count_metrics(y, pred, p))
 
 
@@ -152,7 +153,7 @@ def test_warnings():
     outside = fastcm.evaluate(label=y, score=p + 0.5, threshold=1)
     assert codes(outside) == ["scores_out_of_range"]
     assert "--logits" in outside.undefined["brier"]
-    absent = fastcm.evaluate(label=np.where(y, "Fraud", "ok"), score=p, positive="fraud")
+    absent = fastcm.evaluate(label=np.where(y, "Fraud", "ok"), score=p, positive="fraud", accept="absent_positive")
     assert "'Fraud', 'ok'" in absent.warnings[0]["message"]
 
 
@@ -174,3 +175,12 @@ def test_the_keys_of_the_json_are_attributes():
         assert all(hasattr(part, key) for key in part.to_dict())
     assert r.to_dict()["metrics"] == r.metrics
     assert type(r["tp"]) is int
+
+
+def test_masks_of_two_classes_have_a_mean_iou():
+    from sklearn.metrics import jaccard_score
+
+    y, p = binary()
+    r = fastcm.evaluate(label=y, pred=p > 0.5, require="miou>0.1", metrics="miou", ci=True)
+    assert r["miou"] == pytest.approx(jaccard_score(y, p > 0.5, average="macro"))
+    assert r.checks[0]["verdict"] == "pass" and "jaccard_macro" in r.ci

@@ -8,7 +8,7 @@ from sklearn import metrics as sk
 
 import fastcm
 import oracles
-from support import assert_metrics, assert_same, multiclass, seeds
+from support import assert_metrics, assert_same, multiclass, of_a_class, seeds
 
 pytestmark = pytest.mark.kernels
 
@@ -113,7 +113,7 @@ def test_a_label_may_be_missing_for_long_stretches():
     chunks = [{"label": y[at : at + 50_000], "score": p[at : at + 50_000]} for at in range(0, len(y), 50_000)]
     known = ~np.isnan(y[:, 1])
     alone = fastcm.evaluate(label=y[known, 1], score=p[known, 1], bins=4096)
-    assert_metrics(fastcm.evaluate(chunks, drop_missing=True, threads=1).classes[1], alone.metrics)
+    assert_metrics(fastcm.evaluate(chunks, drop_missing=True, threads=1).classes[1], of_a_class(alone.metrics))
 
 
 @given(seeds)

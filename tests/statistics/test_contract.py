@@ -108,8 +108,9 @@ def assert_alike(ours, theirs, name, exact):
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize("name", [*STATISTICS, MeanSpent.name])
+@pytest.mark.parametrize("name", [*(name for name in STATISTICS if name != "ties"), MeanSpent.name])
 def test_the_laws(installed, name):
+    """Ties need more rows than bins, so test_ties.py has theirs."""
     tried, rng = 0, np.random.default_rng(0)
     for call in (
         call | more for call in CALLS.values() for more in ({}, {"by": "key"}, {"by": "key", "weight": "weight"})

@@ -34,6 +34,7 @@ def test_any_order_chunks_and_merges(seed, task, weighted, bins):
         "k": np.append(rng.choice(["a", "b"], 499), "last"),
         "w": rng.lognormal(size=500),
     }
+    columns |= {"score": np.log(columns["score"])} if task == "logits" else {}
     options = {"score": None if task == "hard" else "score", "pred": "pred" if task == "hard" else None, "by": "k"}
     options |= {"weight": "w" if weighted else None, "logits": task == "logits", "bins": bins, "slice_bins": bins + 3}
     asked = {} if task == "hard" else {"at": ["recall>=0.5"], "max_fpr": 0.4}

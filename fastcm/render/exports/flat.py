@@ -1,6 +1,7 @@
 """Metrics under flat names, which MLflow and Weights & Biases take as they are."""
 
 import re
+import zlib
 from functools import lru_cache
 from typing import Any
 
@@ -9,8 +10,9 @@ from fastcm.render.tables.cells import Summary
 
 _SIGNS = {">=": " ge ", "<=": " le ", ">": " gt ", "<": " lt ", "=": " "}
 _RANGE = re.compile(r"\[(\S+), (\S+)\)")
-# MLflow treats a name as a path, and refuses most punctuation.
-_REFUSED = re.compile(r"[^\w.: -]|^\.(?=\.|$)")
+# MLflow treats a name as a path, and refuses most punctuation, on Windows a colon too.
+_REFUSED = re.compile(r"[^\w. -]|^\.(?=\.|$)")
+_LONGEST = 250
 
 
 def flat(summary: Summary) -> dict[str, float]:
@@ -22,10 +24,18 @@ def flat(summary: Summary) -> dict[str, float]:
             steps += [step for key in ("class", "rule") if key in part for step in (key, part[key])]
             path = "".join(f"{_step(step)}/" for step in steps)
             # Two names may be written alike, as a null and the text "null" are.
-            while path + name in found:
+            while (key := _within_limit(path, name)) in found:
                 path = f"{path[:-1]}_/"
-            found[path + name] = value
+            found[key] = value
     return found
+
+
+def _within_limit(path: str, name: str) -> str:
+    """A long path keeps its start, and a checksum of the whole."""
+    if len(path + name) <= _LONGEST:
+        return path + name
+    end = f"_{zlib.crc32(path.encode(errors='replace')):08x}/{name}"
+    return path[: _LONGEST - len(end)] + end
 
 
 @lru_cache(typed=True)

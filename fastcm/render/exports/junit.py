@@ -30,6 +30,19 @@ def junit(summary: Summary) -> bytes:
         if outcome := _OUTCOMES.get(check["verdict"]):
             # Some systems show the attribute, and others the text.
             _add(case, outcome, message=check["message"]).text = _text(check["message"])
+    return _document(root)
+
+
+def junit_error(message: str) -> bytes:
+    """For a run that came to no verdict."""
+    root = Element("testsuites")
+    suite = _add(root, "testsuite", name="fastcm", tests=1, errors=1, failures=0, skipped=0)
+    case = _add(suite, "testcase", classname="fastcm", name="the run", time=0)
+    _add(case, "error", message=message).text = _text(message)
+    return _document(root)
+
+
+def _document(root: Element) -> bytes:
     indent(root)
     return tostring(root, "utf-8", xml_declaration=True) + b"\n"
 

@@ -148,6 +148,7 @@ def metric_tables(result: Summary) -> list[Table]:
         return [_metrics("Metrics", result, [name for name in chosen if name in result["metrics"]])]
     names = [name for name in result["metrics"] if name not in CELLS]
     if "classes" not in result:
+        names = [name for name in names if name != "jaccard_macro"]
         return [_metrics(family.capitalize(), result, group) for family, group in _by_family(names).items()]
     averaged = [name for name in names if name.rpartition("_")[2] in AVERAGES]
     return [_metrics("Overall", result, [name for name in names if name not in averaged]), _averages(result, averaged)]

@@ -21,14 +21,15 @@ class Histogram(Statistic):
     def enabled(self, settings: Settings) -> bool:
         return settings.scored and not settings.is_wide
 
+    def for_checks(self) -> "Histogram":
+        return _WholeHistogram()
+
     def serves(self, metric: Metric, settings: Settings, options: Options) -> bool:
-        # The bins show whether the scores are probabilities, and how the losses are spread, which intervals and weak
-        # slices need.
-        of_losses = metric.family == "probability" and bool(options.ci or settings.by or not settings.logits)
-        return of_losses or metric.family in ("ranking", "groups", "operating point")
+        # The bins show whether the scores are probabilities, and how the losses are spread.
+        return metric.family in ("probability", "ranking", "groups", "operating point")
 
     def start(self, settings: Settings) -> "_Stores":
-        return _Stores(settings)
+        return _Stores(settings, with_slices=True)
 
     def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
         width, placed = axes.settings.width, []
@@ -46,16 +47,27 @@ class Histogram(Statistic):
         return Histograms(np.asfortranarray(bins), offsets, shifts)._asdict()
 
 
+class _WholeHistogram(Histogram):
+    """Counts at a threshold mean something only if the scores are on its scale. The highest score wins on any."""
+
+    def enabled(self, settings: Settings) -> bool:
+        return settings.scored and not settings.task.exclusive_classes
+
+    def start(self, settings: Settings) -> "_Stores":
+        return _Stores(settings, with_slices=False)
+
+
 class _Stores:
     """The whole has a store of its own, since its bins are finer than the slices'."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, with_slices: bool) -> None:
+        self._with_slices = with_slices
         self._whole, self._slices = BinStore(settings, sliced=False), BinStore(settings, sliced=True)
 
     def add(self, rows: Rows) -> None:
         for problems in rows.problems():
             self._whole.add(problems, None, 1)
-            for slices in problems.slices:
+            for slices in problems.slices if self._with_slices else ():
                 self._slices.add(problems, slices, rows.subsets)
 
     def freeze(self, subsets: int) -> list[Pieces]:
