@@ -14,7 +14,7 @@ from engines.clusters import dask_client, spark_session
 from engines.samples import assert_agree
 from fastcm.engines.serialization import FAN_IN, merge_parts, scan_splits
 from fastcm.options.table import parse_options
-from fastcm.scan.passes import ScanPass
+from fastcm.scan.scan_pass import ScanPass
 from fastcm.sources import open_source
 from harness import FASTCM, MILLION, best_time, peak_memory, sized, write_dump
 

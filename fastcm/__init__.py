@@ -25,27 +25,25 @@ _HOMES = {
     "Comparison": "results.comparison",
     "Evaluator": "api.evaluator",
     "InputError": "errors",
-    "Leaderboard": "results.leaderboard",
+    "Leaderboard": "results.comparison",
     "Result": "results.result",
-    "Trend": "results.trend",
-    "compare": "api.comparing",
-    "evaluate": "api.evaluating",
-    "load": "api.merging",
-    "merge": "api.merging",
-    "trend": "api.trending",
+    "Trend": "results.comparison",
+    "compare": "api.candidates",
+    "evaluate": "api.evaluation",
+    "load": "api.saved_results",
+    "merge": "api.saved_results",
+    "trend": "api.steps",
 }
 
 if _TYPE_CHECKING:
-    from fastcm.api.comparing import compare
-    from fastcm.api.evaluating import evaluate
+    from fastcm.api.candidates import compare
+    from fastcm.api.evaluation import evaluate
     from fastcm.api.evaluator import Evaluator
-    from fastcm.api.merging import load, merge
-    from fastcm.api.trending import trend
+    from fastcm.api.saved_results import load, merge
+    from fastcm.api.steps import trend
     from fastcm.errors import InputError
-    from fastcm.results.comparison import Comparison
-    from fastcm.results.leaderboard import Leaderboard
+    from fastcm.results.comparison import Comparison, Leaderboard, Trend
     from fastcm.results.result import Result
-    from fastcm.results.trend import Trend
 else:
 
     def __getattr__(name: str) -> object:

@@ -21,6 +21,9 @@ class Task(NamedTuple):
     # The metrics of a binary problem that the task also has as a whole. None for all.
     unaveraged_metrics: tuple[str, ...] | None
 
+    def has_as_a_whole(self, metric: str, at_point: bool) -> bool:
+        return self.unaveraged_metrics is None or (metric in self.unaveraged_metrics and not at_point)
+
 
 BINARY = Task(
     "binary",

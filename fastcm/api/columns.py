@@ -9,13 +9,14 @@ from fastcm.api.frames import Matched, Names, frame_names, matched, stacked
 from fastcm.errors import InputError
 from fastcm.options.keys import parse_key
 from fastcm.options.labels import canonical, is_usual_pair
+from fastcm.options.table import EXTRA_COLUMNS
 from fastcm.options.values import comma_separated, several
 from fastcm.sources.kinds import HUGGING_FACE, is_a
 from fastcm.sources.memory.arrays import as_array
 from fastcm.sources.memory.hugging_face import class_options
 
 # Columns of one number a row, whatever the task.
-_MASSES = ("weight", "amount")
+_MASSES = ("weight", *EXTRA_COLUMNS)
 
 
 def with_stand_in_labels(roles: Mapping[str, Any]) -> dict[str, Any]:

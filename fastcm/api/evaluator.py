@@ -2,29 +2,28 @@
 
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 
+from fastcm.api.baseline import Baseline
 from fastcm.api.columns import by_name, flattened, named_arrays, row_axes, with_stand_in_labels
-from fastcm.api.evaluating import engine_for, record, scanned
+from fastcm.api.entry_point import entry_point
 from fastcm.api.frames import Names
-from fastcm.api.reporting import Reporter
-from fastcm.api.settling import memory_of
-from fastcm.api.states import Baseline
-from fastcm.engines.jobs import open_job
+from fastcm.api.question import Question
 from fastcm.errors import InputError
 from fastcm.options.layout import Widths, settle
 from fastcm.options.points import PointRule
-from fastcm.options.refusals import refuse_unless_accepted
+from fastcm.options.refusals import Note, refuse_unless_accepted
 from fastcm.options.settings import Settings
-from fastcm.options.table import Keywords, check_keywords, parse_options
+from fastcm.options.table import EXTRA_COLUMNS, Column, Columns, Keywords, parse_options
 from fastcm.options.values import switch
-from fastcm.results import old_pickles
+from fastcm.passes.plan import Plan, counting, run_plan
+from fastcm.passes.work import Pass, memory_of
 from fastcm.results.result import Result
 from fastcm.scan.accumulator import StateAccumulator
 from fastcm.scan.interrupts import uninterrupted
-from fastcm.scan.passes import ScanPass
+from fastcm.scan.scan_pass import ScanPass
 from fastcm.sources import open_source
 from fastcm.sources.memory.tables import array_batch
 from fastcm.state import file
@@ -46,13 +45,20 @@ class Evaluator:
 
     __module__ = "fastcm"
 
-    def __init__(self, *, label: Any = None, score: Any = None, pred: Any = None, **options: Unpack[Keywords]) -> None:
+    @entry_point("Evaluator", "Evaluator")
+    def __init__(
+        self,
+        *,
+        label: Columns | None = None,
+        score: Columns | None = None,
+        pred: Columns | None = None,
+        **options: Unpack[Keywords],
+    ) -> None:
         if options.get("exact") or ("memory" in options and options.get("group") is None):
             raise InputError(
                 "An Evaluator keeps no rows, so it cannot be exact. Use evaluate(..., exact=True), or more bins. "
                 "It takes memory= only with group=."
             )
-        check_keywords("Evaluator", options, "Evaluator")
         if options.get("worst"):
             raise InputError(
                 "An Evaluator's rows have no file and no number to name them by. Use evaluate(..., worst=N)."
@@ -61,19 +67,19 @@ class Evaluator:
 
     def _start(self, keywords: dict[str, Any], baseline: Baseline | None = None) -> None:
         self._keywords, self._lock = keywords, threading.RLock()
-        self._reporter = Reporter(parse_options(keywords), baseline=baseline)
-        if isinstance(rule := self._reporter.options.threshold, PointRule):
+        self._question = Question(parse_options(keywords), baseline=baseline)
+        if isinstance(rule := self._question.options.threshold, PointRule):
             raise InputError(
                 f"An Evaluator sees its rows once, and threshold={rule.name!r} takes two passes. Pass a number, or "
                 f"find one with at={rule.name!r}."
             )
-        if names := self._reporter.options.class_names:
+        if names := self._question.options.class_names:
             # A pickle must not depend on the file that they came from.
             self._keywords = keywords | {"class_names": names}
         self._forget_rows()
 
     def _forget_rows(self) -> None:
-        self._settled, self._guard = State(Settings.of(self._reporter.options)), OverlapGuard()
+        self._settled, self._guard = State(Settings.of(self._question.options)), OverlapGuard()
         # The id of the run of its own updates.
         self._own_run: str | None = None
         # What the first labels showed: that all their axes count rows, or, of a frame, the order of the columns.
@@ -86,28 +92,32 @@ class Evaluator:
 
     def update(
         self,
-        source: Any = None,
+        source: object = None,
         *,
-        label: Any = None,
-        score: Any = None,
-        pred: Any = None,
-        weight: Any = None,
-        by: Any = None,
-        group: Any = None,
-        amount: Any = None,
+        label: Columns | None = None,
+        score: Columns | None = None,
+        pred: Columns | None = None,
+        weight: Column | None = None,
+        by: Columns | None = None,
+        group: Columns | None = None,
+        **extra: Column | None,
     ) -> None:
         """Add arrays, or a table or another source with the columns' names. It adds all of the rows or none."""
-        roles = {"label": label, "score": score, "pred": pred, "weight": weight}
-        if amount is not None:
-            roles["amount"] = amount
+        if unknown := extra.keys() - EXTRA_COLUMNS:
+            raise TypeError(f"update() has no keyword {min(unknown)!r}.")
+        roles = {"label": label, "score": score, "pred": pred, "weight": weight, **extra}
         with self._lock:
             if source is not None:
                 columns = roles | {"by": by, "group": group}
                 self._add_source(source, {role: name for role, name in columns.items() if name is not None})
                 return
-            if group is not None and not isinstance(group, Mapping) and len(self._reporter.options.group or ()) == 1:
-                group = {self._reporter.options.group[0]: group}
-            roles = with_stand_in_labels(roles) if self._reporter.options.no_label else roles
+            if (
+                group is not None
+                and not isinstance(group, Mapping)
+                and len(key := self._question.options.group or ()) == 1
+            ):
+                group = {key[0]: group}
+            roles = with_stand_in_labels(roles) if self._question.options.no_label else roles
             arrays, names = named_arrays(roles, by, group)
             if (
                 type(label) is np.ndarray
@@ -124,9 +134,9 @@ class Evaluator:
         allow_overlap = switch("allow_overlap", allow_overlap)
         label_names = other._label_names if isinstance(other, Evaluator) else None
         if isinstance(other, Result):
-            theirs, runs, their_options = other._saved()
+            theirs, runs, their_options = other._outcome.saved()
         elif isinstance(other, Evaluator):
-            (theirs, runs), their_options = other._snapshot(), other._reporter.options
+            (theirs, runs), their_options = other._snapshot(), other._question.options
         else:
             raise InputError(f"An Evaluator merges another, or a Result, not {type(other).__name__}.")
         with self._lock:
@@ -141,7 +151,7 @@ class Evaluator:
             if held := theirs.parts.get(GroupRows.name):
                 self._check_room(theirs.settings, len(held[KEY]))
             self._absorb(theirs, runs, None, _label_names=self._label_names or label_names)
-            self._reporter.accept(their_options.accept)
+            self._question.accept(their_options.accept)
         return self
 
     def result(self) -> Result:
@@ -149,11 +159,10 @@ class Evaluator:
         state, runs = self._snapshot()
         state.check_counted("the Evaluator")
         if GroupRows.name in state.parts:
-            from fastcm.groups.grouping import Grouper
+            from fastcm.passes.groups.group_pass import sum_held_groups
 
-            options = self._reporter.options
-            state = Grouper(memory_of(options) // 4, self._reporter.points, options).held(state)
-        return self._reporter.result(state, runs)
+            state = sum_held_groups(state, self._question.options, self._question.points)
+        return Result(self._question.outcome(state, runs))
 
     def reset(self) -> None:
         """Forget the rows, as between epochs. The options stay, and so do earlier results."""
@@ -163,23 +172,26 @@ class Evaluator:
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, with each state as the bytes of its file."""
         with self._lock:
-            baseline = self._reporter.baseline
+            baseline = self._question.baseline
             return {
                 "keywords": self._keywords | {"against": None},
-                "states": [file.as_bytes(file.Saved(*self._snapshot(), self._reporter.options))],
+                "states": [file.as_bytes(file.Saved(*self._snapshot(), self._question.options))],
                 "baseline": baseline and (baseline.name, file.as_bytes(baseline.saved), len(baseline.runs)),
                 **{name: vars(self)[f"_{name}"] for name in ("own_run", "flatten_all", "label_names")},
             }
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        pickled = dict(pickled) if "keywords" in pickled else old_pickles.evaluator(pickled)
+        if "keywords" not in (pickled := dict(pickled)):
+            from fastcm.results.old_pickles import evaluator
+
+            pickled = evaluator(pickled)
         baseline, saved = pickled.pop("baseline"), list(map(file.from_pickle, pickled.pop("states")))
         if baseline:
             name, content, *states = baseline
             baseline = Baseline(name, file.from_pickle(content), ((),) * max(states, default=1))
         self._start(pickled.pop("keywords"), baseline)
         for state, runs, options in saved:
-            self._reporter.accept(options.accept)
+            self._question.accept(options.accept)
             self._settled = merge_states([self._settled, state])
             self._guard.add("this evaluator", runs)
         vars(self).update({f"_{name}": value for name, value in pickled.items()})
@@ -200,23 +212,22 @@ class Evaluator:
     def _pass_for(self, names: Mapping[str, Any], are_arrays: bool) -> ScanPass:
         declared = self._keywords
         if are_arrays:
-            for role in ("weight", "amount", "by", "group"):
+            for role in ("weight", *EXTRA_COLUMNS, "by", "group"):
                 if declared.get(role) and role not in names:
                     raise InputError(f"This Evaluator has {role}={declared[role]!r}, so each update needs {role}= too.")
             # Declared keys keep their crossings and ranges.
             names = {"score": None, "pred": None, **names, "by": declared.get("by") or names.get("by")}
-            names |= {"label": None} if self._reporter.options.no_label else {}
-        options = parse_options({**declared, **names, "accept": self._reporter.options.accept})
-        self._reporter.check_scan(options)
-        scan = ScanPass(options, self._reporter.refusals, earlier=self._settings())
-        if needed := self._reporter.needed_metrics:
-            scan.narrow_to(needed, options, skip=False)
+            names |= {"label": None} if self._question.options.no_label else {}
+        options = parse_options({**declared, **names, "accept": self._question.options.accept})
+        scan = ScanPass(options, self._question.demands(options), earlier=self._settings())
+        if needed := self._question.needed_metrics:
+            scan.narrow_to(needed, skip=False)
         scan.holding = HoldingGroupRows() if options.group else None
         return scan
 
     def _check_room(self, settings: Settings, more: int) -> None:
         """The rows of `group` may fill half of `memory`, since a result or a merge copies them."""
-        settled, memory = self._settled.parts.get(GroupRows.name), memory_of(self._reporter.options)
+        settled, memory = self._settled.parts.get(GroupRows.name), memory_of(self._question.options)
         held = (len(settled[KEY]) if settled else 0) + (self._live.rows if self._live else 0)
         if held + more > (most := memory // 2 // record_bytes(record_types(settings))):
             raise InputError(
@@ -287,20 +298,22 @@ class Evaluator:
                 self._check_room(Settings.of(scan.options), sum(sizes))
 
             scan.holding = HoldingGroupRows(check_room)
-        with open_job(source, scan.request, engine_for(self._reporter.options), None) as job:
-            run = record(job, scan.options)
-            notes = self._check_repeats(run)
-            [state] = scanned(job, scan, self._reporter.options)
-        self._absorb(state.noting(notes), [run] if job.files else [], scan)
+        asked, notes = self._question.options, list[Note]()
+        options = scan.options._replace(threads=asked.threads, filesystem=asked.filesystem)
+        repeats = Pass(
+            "check for repeats", lambda work: notes.extend(self._check_repeats(*work.runs())), (), reads=False
+        )
+        work = run_plan(Plan(options, scan, (), (repeats, counting(scan))), source)
+        self._absorb(work.states[0].noting(notes), work.runs() if work.job.files else [], scan)
 
-    def _check_repeats(self, run: Run) -> list[tuple[str, str]]:
+    def _check_repeats(self, run: Run) -> list[Note]:
         """Refuse a file whose rows it has. Under other conditions, a file may give other rows."""
         for other, path in self._guard.sharing_files(run):
             same_columns = all(run.options.get(role) == other.options.get(role) for role in ("label", "score", "pred"))
             ours, theirs = run.options.get("where"), other.options.get("where")
             if same_columns and (ours == theirs or not ours or not theirs):
                 fault = "repeated_file", f"The Evaluator has the rows of {path} already, so they would count twice."
-                return refuse_unless_accepted([fault], self._reporter.options.accept)
+                return refuse_unless_accepted([fault], self._question.options.accept)
         return []
 
     def _absorb(self, state: State, runs: Iterable[Run], scan: ScanPass | None, **changes: Any) -> None:
@@ -313,22 +326,22 @@ class Evaluator:
             vars(self).update(attributes)
             self._guard.add("this evaluator", runs)
             if scan and self._own_run is None:
-                self._own_run = (own := record(None, scan.options)).id
+                self._own_run = (own := Run.of("an Evaluator's updates", scan.options)).id
                 self._guard.add("this evaluator", [own])
 
         uninterrupted(step)
 
     def _check_own_options(self, theirs: Settings) -> None:
         """With no rows of its own, the evaluator takes the other's columns, but must agree on the rest."""
-        options, labels = self._reporter.options, theirs.width if theirs.task.label_per_class else 1
-        options = options.replace(
+        options, labels = self._question.options, theirs.width if theirs.task.label_per_class else 1
+        options = options._replace(
             task=options.task or (None if theirs.task == UNDECIDED else theirs.task),
             classes=options.classes or theirs.classes,
             by=options.by or theirs.by,
             group=options.group or theirs.group,
             weight="weight" if theirs.weighted else options.weight,
-            metrics=self._reporter.needed_metrics,
-            amount="amount" if theirs.has_amount else options.amount,
+            metrics=self._question.needed_metrics,
+            **dict.fromkeys(theirs.extras, cast(Any, "given")),
         )
         widths = Widths(labels, len(theirs.classes or (0,)) * theirs.scored, labels * theirs.predicted)
         settle(options, widths).settings.combined(theirs)

@@ -68,7 +68,7 @@ def _run() -> int:
 def _explained(error: BaseException) -> int:
     """Say what went wrong, and return the status for it."""
     if isinstance(error, InputError):
-        from fastcm.render.text import printable
+        from fastcm.text import printable
 
         message = printable(str(error))
     elif isinstance(error, MemoryError):

@@ -37,7 +37,7 @@ def evaluate(sources: tuple[str, ...], **keywords: Any) -> int:
 
     outputs = Outputs(keywords, sources)
     with watching() as watch:
-        from fastcm.api.evaluating import run_evaluation
+        from fastcm.api.evaluation import run_evaluation
 
         result = run_evaluation(list(sources), parse_options(keywords), watch, repeated_options(), outputs.only_shown)
     return outputs.deliver(result, watch.seconds)
@@ -50,11 +50,11 @@ def merge(states: tuple[str, ...], **keywords: Any) -> int:
 
     Example: fastcm merge states/*.fcm --at 'precision>=0.9' --report week.html
     """
-    from fastcm.api import merging
+    from fastcm.api.saved_results import run_merge
     from fastcm.cli.outputs import Outputs, paths_of
 
     outputs = Outputs(keywords, paths_of(states), may_replace_input="save")
-    return outputs.deliver(merging.run_merge(states, keywords, repeated_options()))
+    return outputs.deliver(run_merge(states, keywords, repeated_options()))
 
 
 @fastcm.command(cls=Command, short_help="Show the history of saved states.")
@@ -64,7 +64,7 @@ def trend(states: tuple[str, ...], **keywords: Any) -> int:
 
     Example: fastcm trend 'states/*.fcm' --ci --report month.html
     """
-    from fastcm.api.trending import run_trend
+    from fastcm.api.steps import run_trend
     from fastcm.cli.outputs import Outputs, paths_of
 
     outputs = Outputs(keywords, paths_of(states))
@@ -83,7 +83,7 @@ def compare(sources: tuple[str, ...], **keywords: Any) -> int:
 
     outputs = Outputs(keywords, sources)
     with watching() as watch:
-        from fastcm.api.comparing import run_comparison
+        from fastcm.api.candidates import run_comparison
 
         comparison = run_comparison(list(sources), parse_options(keywords), watch, repeated_options())
     return outputs.deliver(comparison, watch.seconds)

@@ -8,9 +8,9 @@ from typing import Any
 from fastcm.formulas import catalog
 from fastcm.formulas.catalog import Metric
 from fastcm.formulas.disparities import EQUALIZED_ODDS
-from fastcm.render import terminal
-from fastcm.render.columns import styled, wrapped
-from fastcm.render.explanations import facts, families, option_of
+from fastcm.outputs import terminal
+from fastcm.outputs.explanations import facts, families, option_of
+from fastcm.outputs.fixed_width import styled, wrapped
 
 _WIDEST = 100
 
@@ -34,7 +34,7 @@ def explain(name: str | None, as_json: bool) -> None:
 
 def _in_brief(metric: Metric) -> str:
     extras = [f"also {', '.join(metric.aliases)}"] if metric.aliases else []
-    extras += [f"with {option_of(metric)}"] if metric.needs else []
+    extras += [f"with {option_of(metric)}"] if option_of(metric) else []
     extras += [", ".join(f"_{average}" for average in metric.averages)] if metric.averages else []
     return metric.formula + (f"  [{'; '.join(extras)}]" if extras else "")
 

@@ -10,8 +10,7 @@ from typing import Any
 
 from fastcm.cli.suggesting import suggested_options
 from fastcm.options.values import comma_separated
-from fastcm.render import terminal
-from fastcm.render.text import printable, shortened, width
+from fastcm.outputs import terminal
 from fastcm.sources.batch import Request
 from fastcm.sources.columns.description import Description
 from fastcm.sources.files import is_remote, source_name
@@ -21,6 +20,7 @@ from fastcm.sources.folders.listing import list_files
 from fastcm.sources.formats import describe
 from fastcm.sources.snapshots import describe_snapshot
 from fastcm.storage import concurrently, redacted
+from fastcm.text import printable, shortened, width
 
 _SHOWN_COLUMNS, _SHOWN_FILES, _SHOWN_VALUES = 200, 10, 5
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
+from fastcm.cli.config import read_config
 from fastcm.errors import listing
 from fastcm.options.table import COMMON, MATCH, OPTIONS, SCAN, SECTIONS, flag
-
-_REQUIRED = ("baseline", "candidate")
 
 
 class Command(click.Command):
@@ -28,10 +28,15 @@ class Command(click.Command):
                         multiple=bool(option.metavar),
                         callback=_last_value if option.metavar and not option.is_repeatable else None,
                         help=f"{help[:-1]} [default: {option.default}]." if option.default else help,
-                        required=keyword in _REQUIRED,
                         hidden=hidden,
                     )
                 )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if path := ctx.params.pop("config", None):
+            unset = [name for name in ctx.params if ctx.get_parameter_source(name) is ParameterSource.DEFAULT]
+            ctx.params |= {name: value for name, value in read_config(path, ctx.params).items() if name in unset}
+        return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from fastcm.engines.dask import no_size_warning
-from fastcm.engines.passes import Part, Pass, Shuffle, batches_of
+from fastcm.engines.protocols import Part, Pass, Shuffle, batches_of
 from fastcm.engines.serialization import FAN_IN, Outcome, PartMerger, merge_parts, pickled, scan_batches, serialized
 from fastcm.engines.shuffle import shuffle_on_dask
 from fastcm.errors import InputError

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from fastcm.engines.passes import Part, Pass, Progress, Shuffle
+from fastcm.engines.protocols import Part, Pass, Progress, Shuffle
 from fastcm.engines.replay import replayable
 from fastcm.engines.threads import run_inline, run_on_threads
 from fastcm.errors import InputError

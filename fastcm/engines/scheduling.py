@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any, Protocol
 
-from fastcm.engines.passes import Part, Pass, Progress, batches_of
+from fastcm.engines.protocols import Part, Pass, Progress, batches_of
 from fastcm.engines.serialization import MISMATCH, Outcome, PartMerger, part_of, pickled, scan_splits, version_checked
 from fastcm.errors import InputError
 from fastcm.sources.batch import BatchSplit, Split

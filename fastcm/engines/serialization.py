@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from fastcm.engines.passes import Pass, Shuffle, batches_of
+from fastcm.engines.protocols import Pass, Shuffle, batches_of
 from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Split
 from fastcm.storage import reason

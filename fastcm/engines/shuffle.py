@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fastcm.engines.dask import explaining_failures, no_size_warning
-from fastcm.engines.passes import Part, Shuffle, batches_of
+from fastcm.engines.protocols import Part, Shuffle, batches_of
 from fastcm.engines.serialization import FAN_IN, pickled
 from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Request, Split

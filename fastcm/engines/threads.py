@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
 
-from fastcm.engines.passes import Part, Pass, Progress, batches_of
+from fastcm.engines.protocols import Part, Pass, Progress, batches_of
 from fastcm.sources.batch import Split
 
 Item = TypeVar("Item")

@@ -2,7 +2,9 @@
 
 from math import inf
 
-from fastcm.formulas.catalog import declare
+from fastcm.formulas.catalog import FAMILIES, Family, declare
+
+FAMILIES["amounts"] = Family(("binary",), at_threshold=True)
 
 TOTALS = ("tp_amount", "fp_amount", "fn_amount", "tn_amount")
 # Each is a count metric, of amounts in place of rows.
@@ -23,7 +25,9 @@ for _name, _rows, _better, _use in zip(
         misleads="It grows with the data, and a few large rows can make up most of it.",
         range=(0, inf),
         better=_better,
-        needs="amount",
+        needs=("--amount",),
+        is_total=True,
+        is_main=_name in ("tp_amount", "fn_amount"),
         interval=None,
     )
 declare(
@@ -33,7 +37,8 @@ declare(
     prefer="When a missed row costs what it is worth: the share of the positives' money that is flagged.",
     misleads="A few large rows can decide it, so it is far noisier than recall.",
     undefined="the positive rows are worth nothing",
-    needs="amount",
+    needs=("--amount",),
+    is_main=True,
     interval="Wilson",
 )
 declare(
@@ -43,6 +48,6 @@ declare(
     prefer="When holding up a row costs what it is worth: the share of the flagged money that is positive.",
     misleads="A few large rows can decide it, and the work of a review goes by rows, not by money.",
     undefined="the flagged rows are worth nothing",
-    needs="amount",
+    needs=("--amount",),
     interval="Wilson",
 )

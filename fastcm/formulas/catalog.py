@@ -1,25 +1,36 @@
 """Every metric, declared once. The API, the command, the gates, the report and the docs all read this."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import cache
+from math import inf
+from typing import Any, Literal, NamedTuple
 
 from fastcm.errors import InputError, suggestion
 
-Family = Literal[
-    "counts",
-    "ranking",
-    "probability",
-    "amounts",
-    "groups",
-    "multiclass",
-    "multilabel",
-    "operating point",
-    "across slices",
-    "drift",
-    "any task",
-]
+
+class Family(NamedTuple):
+    """What metrics of one kind have in common."""
+
+    # See `options.needs`. The metrics of binary problems need no task, since each class has them too.
+    needs: tuple[str, ...] = ()
+    # Whether they are counted at `--threshold`.
+    at_threshold: bool = False
+
+
+# In the order that they are shown. A feature may add its own.
+FAMILIES = {
+    "counts": Family(at_threshold=True),
+    "ranking": Family(("scores",)),
+    "probability": Family(("scores",)),
+    "multiclass": Family(("multiclass",)),
+    "multilabel": Family(("multilabel",), at_threshold=True),
+    "operating point": Family(("scores",)),
+    "any task": Family(),
+    "rows": Family(),
+}
+OF_PROBLEMS = ("counts", "ranking", "probability", "operating point")
 AVERAGES = {
     "macro": "the plain mean over the classes",
     "micro": "computed once, from the counts of all classes added up",
@@ -30,7 +41,7 @@ AVERAGES = {
 @dataclass(frozen=True)
 class Metric:
     name: str
-    family: Family
+    family: str
     formula: str
     prefer: str
     misleads: str
@@ -41,8 +52,13 @@ class Metric:
     better: Literal["higher", "lower"] | None = "higher"
     # The reason given when the value is NaN.
     undefined: str = "there are no rows"
-    # The option without which the metric is left out.
-    needs: str | None = None
+    # The flag without which the metric is left out, and what else it needs besides its family's.
+    needs: tuple[str, ...] = ()
+    needs_labels: bool = True
+    # A total grows with the rows, and describes those at hand.
+    is_total: bool = False
+    # Whether a result that has it leads with it.
+    is_main: bool = False
     averages: tuple[str, ...] = ()
     # How `--ci` gets its interval; None for no interval.
     interval: Literal["Wilson", "DeLong", "delta method", "Newcombe"] | None = "delta method"
@@ -54,14 +70,16 @@ class Metric:
 CATALOG: dict[str, Metric] = {}
 
 
-def declare(name: str, family: Family, **facts: Any) -> None:
+def declare(name: str, family: str, **facts: Any) -> None:
     CATALOG[name] = Metric(name, family, **facts)
+    find.cache_clear()
 
 
-def family(name: Family) -> list[Metric]:
+def family(name: str) -> list[Metric]:
     return [metric for metric in CATALOG.values() if metric.family == name]
 
 
+@cache
 def find(name: str) -> Metric:
     """Look up a metric by any of its names, such as `sensitivity`, `tpr_macro` or `top_5_accuracy`."""
     if (folded := name.strip().lower()) in CATALOG:
@@ -69,10 +87,11 @@ def find(name: str) -> Metric:
     known = {alias: metric for metric in CATALOG.values() for alias in (metric.name, *metric.aliases)}
     if folded in known:
         return known[folded]
-    if re.fullmatch(r"top_(k|[1-9]\d*)_accuracy", folded):
-        return replace(CATALOG["top_K_accuracy"], name=folded.replace("_k_", "_K_"))
-    if at_k := re.fullmatch(r"(precision|recall|ndcg)_at_(k|[1-9]\d*)", folded):
-        return replace(CATALOG[f"{at_k[1]}_at_K"], name=f"{at_k[1]}_at_{at_k[2].upper()}")
+    if with_k := re.fullmatch(r"(.+_)(k|[1-9]\d*)(_accuracy|)", folded):
+        start, k, end = with_k.groups()
+        if base := CATALOG.get(f"{start}K{end}"):
+            needs = tuple(f"{need} {k}" if need == "--top-k" and k != "k" else need for need in base.needs)
+            return replace(base, name=f"{start}{k.upper()}{end}", needs=needs)
     means = {alias: f"{metric.name}_macro" for metric in CATALOG.values() for alias in metric.macro_aliases}
     stem, _, average = means.get(folded, folded).rpartition("_")
     if stem in known and average in known[stem].averages:
@@ -93,4 +112,33 @@ def find(name: str) -> Metric:
 
 
 def follows_threshold(name: str) -> bool:
-    return name != "prevalence" and find(name).family in ("counts", "amounts", "multilabel")
+    return name != "prevalence" and FAMILIES[find(name).family].at_threshold
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    places = {name: place for place, name in enumerate(FAMILIES)}
+    return sorted(names, key=lambda name: places[find(name).family])
+
+
+declare(
+    "rows",
+    "rows",
+    formula="the rows that were evaluated",
+    prefer="In a gate, so that a half-written dump fails.",
+    misleads="It ignores the weights.",
+    range=(0, inf),
+    better=None,
+    needs_labels=False,
+    is_total=True,
+    interval=None,
+)
+declare(
+    "dropped_share",
+    "rows",
+    formula="dropped / (evaluated + dropped)",
+    prefer="In a gate, to bound the rows that --drop-missing leaves out.",
+    misleads="It does not count the rows that --where or --ignore-label filter.",
+    better="lower",
+    needs_labels=False,
+    interval=None,
+)

@@ -14,6 +14,8 @@ import numpy as np
 from fastcm.formulas.catalog import CATALOG, declare
 
 CELLS = ("tp", "fp", "fn", "tn")
+# The cells of the positives, and of the negatives.
+SIDES = ("tp", "fn"), ("fp", "tn")
 _ALL_AVERAGES = ("macro", "micro", "weighted")
 _NO_POSITIVES = "no row is positive"
 _NO_NEGATIVES = "no row is negative"
@@ -75,6 +77,7 @@ for _index, (_said, _truth) in enumerate(product(("positive", "negative"), repea
         misleads="It grows with the data, so it cannot compare sets of different sizes.",
         range=(0, inf),
         better="higher" if _index in (0, 3) else "lower",
+        is_total=True,
         interval=None,
     )
 
@@ -95,6 +98,7 @@ def prevalence(c: Counts) -> Any:
     prefer="For the load on those who review the flagged rows, and to ask whether slices are flagged equally often.",
     misleads="It ignores the labels: slices of different prevalence differ in it even under a perfect model.",
     better=None,
+    needs_labels=False,
     among=CELLS,
 )
 def selection_rate(c: Counts) -> Any:
@@ -214,7 +218,7 @@ def f1(c: Counts) -> Any:
     prefer="When one error costs more: beta above 1 favours recall, and beta below 1 favours precision.",
     misleads="Beta enters squared: at 2, a miss counts as four false alarms. Like F1, it ignores true negatives.",
     undefined="no row counts towards it: none is positive, or none is predicted positive",
-    needs="beta",
+    needs=("--beta",),
     averages=_ALL_AVERAGES,
 )
 def fbeta(c: Counts, beta: float) -> Any:

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.formulas.catalog import declare
+from fastcm.formulas.catalog import FAMILIES, Family, declare
+
+FAMILIES["across slices"] = Family(("binary",), at_threshold=True)
 
 KINDS = ("gap", "ratio")
 EQUALIZED_ODDS, ODDS = "equalized_odds", ("recall", "fpr")
@@ -23,7 +25,7 @@ declare(
     range=(0, inf),
     better="lower",
     undefined="fewer than two slices have a value and enough rows",
-    needs="by",
+    needs=("--by",),
     interval="Newcombe",
 )
 declare(
@@ -33,7 +35,7 @@ declare(
     prefer="As the gap, where the values are small: ratio.selection_rate>=0.8 is the four-fifths rule.",
     misleads=f"{_SAYS_LITTLE} It depends on which outcome counts as positive.",
     undefined="fewer than two slices have a value and enough rows, or a value is negative, or all are 0",
-    needs="by",
+    needs=("--by",),
     interval="Newcombe",
 )
 declare(
@@ -44,7 +46,7 @@ declare(
     misleads="It takes the labels as the truth, though they may carry the very bias that you look for.",
     better=None,
     undefined="the gap of recall or of fpr is undefined",
-    needs="by",
+    needs=("--by",),
     interval="Newcombe",
 )
 

@@ -1,16 +1,27 @@
 """How far the scores have moved from a baseline's. It takes no labels."""
 
+from collections.abc import Collection
 from math import inf
 from typing import Any
 
 import numpy as np
 
-from fastcm.formulas.catalog import declare
+from fastcm.formulas.catalog import FAMILIES, Family, declare
+from fastcm.formulas.estimate import Block, Estimate, Noise
 from fastcm.formulas.histograms import Histograms
 
+FAMILIES["drift"] = Family(("binary", "scores"))
+
 PSI, KS = "drift.psi", "drift.ks"
+_NO_ROWS = "one side has no rows"
 _LEAST_SHARE = 1e-4
-_ALIKE: dict[str, Any] = {"better": "lower", "needs": "against", "interval": None, "undefined": "one side has no rows"}
+_ALIKE: dict[str, Any] = {
+    "better": "lower",
+    "needs": ("--against",),
+    "needs_labels": False,
+    "interval": None,
+    "undefined": _NO_ROWS,
+}
 
 declare(
     PSI,
@@ -21,6 +32,7 @@ declare(
     prefer="To notice a change in the inputs before the labels arrive. By custom, 0.1 is notable and 0.25 large.",
     misleads="Noise alone adds about 9 × (1 / rows + 1 / the baseline's rows), and scores can drift with no harm done.",
     range=(0, inf),
+    is_main=True,
     **_ALIKE,
 )
 declare(
@@ -33,16 +45,20 @@ declare(
 )
 
 
-def score_drift(old: Histograms, new: Histograms, places: np.ndarray, weighted: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return psi and the bounds of ks for each unit of `new`, against the unit of `old` at its place, or -1.
-
-    `weighted` describes `old`.
-    """
+@np.errstate(all="ignore")
+def score_drift(
+    old: Histograms, new: Histograms, places: np.ndarray, rows: np.ndarray, types: Collection[str], z: np.ndarray | None
+) -> Block:
+    """Of each unit of `new`, against the unit of `old` at its place, or -1. `rows` has both sides' effective rows."""
     from fastcm.kernels.drift import BANDS, compare_scores
     from fastcm.kernels.jit import frozen
 
     gaps, reached = np.full((len(places), 2), np.nan), np.full((len(places), 2, BANDS), np.nan)
     before, now = ((frozen(side.bins.T), frozen(side.offsets)) for side in (old, new))
-    compare_scores(*before, *now, frozen(places), 0.0 if weighted else 1.0, gaps, reached)
+    compare_scores(*before, *now, frozen(places), float(len(old.bins) == 4), gaps, reached)
     expected, found = np.maximum(np.diff(reached, prepend=0), _LEAST_SHARE).swapaxes(0, 1)
-    return ((found - expected) * np.log(found / expected)).sum(axis=1), gaps.T
+    psi, noise = ((found - expected) * np.log(found / expected)).sum(axis=1), Noise(np.sqrt((1 / rows).sum(axis=0)))
+    return {
+        PSI: Estimate(psi, None, noise, usual_reason=_NO_ROWS),
+        KS: Estimate(gaps.mean(axis=1), gaps.T, noise, usual_reason=_NO_ROWS, open_by=np.full(len(psi), "bins")),
+    }

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcm.formulas.catalog import declare
+from fastcm.formulas.catalog import FAMILIES, Family, declare
 from fastcm.formulas.intervals import pairs_of, slopes
+
+FAMILIES["groups"] = Family(("binary", "--group"))
 
 _UNRANKED = "no group has both classes"
 _NO_POSITIVES = "no row is positive"
@@ -20,10 +22,12 @@ declare(
     "groups",
     formula="the exact ROC AUC within each group that has both classes, averaged by the group's rows (or weight)",
     aliases=("group_auc",),
+    is_main=True,
     prefer="When each user or query gets a list of its own: ROC AUC also rewards telling the users apart.",
     misleads="It leaves out the groups of one class, which may be most, and a few large groups can decide it.",
     undefined=_UNRANKED,
-    needs="group",
+    needs=("--group",),
+    interval="Wilson",
 )
 declare(
     "gauc_macro",
@@ -33,7 +37,8 @@ declare(
     prefer="When every user counts the same, however active.",
     misleads="A group of two rows scores 0, 0.5 or 1, and counts as much as one of thousands.",
     undefined=_UNRANKED,
-    needs="group",
+    needs=("--group",),
+    interval="Wilson",
 )
 declare(
     "groups",
@@ -43,7 +48,8 @@ declare(
     misleads="After a merge, a group that has rows in two states counts twice.",
     range=(0, inf),
     better=None,
-    needs="group",
+    needs=("--group",),
+    is_total=True,
     interval=None,
 )
 declare(
@@ -54,7 +60,8 @@ declare(
     misleads="It falls with the prevalence and with the size of the groups, whatever the model.",
     range=(0, inf),
     better=None,
-    needs="group",
+    needs=("--group",),
+    is_total=True,
     interval=None,
 )
 declare(
@@ -64,7 +71,8 @@ declare(
     prefer="When K items are shown, and each place that a negative takes is wasted.",
     misleads="A group with fewer than K positives cannot reach 1.",
     undefined=_NO_POSITIVES,
-    needs="top_k",
+    needs=("--top-k", "no weights"),
+    interval="Wilson",
 )
 declare(
     "recall_at_K",
@@ -73,17 +81,20 @@ declare(
     prefer="For a stage that picks K candidates, which must not lose what is relevant.",
     misleads="A group of at most K rows scores 1, whatever the model.",
     undefined=_NO_POSITIVES,
-    needs="top_k",
+    needs=("--top-k", "no weights"),
+    interval="Wilson",
 )
 declare(
     "ndcg_at_K",
     "groups",
+    is_main=True,
     formula="Σ 1 / log2(1 + place) over the positives in a group's K highest places, as a share of the most that it "
     "could be; averaged over the groups with a positive",
     prefer="When the order within the top K matters, as in a list that is read from the top.",
     misleads="It is high for short lists whatever the model, and tools that count a group with no positive differ.",
     undefined=_NO_POSITIVES,
-    needs="top_k",
+    needs=("--top-k", "no weights"),
+    interval="Wilson",
 )
 
 

@@ -1,6 +1,6 @@
 """Standard errors of the metrics that come from scores, from each bin's influence on them."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -51,28 +51,26 @@ def roc_error(bins: CumulativeBins, area: np.ndarray) -> np.ndarray:
     return _stratified(bins, of_negative - area, of_positive - area)
 
 
-def standard_errors(
-    bins: CumulativeBins, values: dict[str, np.ndarray], max_fpr: float | None, logits: bool
-) -> dict[str, Any]:
-    """Take each histogram's metrics, and return the standard errors of those that have one, and the `EXCESS`."""
-    value = {name: found[:, None] for name, found in values.items()}
-    with np.errstate(all="ignore"):
-        errors = {"roc_auc": roc_error(bins, value["roc_auc"])}
-        errors["gini"] = 2 * errors["roc_auc"]
-        # With a single positive or negative there is no telling the spread.
-        enough = np.where(np.isnan(errors["roc_auc"]), np.nan, 1)
-        errors["average_precision"] = enough * np.sqrt(
-            _spread(bins, *precision_influence(bins, value["average_precision"]))
-        )
-        errors["pr_auc"], errors[EXCESS] = errors["average_precision"], precision_excess(bins)
-        if max_fpr is not None:
-            deviations = partial_area_influence(bins, value["partial_auc_raw"], max_fpr)
-            errors["partial_auc_raw"] = _stratified(bins, *deviations)
-            errors["partial_auc"] = errors["partial_auc_raw"] / (2 * max_fpr - max_fpr**2)
-        return errors | _probability_errors(bins, value, logits) if "log_loss" in value else errors
+@np.errstate(all="ignore")
+def ranking_errors(
+    bins: CumulativeBins, value: Mapping[str, np.ndarray], max_fpr: float | None
+) -> dict[str, np.ndarray]:
+    """Take each histogram's metrics as columns. Return the standard errors of those that have one, and the `EXCESS`."""
+    errors = {"roc_auc": roc_error(bins, value["roc_auc"])}
+    errors["gini"] = 2 * errors["roc_auc"]
+    # With a single positive or negative there is no telling the spread.
+    enough = np.where(np.isnan(errors["roc_auc"]), np.nan, 1)
+    errors["average_precision"] = enough * np.sqrt(
+        _spread(bins, *precision_influence(bins, value["average_precision"]))
+    )
+    errors["pr_auc"], errors[EXCESS] = errors["average_precision"], precision_excess(bins)
+    if max_fpr is not None:
+        errors["partial_auc_raw"] = _stratified(bins, *partial_area_influence(bins, value["partial_auc_raw"], max_fpr))
+        errors["partial_auc"] = errors["partial_auc_raw"] / (2 * max_fpr - max_fpr**2)
+    return errors
 
 
-def _spread(bins: CumulativeBins, of_negative: Any, of_positive: Any) -> np.ndarray:
+def _spread(bins: CumulativeBins, of_negative: np.ndarray, of_positive: np.ndarray) -> np.ndarray:
     sides = ((bins.negatives2, of_negative), (bins.positives2, of_positive))
     return sum(np.where(mass2 > 0, mass2 * influence**2, 0).sum(axis=-1) for mass2, influence in sides)  # type: ignore[return-value]
 
@@ -98,7 +96,8 @@ def partial_area_influence(bins: CumulativeBins, area: np.ndarray, max_fpr: floa
     return max_fpr * recall_at_limit - area - missed, of_positive - area
 
 
-def _probability_errors(bins: CumulativeBins, value: dict[str, np.ndarray], logits: bool) -> dict[str, np.ndarray]:
+@np.errstate(all="ignore")
+def probability_errors(bins: CumulativeBins, value: Mapping[str, np.ndarray], logits: bool) -> dict[str, np.ndarray]:
     """The rows of a bin are taken to have its middle score."""
     middle = bins.low / 2 + bins.high / 2
     if logits:

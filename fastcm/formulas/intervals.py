@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.formulas.catalog import CATALOG
+from fastcm.formulas.catalog import CATALOG, find
 from fastcm.formulas.counts import CELLS, Counts, compute
+from fastcm.formulas.estimate import Estimate, Noise
 
 _STEP = 1e-30
 # A standard error this small beside the value is rounding, not sampling.
@@ -33,24 +34,34 @@ def slopes(function: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
     return found
 
 
-def wilson(hits: Any, misses: Any, hits2: Any, misses2: Any, z: float) -> np.ndarray:
-    """Wilson's interval, at the number of rows that gives a plain proportion this one's variance."""
-    with np.errstate(all="ignore"):
-        total = hits + misses
-        p, q = hits / total, misses / total
-        variance = (q * q * hits2 + p * p * misses2) / total / total
-        rows = np.where((hits > 0) & (misses > 0), p * q / variance, total / (hits2 + misses2) * total)
-        return _score_interval(p, q, rows, z)
+@np.errstate(all="ignore")
+def proportion_noise(hits: np.ndarray, misses: np.ndarray, hits2: np.ndarray, misses2: np.ndarray) -> Noise:
+    total = hits + misses
+    p, q = hits / total, misses / total
+    return Noise(np.sqrt(q * q * hits2 + p * p * misses2) / total, total / (hits2 + misses2) * total)
 
 
-def wilson_by_error(p: Any, error: Any, units: Any, z: float) -> np.ndarray:
-    """The same for any mean in [0, 1], from its standard error. At 0 or 1 it has none, and rests on its `units`."""
+def interval(name: str, estimate: Estimate, z: float | np.ndarray) -> np.ndarray:
+    """By the method that the catalog names."""
+    metric, value = find(name), estimate.values
+    assert estimate.noise is not None
+    (error, units, excess), limits = estimate.noise, estimate.limits or metric.range
+    if metric.interval == "Wilson":
+        return wilson(value, error, units, z)
+    ends = (symmetric if metric.interval == "DeLong" else transformed)(value, error, z, limits)
+    if excess is not None:
+        ends[0] = np.minimum(ends[0], np.nan_to_num(transformed(value - excess, error, z, limits)[0]))
+    return ends
+
+
+def wilson(p: Any, error: Any, units: Any, z: float | np.ndarray) -> np.ndarray:
+    """For any mean in [0, 1], at the rows that give a plain proportion its error. At 0 or 1 it rests on its `units`."""
     with np.errstate(all="ignore"):
         rows = np.where((p > 0) & (p < 1), p * (1 - p) / usable(error, p) ** 2, units)
         return _score_interval(p, 1 - p, rows, z) + 0 * rows
 
 
-def _score_interval(p: Any, q: Any, rows: Any, z: float) -> np.ndarray:
+def _score_interval(p: Any, q: Any, rows: Any, z: float | np.ndarray) -> np.ndarray:
     centre, half = p + z * z / (2 * rows), z * np.sqrt(p * q / rows + z * z / (4 * rows * rows))
     ends = np.array([centre - half, centre + half]) / (1 + z * z / rows)
     return np.array([np.clip(np.where(p > 0, ends[0], 0 * p), 0, p), np.clip(np.where(q > 0, ends[1], p), p, 1)])
@@ -60,12 +71,12 @@ def usable(error: Any, value: Any) -> np.ndarray:
     return np.where((error > _NEGLIGIBLE * np.abs(value)) & np.isfinite(error), error, np.nan)
 
 
-def symmetric(value: Any, error: Any, z: float, limits: tuple[float, float] = (-inf, inf)) -> np.ndarray:
+def symmetric(value: Any, error: Any, z: float | np.ndarray, limits: tuple[float, float] = (-inf, inf)) -> np.ndarray:
     half = z * usable(error, value)
     return np.clip([value - half, value + half], *limits)
 
 
-def transformed(value: Any, error: Any, z: float, limits: tuple[float, float]) -> np.ndarray:
+def transformed(value: Any, error: Any, z: float | np.ndarray, limits: tuple[float, float]) -> np.ndarray:
     """The normal interval of the value's logit within its range, or of its logarithm where the range has no top."""
     low, high = limits
     with np.errstate(all="ignore"):
@@ -86,19 +97,18 @@ def delta_method(formula: Callable[[Counts], Any], c: Counts, squares: Counts) -
         return np.sqrt(sum(np.where(w2 > 0, g * g * w2, 0) for g, w2 in zip(by_cell, squares, strict=True)))
 
 
-def count_interval(name: str, c: Counts, squares: Counts, beta: float | None, z: float) -> np.ndarray:
+def count_noise(name: str, c: Counts, squares: Counts, beta: float | None) -> Noise:
     metric = CATALOG[name]
     if not metric.among:
-        error = delta_method(lambda cells: compute(name, cells, beta), c, squares)
-        return transformed(compute(name, c, beta), error, z, metric.range)
+        return Noise(delta_method(lambda cells: compute(name, cells, beta), c, squares))
     # The numerator's cells are those that, alone, make the proportion 1.
     hit = {cell: compute(name, Counts(*(float(cell == other) for other in CELLS))) == 1 for cell in metric.among}
     hits, misses, hits2, misses2 = (
-        sum(getattr(sums, cell) for cell in metric.among if hit[cell] == side)
+        np.sum([getattr(sums, cell) for cell in metric.among if hit[cell] == side], axis=0)
         for sums in (c, squares)
         for side in (True, False)
     )
-    return wilson(hits, misses, hits2, misses2, z)
+    return proportion_noise(hits, misses, hits2, misses2)
 
 
 def mean_error(ones: np.ndarray, moments: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ declare(
     misleads="It is at most 1 / prevalence, and it nears 1 as the share grows.",
     range=(0, inf),
     undefined="no row is positive",
-    needs="at top=SHARE",
+    needs=("--at",),
 )
 declare(
     "cost",
@@ -35,7 +35,8 @@ declare(
     misleads="It grows with the data, and it is only as right as the two prices.",
     range=(0, inf),
     better="lower",
-    needs="at cost=FP:FN",
+    needs=("--at",),
+    is_total=True,
     interval=None,
 )
 

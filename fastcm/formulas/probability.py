@@ -47,6 +47,16 @@ declare(
     interval=None,
 )
 declare(
+    "ece_adaptive",
+    "probability",
+    formula="as ece, over up to --calibration bands of about equal rows",
+    prefer="For rare events, whose rows all fall in the first of ece's bins.",
+    misleads="Noise raises it, the more so with many bands, and it is small wherever the probabilities are.",
+    better="lower",
+    needs=("--calibration",),
+    interval=None,
+)
+declare(
     "calibration_ratio",
     "probability",
     formula="Σ probability / Σ label: the expected positives over the observed",
@@ -63,6 +73,7 @@ declare(
     prefer="To watch a model before its labels arrive: if it is calibrated, this is the prevalence to expect.",
     misleads="It says nothing of which rows get the high scores.",
     better=None,
+    needs_labels=False,
 )
 
 

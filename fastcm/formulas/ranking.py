@@ -73,7 +73,7 @@ declare(
     prefer="When only a low false-positive rate is of any use.",
     misleads="It rests on the few negatives that score highest, so it is noisy, and it depends on --max-fpr.",
     undefined=ONE_CLASS,
-    needs="max_fpr",
+    needs=("--max-fpr",),
 )
 declare(
     "partial_auc_raw",
@@ -82,7 +82,7 @@ declare(
     prefer="To match a tool that does not rescale the partial area.",
     misleads="It is at most --max-fpr, so a perfect model's figure looks small.",
     undefined=ONE_CLASS,
-    needs="max_fpr",
+    needs=("--max-fpr",),
 )
 
 

@@ -8,7 +8,7 @@ declare(
     formula="the share of rows whose true class is among the K highest scores; the first class wins a tie",
     prefer="When several answers are shown, or classes overlap.",
     misleads="It nears 1 as K nears the number of classes, whatever the model.",
-    needs="top_k",
+    needs=("--top-k",),
     interval="Wilson",
 )
 declare(

@@ -1,11 +1,13 @@
 """Settle the task from the options and the widths of the columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastcm.errors import InputError, listing
 from fastcm.options import limits, values
 from fastcm.options.labels import TOKEN_LISTS, Label, LabelRule, binary_fault
+from fastcm.options.needs import Demand, refuse_unmet
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
 from fastcm.tasks import BINARY, MULTICLASS, MULTILABEL, UNDECIDED, Task
@@ -31,15 +33,21 @@ class Layout:
     notes: frozenset[tuple[str, str]]
 
 
-def settle(options: Options, widths: Widths) -> Layout:
+def settle(options: Options, widths: Widths, demands: Sequence[Demand] = ()) -> Layout:
     task = options.task or _default_task(options, widths)
-    row_means = task == MULTICLASS and bool(options.metrics) and all(map(limits.is_row_mean, options.metrics))
+    row_means = task == MULTICLASS and bool(options.metrics) and all(map(limits.is_row_mean, options.metrics or ()))
     _check_widths(task, widths, limits.ROW_SCORES if row_means else limits.SCORED_CLASSES)
     if widths.pred > 1 and task == MULTICLASS and not options.task:
         raise InputError(
             f"--pred takes one class a row, not {widths.pred} values. If they are one-hot, pass --task multiclass."
         )
-    _check_options(task, options, widths)
+    given = Settings.of(options)._replace(task=task, scored=widths.score > 0, predicted=widths.pred > 0)
+    # What needs bins is judged once the classes are known.
+    refuse_unmet(demands, options, given._replace(classes=None))
+    if options.group and max(options.top_k, default=0) > limits.PLACES:
+        raise InputError(f"With --group, --top-k is at most {limits.PLACES:,}.")
+    if options.direction == "lower" and options.logits and task == MULTICLASS:
+        raise InputError("Softmax gives the highest logit the most, so it cannot go with --direction lower.")
     classes = _classes(task, options, widths)
     positive = 1 if options.positive is None else options.positive
     rule: LabelRule = "usual" if options.positive is None else "any" if options.task == BINARY else "two"
@@ -52,19 +60,16 @@ def settle(options: Options, widths: Widths) -> Layout:
             message = f"Element 1 is taken as the score of {positive!r}. If it is not, give the order with --classes."
             notes.add(("assumed_element", message))
 
-    threshold = None
-    default_threshold = 0.0 if options.logits else 0.5
+    threshold, default_threshold = None, 0.0 if options.logits else 0.5
     if task != MULTICLASS and not widths.pred:
-        threshold = default_threshold if options.threshold is None else options.threshold
+        threshold = given.oriented(options.threshold if isinstance(options.threshold, float) else default_threshold)
     elif options.threshold not in (None, default_threshold):
         decider = "the predictions decide" if widths.pred else "the highest score decides"
         notes.add(("unused_threshold", f"--threshold has no effect, since {decider} the counts. Try --at threshold=T."))
 
-    settled = {"positive": positive, "label_rule": rule, "classes": classes, "threshold": threshold}
-    settled |= {"scored": widths.score > 0, "predicted": widths.pred > 0}
-    given = Settings.of(options, task=task, **settled)
-    oriented = {setting: given.as_given(setting) for setting in ("threshold", "pins")}
-    settings = Settings(**vars(given) | oriented | {"bins": options.bins or given.usual_bins})
+    settings = given._replace(positive=positive, label_rule=rule, classes=classes, threshold=threshold)
+    settings = settings._replace(pins=settings.value_of("pin"), bins=options.bins or settings.usual_bins)
+    refuse_unmet(demands, options, settings)
     return Layout(settings, widths, element, frozenset(notes))
 
 
@@ -101,37 +106,6 @@ def _check_widths(task: Task, widths: Widths, most_scores: int) -> None:
             f"Each row has {widths.score:,} classes, and the limit with scores is {limits.SCORED_CLASSES:,}. "
             f"Hard predictions (--pred) with no --score may have {limits.CLASSES:,}. Evaluating one model, with "
             f"--metrics among {limits.ROW_MEANS} and nothing that needs more, takes {limits.ROW_SCORES:,}."
-        )
-
-
-def _check_options(task: Task, options: Options, widths: Widths) -> None:
-    if options.no_label and task != BINARY:
-        raise InputError("--no-label takes the scores of a binary task. To watch one class, name it with --positive.")
-    if options.group and not (task == BINARY and widths.score):
-        raise InputError(
-            "--group needs a binary task with scores. Name them with --score; to judge one class against the rest, "
-            "pass --task binary and --positive."
-        )
-    if options.group and max(options.top_k, default=0) > limits.PLACES:
-        raise InputError(f"With --group, --top-k is at most {limits.PLACES:,}.")
-    if options.top_k and not options.group and not (task == MULTICLASS and widths.score):
-        raise InputError("--top-k needs a multiclass task with a score for each class, or --group.")
-    if task == MULTICLASS and options.positive is not None:
-        raise InputError("A multiclass task has no positive label. Leave --positive out, or pass --task binary.")
-    if not widths.score and (options.logits or options.pin):
-        raise InputError("--logits and --pin describe scores. Name the column with --score.")
-    if options.direction == "lower" and not widths.score:
-        raise InputError("--direction describes scores. Name the column with --score.")
-    if options.direction == "lower" and options.logits and task == MULTICLASS:
-        raise InputError("Softmax gives the highest logit the most, so it cannot go with --direction lower.")
-    if options.worst and (task == MULTILABEL or not widths.score):
-        raise InputError(
-            "--worst ranks the errors by their scores, so it needs a binary or multiclass task with --score."
-        )
-    if options.amount and not (task == BINARY and widths.score):
-        raise InputError(
-            "--amount needs a binary task with scores. Predictions of 0 and 1 can be passed as --score; to judge one "
-            "class against the rest, pass --task binary and --positive."
         )
 
 

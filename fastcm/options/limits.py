@@ -20,7 +20,7 @@ WORST_ROWS = 10_000
 # The K of a metric within groups.
 PLACES = 100_000
 THREADS = 1024
-# Of a weight or an amount. Their sums of squares must stay finite.
+# Of a weight, or of a number in any other extra column. Their sums of squares must stay finite.
 WEIGHT = 1e100
 
 

@@ -1,53 +1,89 @@
 """The settings of a state: the options that shaped its counts, with what the columns decided filled in."""
 
 from collections.abc import Mapping
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.options import limits
-from fastcm.options.labels import LABEL_RULES
-from fastcm.options.table import MATCH, OPTIONS, Options, flag
-from fastcm.options.values import written
-from fastcm.tasks import UNDECIDED
+from fastcm.options.keys import Groupings
+from fastcm.options.labels import LABEL_RULES, Label, LabelRule
+from fastcm.options.table import EXTRA_COLUMNS, MATCH, OPTIONS, Options, flag
+from fastcm.options.values import Json, written
+from fastcm.tasks import UNDECIDED, Task
 
-# The option behind each setting.
-_OPTION_OF = {
-    option.setting or name: name for name, option in OPTIONS.items() if option.effect is MATCH or option.setting
+Scores = TypeVar("Scores", float, np.ndarray)
+# By option, its name in a state's file.
+_STORED = {
+    name: f"has_{name}" if option.is_extra else option.setting or name
+    for name, option in OPTIONS.items()
+    if option.is_setting
 }
 
 
-class Settings(SimpleNamespace):
-    """It has the settings that the table of options names, and `label_rule`. It is never changed.
+class Settings(NamedTuple):
+    """With `--direction lower` the scan negates the scores, so that all else can take higher as more positive.
 
-    `classes` is None when the scan finds them, and `threshold` when predictions or the highest score decide.
-
-    With `--direction lower` the scan negates the scores, so that all else can take higher as more positive. The
-    threshold and the pins here are then negated too, and `oriented` turns any of them back.
+    The threshold and the pins here are then negated too, and `oriented` turns any of them back.
     """
 
+    task: Task
+    scored: bool
+    predicted: bool
+    weighted: bool
+    # The options among `EXTRA_COLUMNS` that were given.
+    extras: frozenset[str]
+    no_label: bool
+    group: tuple[str, ...] | None
+    positive: Label
+    label_rule: LabelRule
+    # None when the scan finds them.
+    classes: tuple[Label, ...] | None
+    logits: bool
+    direction: str
+    # None when predictions or the highest score decide.
+    threshold: float | None
+    by: Groupings
+    top_k: tuple[int, ...]
+    calibration_bins: int
+    pins: tuple[float, ...]
+    bins: int
+    slice_bins: int | None
+
     @classmethod
-    def of(cls, options: Options, **settled: Any) -> "Settings":
-        given = {
-            setting: vars(options)[name] if OPTIONS[name].effect is MATCH else vars(options)[name] not in (None, ())
-            for setting, name in _OPTION_OF.items()
-        }
-        return cls(**given | {"task": options.task or UNDECIDED, "label_rule": "usual"} | settled)
+    def of(cls, options: Options) -> "Settings":
+        """Without what the columns decide."""
+        return cls._from({name: getattr(options, name) for name in _STORED}, "usual")
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> "Settings":
         """Read what `written` gave. A setting that is newer than the file has its default."""
-        found: dict[str, Any] = {"label_rule": LABEL_RULES[LABEL_RULES.index(stored["label_rule"])]}
-        for setting, name in _OPTION_OF.items():
-            option, value = OPTIONS[name], stored.get(setting)
-            if option.effect is MATCH:
-                found[setting] = option.default if value is None else option.parse(flag(name), value)
-            else:
-                found[setting] = bool(value)
-        return cls(**found | {"task": found["task"] or UNDECIDED})
+        given = {name: stored.get(setting) for name, setting in _STORED.items()}
+        for name, value in given.items():
+            if (option := OPTIONS[name]).effect is MATCH:
+                given[name] = option.default if value is None else option.parse(flag(name), value)
+        return cls._from(given, LABEL_RULES[LABEL_RULES.index(stored["label_rule"])])
 
-    def written(self) -> dict[str, Any]:
-        return {setting: written(value) for setting, value in vars(self).items()}
+    @classmethod
+    def _from(cls, given: dict[str, Any], label_rule: LabelRule) -> "Settings":
+        extras = frozenset(name for name in EXTRA_COLUMNS if given.pop(name))
+        fields: dict[str, Any] = {
+            _STORED[name]: own if OPTIONS[name].effect is MATCH else bool(own) for name, own in given.items()
+        }
+        fields["task"] = fields["task"] or UNDECIDED
+        return cls(**fields, extras=extras, label_rule=label_rule)
+
+    def value_of(self, option: str) -> Any:
+        """As it was given. Of a column, only whether it was."""
+        value: Any = option in self.extras if OPTIONS[option].is_extra else getattr(self, _STORED[option])
+        if option == "pin":
+            return tuple(sorted(map(self.oriented, value)))
+        return self.oriented(value) if option == "threshold" and isinstance(value, float) else value
+
+    def written(self) -> dict[str, Json]:
+        own = {name: written(value) for name, value in self._asdict().items() if name != "extras"}
+        return own | {_STORED[name]: name in self.extras for name in EXTRA_COLUMNS}
 
     @property
     def width(self) -> int:
@@ -85,17 +121,11 @@ class Settings(SimpleNamespace):
 
     @property
     def negates(self) -> bool:
-        return bool(self.direction == "lower")
+        return self.direction == "lower"
 
-    def oriented(self, scores: Any) -> Any:
+    def oriented(self, scores: Scores) -> Scores:
         """Turn scores as the rows have them into scores as a state has them, or back."""
-        return 0.0 - scores if self.negates and scores is not None else scores
-
-    def as_given(self, setting: str) -> Any:
-        value = vars(self)[setting]
-        if setting == "pins":
-            return tuple(sorted(map(self.oriented, value)))
-        return self.oriented(value) if setting == "threshold" else value
+        return 0.0 - scores if self.negates else scores
 
     def slice_budget(self, slices: int) -> int:
         """The bins of one class in one slice. It never rises with more slices, so the order of merges cannot matter."""
@@ -107,11 +137,10 @@ class Settings(SimpleNamespace):
 
     def difference(self, other: "Settings") -> str | None:
         """Name the first setting that keeps two states apart."""
-        for setting in dict.fromkeys(("task", *_OPTION_OF)):
-            ours, theirs = vars(self)[setting], vars(other)[setting]
+        for name in dict.fromkeys(("task", "direction", *_STORED)):
+            ours, theirs = self.value_of(name), other.value_of(name)
             if ours != theirs and UNDECIDED not in (ours, theirs):
-                name = _OPTION_OF[setting]
-                return f"{flag(name)} is {self._shown(setting)} in one and {other._shown(setting)} in the other"
+                return f"{flag(name)} is {self.shown(name)} in one and {other.shown(name)} in the other"
         return None
 
     def combined(self, other: "Settings") -> "Settings":
@@ -121,11 +150,11 @@ class Settings(SimpleNamespace):
             raise InputError(f"The settings differ: {difference}. Evaluate all of the data with the same settings.")
         task = other.task if self.task == UNDECIDED else self.task
         rule = max(self.label_rule, other.label_rule, key=LABEL_RULES.index)
-        return Settings(**vars(self) | {"task": task, "label_rule": rule})
+        return self._replace(task=task, label_rule=rule)
 
-    def _shown(self, setting: str) -> str:
-        value = self.by_text() if setting == "by" else written(self.as_given(setting))
-        if OPTIONS[_OPTION_OF[setting]].effect is not MATCH:
+    def shown(self, option: str) -> str:
+        value = self.by_text() if option == "by" else written(self.value_of(option))
+        if OPTIONS[option].effect is not MATCH:
             return "given" if value else "not given"
         if isinstance(value, list) and len(value) > 10:
             return f"{len(value):,} values from {value[0]!r} to {value[-1]!r}"

@@ -1,21 +1,42 @@
 """Every option, declared once. The command line, the keywords, a state's settings and the merge check all read this.
 
 The declarations are typed dictionaries, so that editors and type checkers see the keywords of the entry points.
+`Options` has the type of each once it is parsed.
 """
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, auto
-from types import SimpleNamespace
-from typing import Annotated, Any, NamedTuple, TypedDict
+from typing import Annotated, Any, NamedTuple, Protocol, TypedDict
 
 from fastcm.errors import InputError, suggestion
 from fastcm.options import limits, values
 from fastcm.options.class_names import parse_class_names
-from fastcm.options.keys import parse_groupings
-from fastcm.options.points import parse_points, parse_threshold
+from fastcm.options.keys import Groupings, parse_groupings
+from fastcm.options.labels import Label
+from fastcm.options.points import PointRule, parse_points, parse_threshold
 from fastcm.options.refusals import parse_codes
 from fastcm.options.tags import parse_tags
-from fastcm.options.unlabelled import refuse_what_needs_labels
+from fastcm.options.values import Json
+from fastcm.tasks import Task
+
+
+class Array(Protocol):
+    """A list, a Series, a tensor, a frame, or a NumPy or Arrow array."""
+
+    def __len__(self) -> int: ...
+
+
+class SavedResult(Protocol):
+    def save(self, path: str) -> None: ...
+
+
+# With a source a column is a name, and with none it is the values.
+Column = str | Array
+Columns = Column | Sequence[str] | Mapping[str, Array]
+Texts = str | Sequence[str]
+# Paths, globs, Results or Evaluators.
+States = str | os.PathLike[str] | Iterable[object] | SavedResult
 
 
 class Effect(Enum):
@@ -55,6 +76,14 @@ class Option(NamedTuple):
     commands: str = _COUNTING
     # Its name among the settings, if that is another. Of a column, the settings keep only whether it was given.
     setting: str = ""
+    # Whether it names one more column of numbers that are not negative, which statistics find in `Rows.extra`.
+    is_extra: bool = False
+    # See `options.needs`.
+    needs: tuple[str, ...] = ()
+
+    @property
+    def is_setting(self) -> bool:
+        return self.effect is MATCH or self.is_extra or bool(self.setting)
 
     @property
     def is_repeatable(self) -> bool:
@@ -65,23 +94,31 @@ class Option(NamedTuple):
 class _Parameters(TypedDict):
     """Those that a signature spells out, or that only the command line has."""
 
-    label: Annotated[Any, Option(SCAN, values.texts, "Columns", "COL",
+    label: Annotated[Columns, Option(SCAN, values.texts, "Columns", "COL",
         "The truth [default: label]. Repeat it for a multilabel task.", ())]
-    score: Annotated[Any, Option(SCAN, values.texts, "Columns", "COL",
+    score: Annotated[Columns, Option(SCAN, values.texts, "Columns", "COL",
         "The scores [default: score]. Repeat it, or name a vector, for one score a class. COL[i] and COL.field take a "
         "part.", (), "eval Evaluator", "scored")]
-    baseline: Annotated[Any, Option(SCAN, values.texts, "Columns", "COL",
+    baseline: Annotated[Columns, Option(SCAN, values.texts, "Columns", "COL",
         "The scores of the model in use.", commands="compare")]
-    candidate: Annotated[Any, Option(SCAN, values.texts, "Columns", "COL",
+    candidate: Annotated[Columns, Option(SCAN, values.texts, "Columns", "COL",
         "The scores of a challenger. Repeat it for a leaderboard.", (), "compare")]
-    pred: Annotated[Any, Option(SCAN, values.texts, "Columns", "COL",
-        "Hard predictions. They decide the confusion matrix.", (), "eval Evaluator", "predicted")]
+    pred: Annotated[Columns, Option(SCAN, values.texts, "Columns", "COL",
+        "Hard predictions. They decide the confusion matrix.", (), "eval Evaluator", "predicted",
+        needs=("labels",))]
     allow_overlap: Annotated[bool, Option(RUN, values.switch, "Running", "",
         "Merge states even if they cover the same file.", False, "merge")]
     name: Annotated[str, Option(RUN, values.one_text, "Output", "KEY",
         "Name each step by this --tag [default: its file's name].", commands="trend")]
     json: Annotated[bool, Option(OUTPUT, values.switch, "Output", "",
         "Print JSON.", False, f"{_WRITING} trend inspect metrics")]
+    all: Annotated[bool, Option(OUTPUT, values.switch, "Output", "",
+        "Print every metric and every slice, not only what fits a screen.", False, f"{_WRITING} trend")]
+    config: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
+        "Read options from a TOML file, whose keys are their names. Flags override it.", commands=f"{_WRITING} trend")]
+    markdown: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
+        "Write the verdict, the findings and the main tables as Markdown; - for standard output.",
+        commands=f"{_WRITING} trend")]
     table: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
         "Write one row a slice, class and metric (.csv or .parquet).", commands=f"{_WRITING} trend")]
     curve: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
@@ -91,7 +128,7 @@ class _Parameters(TypedDict):
     junit: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
         "Write the checks as JUnit XML.", commands=_WRITING)]
     prometheus: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
-        "Write the metrics in Prometheus's text format.", commands=_WRITING)]
+        "Write the metrics in Prometheus's text format.", commands=f"{_WRITING} trend")]
     save: Annotated[str, Option(OUTPUT, values.as_given, "Output", "FILE",
         "Write the state (.fcm), for merge and --against.", commands="eval merge")]
 
@@ -99,40 +136,45 @@ class _Parameters(TypedDict):
 class ReportKeywords(TypedDict, total=False):
     """What can be asked of a state without its rows."""
 
-    at: Annotated[Any, Option(REPORT, parse_points, "Metrics", "RULE",
+    at: Annotated[Texts | None, Option(REPORT, parse_points, "Metrics", "RULE",
         "An operating point: 'precision>=X', 'recall>=X', 'fpr<=X', max-f1, max-mcc, max-youden, top=SHARE, "
-        "top=ROWS, cost=FP:FN or threshold=T.", (), _REPORTING)]
-    metrics: Annotated[Any, Option(REPORT, values.some_names, "Metrics", "A,B",
+        "top=ROWS, cost=FP:FN or threshold=T.", (), _REPORTING, needs=("labels", "scores", "bins"))]
+    metrics: Annotated[Texts | None, Option(REPORT, values.some_names, "Metrics", "A,B",
         "Show only these metrics, in this order.", commands=_REPORTING)]
     sort: Annotated[str | None, Option(REPORT, values.one_text, "Metrics", "METRIC",
         "List slices, classes and candidates by this metric, the worst first.", commands=_JUDGING)]
     gains: Annotated[int | None, Option(REPORT, values.whole_between(1, limits.BANDS), "Metrics", "N",
-        "Add the gains table: N bands of about equal rows, from the most positive score.", commands=_JUDGING)]
+        "Add the gains table: N bands of about equal rows, from the most positive score.", commands=_JUDGING,
+        needs=("labels", "scores", "bins"))]
+    calibration: Annotated[int | None, Option(REPORT, values.whole_between(1, limits.BANDS), "Metrics", "N",
+        "Add the calibration table, in N bands of about equal rows, and ece_adaptive.", commands=_REPORTING,
+        needs=("labels", "scores", "bins"))]
     beta: Annotated[float | None, Option(REPORT, values.between(0), "Metrics", "B",
-        "Add fbeta. Above 1 favours recall.", commands=_REPORTING)]
+        "Add fbeta. Above 1 favours recall.", commands=_REPORTING, needs=("labels",))]
     max_fpr: Annotated[float | None, Option(REPORT, values.rate, "Metrics", "F",
-        "Add the partial ROC AUC up to this false-positive rate.", commands=_REPORTING)]
+        "Add the partial ROC AUC up to this false-positive rate.", commands=_REPORTING,
+        needs=("labels", "scores", "bins"))]
     ci: Annotated[bool, Option(REPORT, values.switch, "Metrics", "",
         "Add confidence intervals. Rules are then judged by them.", False, _REPORTING)]
     confidence: Annotated[float | None, Option(REPORT, values.level, "Metrics", "LEVEL",
         "The level of the intervals.", 0.95, _REPORTING)]
-    class_names: Annotated[Any, Option(REPORT, parse_class_names, "Task", "A,B,C",
+    class_names: Annotated[Texts | Mapping[int, str] | None, Option(REPORT, parse_class_names, "Task", "A,B,C",
         "Names to show for the classes 0 to K-1. @FILE reads one a line.", commands=_REPORTING)]
-    tag: Annotated[Any, Option(REPORT, parse_tags, "Output", "KEY=VALUE",
+    tag: Annotated[Mapping[str, object] | Texts | None, Option(REPORT, parse_tags, "Output", "KEY=VALUE",
         "Name the run, as in model=v2. The state and every output keep it.", (), _JUDGING)]
-    accept: Annotated[Any, Option(REPORT, parse_codes, "Rows", "CODE",
+    accept: Annotated[Texts | None, Option(REPORT, parse_codes, "Rows", "CODE",
         "Evaluate as it is what the refusal with this code would stop. The state remembers it.", (), _REPORTING)]
-    require: Annotated[Any, Option(GATE, values.texts, "Gates", "RULE",
+    require: Annotated[Texts | None, Option(GATE, values.texts, "Gates", "RULE",
         "Exit 1 unless it holds, as 'roc_auc>=0.9' or 'recall[fpr<=0.01]>=0.3'.", (), _JUDGING)]
-    require_each: Annotated[Any, Option(GATE, values.texts, "Gates", "RULE",
-        "The same, for every slice.", (), _JUDGING)]
+    require_each: Annotated[Texts | None, Option(GATE, values.texts, "Gates", "RULE",
+        "The same, for every slice.", (), _JUDGING, needs=("--by",))]
     min_rows: Annotated[int | None, Option(REPORT, values.whole_between(0), "Gates", "N",
         "Judge only the slices with this many rows.", 1, _JUDGING)]
-    against: Annotated[Any, Option(GATE, values.states, "Gates", "STATE",
+    against: Annotated[States | None, Option(GATE, values.states, "Gates", "STATE",
         "Show the changes since a state, for rules like 'delta.roc_auc>=-0.005' or 'delta.roc_auc>=-1%'. Several, or a "
         "glob, merge into one baseline.", (), "eval Evaluator merge")]
     simultaneous: Annotated[bool, Option(REPORT, values.switch, "Gates", "",
-        "With --ci: make the slices' intervals hold all at once.", False, _JUDGING)]
+        "With --ci: make the slices' intervals hold all at once.", False, _JUDGING, needs=("--ci",))]
     undecided: Annotated[str | None, Option(GATE, values.one_of("pass", "fail"), "Gates", "pass|fail",
         "With pass, exit 0 where only more rows would decide a rule. With fail, exit 1 in place of 3.",
         commands=_JUDGING)]
@@ -141,61 +183,65 @@ class ReportKeywords(TypedDict, total=False):
 class Keywords(ReportKeywords, total=False):
     """All that a call which reads rows takes, besides its columns."""
 
-    weight: Annotated[Any, Option(SCAN, values.one_text, "Columns", "COL",
+    weight: Annotated[Column | None, Option(SCAN, values.one_text, "Columns", "COL",
         "Row weights.", setting="weighted")]
-    amount: Annotated[Any, Option(SCAN, values.one_text, "Columns", "COL",
+    amount: Annotated[Column | None, Option(SCAN, values.one_text, "Columns", "COL",
         "What each row is worth. Adds the amount in each cell, amount_recall and amount_precision.",
-        setting="has_amount")]
+        is_extra=True, needs=("labels", "binary", "scores"))]
     no_label: Annotated[bool, Option(MATCH, values.switch, "Columns", "",
         "The labels have not arrived. Gives selection_rate, mean_score and, with --against, drift.", False,
-        "eval Evaluator")]
-    group: Annotated[Any, Option(MATCH, values.column_set, "Columns", "COL[,COL]",
-        "Rows that belong together, such as a user's. Adds gauc, and takes intervals and tests by group.")]
+        "eval Evaluator", needs=("binary",))]
+    group: Annotated[Columns | None, Option(MATCH, values.column_set, "Columns", "COL[,COL]",
+        "Rows that belong together, such as a user's. Adds gauc, and takes intervals and tests by group.",
+        needs=("labels", "binary", "scores"))]
     predictions: Annotated[bool, Option(SCAN, values.switch, "Columns", "",
         "The models' columns are hard predictions, not scores.", False, "compare")]
-    positive: Annotated[Any, Option(MATCH, values.label, "Task", "VALUE",
-        "The positive label, unless the labels are 0/1, -1/1 or true/false.")]
-    classes: Annotated[Any, Option(MATCH, values.classes, "Task", "A,B,C",
+    positive: Annotated[Label | None, Option(MATCH, values.label, "Task", "VALUE",
+        "The positive label, unless the labels are 0/1, -1/1 or true/false.", needs=("binary or multilabel",))]
+    classes: Annotated[str | Array | None, Option(MATCH, values.classes, "Task", "A,B,C",
         "The class of each score, in order.")]
     task: Annotated[str | None, Option(MATCH, values.task, "Task", "NAME",
         "binary, multiclass or multilabel [default: from the columns].")]
     logits: Annotated[bool, Option(MATCH, values.switch, "Task", "",
-        "The scores are logits.", False)]
+        "The scores are logits.", False, needs=("scores",))]
     direction: Annotated[str | None, Option(MATCH, values.one_of("higher", "lower"), "Task", "higher|lower",
-        "Which scores are more positive. With lower, a row is flagged when score <= T.", "higher")]
+        "Which scores are more positive. With lower, a row is flagged when score <= T.", "higher",
+        needs=("scores",))]
     threshold: Annotated[float | str | None, Option(MATCH, parse_threshold, "Task", "T|RULE",
         "Predict positive when score >= T [default: 0.5, or 0 with --logits]. A rule of --at picks one T on the whole, "
         "for all slices.")]
-    by: Annotated[Any, Option(MATCH, parse_groupings, "Rows", "COL[,COL]",
+    by: Annotated[Columns | None, Option(MATCH, parse_groupings, "Rows", "COL[,COL]",
         "Slice by a column; a comma crosses. COL:day groups times, COL:10:100 cuts.", ())]
-    where: Annotated[Any, Option(SCAN, values.texts, "Rows", "COND",
+    where: Annotated[Texts | None, Option(SCAN, values.texts, "Rows", "COND",
         "Keep the rows where it holds, as 'age>=18' or country=US,BR.", ())]
     drop_missing: Annotated[bool, Option(SCAN, values.switch, "Rows", "",
         "Drop and count rows with a null or NaN, instead of refusing them.", False)]
-    ignore_label: Annotated[Any, Option(SCAN, values.labels, "Rows", "VALUE",
-        "Leave out rows with this label, such as the padding -100.", ())]
+    ignore_label: Annotated[Label | Array | None, Option(SCAN, values.labels, "Rows", "VALUE",
+        "Leave out rows with this label, such as the padding -100.", (), needs=("labels",))]
     flatten: Annotated[bool, Option(SCAN, values.switch, "Rows", "",
-        "Make a row of each element of the label's list, as for tokens or pixels.", False)]
+        "Make a row of each element of the label's list, as for tokens or pixels.", False, needs=("labels",))]
     encoding: Annotated[str | None, Option(SCAN, values.encoding, "Rows", "NAME",
         "The encoding of text files [default: UTF-8].", commands=f"{_COUNTING} inspect")]
-    names: Annotated[Any, Option(SCAN, values.names, "Rows", "A,B,C",
+    names: Annotated[Texts | None, Option(SCAN, values.names, "Rows", "A,B,C",
         "The columns of text files with no header.", commands=f"{_COUNTING} inspect")]
-    top_k: Annotated[Any, Option(MATCH, values.ranks, "Metrics", "K",
-        "Add top_K_accuracy or, with --group, precision_at_K, recall_at_K and ndcg_at_K.", ())]
+    top_k: Annotated[int | Sequence[int] | None, Option(MATCH, values.ranks, "Metrics", "K",
+        "Add top_K_accuracy or, with --group, precision_at_K, recall_at_K and ndcg_at_K.", (),
+        needs=("labels", "ranks"))]
     worst: Annotated[int | None, Option(SCAN, values.whole_between(1, limits.WORST_ROWS), "Metrics", "N",
-        "List the N worst rows of each kind of error, with their files and rows.")]
-    keep: Annotated[Any, Option(SCAN, values.any_names, "Metrics", "COL",
-        "A column to show with --worst, such as an id.", ())]
+        "List the N worst rows of each kind of error, with their files and rows.",
+        needs=("labels", "binary or multiclass", "scores"))]
+    keep: Annotated[Columns | None, Option(SCAN, values.any_names, "Metrics", "COL",
+        "A column to show with --worst, such as an id.", (), needs=("--worst",))]
     calibration_bins: Annotated[int | None, Option(MATCH, values.whole_between(1, limits.CALIBRATION_BINS), "Metrics",
         "N", "The equal-width bins of ece.", 10)]
     exact: Annotated[bool, Option(SCAN, values.switch, "Precision", "",
-        "Make ranking metrics and operating points exact, using temporary files.", False)]
+        "Make ranking metrics and operating points exact, using temporary files.", False, needs=("labels",))]
     one_pass: Annotated[bool, Option(SCAN, values.switch, "Precision", "",
         "Do not read the rows again to part a heavy tie, or to settle a rule that the bounds leave undecided.", False)]
-    memory: Annotated[Any, Option(SCAN, values.byte_size, "Precision", "SIZE",
+    memory: Annotated[int | str | None, Option(SCAN, values.byte_size, "Precision", "SIZE",
         "The most that --exact or --group holds in memory [default: 1GB].")]
-    pin: Annotated[Any, Option(MATCH, values.pins, "Precision", "SCORE",
-        "Give a score that many rows share a bin of its own.", (), setting="pins")]
+    pin: Annotated[float | Sequence[float] | None, Option(MATCH, values.pins, "Precision", "SCORE",
+        "Give a score that many rows share a bin of its own.", (), setting="pins", needs=("scores",))]
     bins: Annotated[int | None, Option(MATCH, values.whole_between(4, limits.BINS), "Precision", "N",
         "The most bins for the whole [default: 65536, or 4096 a class].")]
     slice_bins: Annotated[int | None, Option(MATCH, values.whole_between(4, limits.BINS), "Precision", "N",
@@ -212,51 +258,111 @@ class Keywords(ReportKeywords, total=False):
 OPTIONS: dict[str, Option] = {
     name: hint.__metadata__[0] for kind in (_Parameters, Keywords) for name, hint in kind.__annotations__.items()
 }
-_DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
+EXTRA_COLUMNS = tuple(name for name, option in OPTIONS.items() if option.is_extra)
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-class Options(SimpleNamespace):
-    """The parsed value or the default of every option, by name. It is never changed."""
+class Options(NamedTuple):
+    """The parsed value or the default of every option but the outputs."""
 
-    def replace(self, **changes: Any) -> "Options":
-        return Options(**vars(self) | changes)
+    label: tuple[str, ...]
+    score: tuple[str, ...]
+    baseline: tuple[str, ...] | None
+    candidate: tuple[str, ...]
+    pred: tuple[str, ...]
+    allow_overlap: bool
+    name: str | None
+    at: tuple[PointRule, ...]
+    metrics: tuple[str, ...] | None
+    sort: str | None
+    gains: int | None
+    calibration: int | None
+    beta: float | None
+    max_fpr: float | None
+    ci: bool
+    confidence: float
+    class_names: tuple[str, ...] | None
+    tag: tuple[tuple[str, str], ...]
+    accept: tuple[str, ...]
+    require: tuple[str, ...]
+    require_each: tuple[str, ...]
+    min_rows: int
+    against: tuple[object, ...]
+    simultaneous: bool
+    undecided: str | None
+    weight: str | None
+    amount: str | None
+    no_label: bool
+    group: tuple[str, ...] | None
+    predictions: bool
+    positive: Label | None
+    classes: tuple[Label, ...] | None
+    task: Task | None
+    logits: bool
+    direction: str
+    threshold: float | PointRule | None
+    by: Groupings
+    where: tuple[str, ...]
+    drop_missing: bool
+    ignore_label: tuple[Label, ...]
+    flatten: bool
+    encoding: str | None
+    names: tuple[str, ...] | None
+    top_k: tuple[int, ...]
+    worst: int | None
+    keep: tuple[str, ...]
+    calibration_bins: int
+    exact: bool
+    one_pass: bool
+    memory: int | None
+    pin: tuple[float, ...]
+    bins: int | None
+    slice_bins: int | None
+    threads: int | None
+    scheduler: str | None
+    executor: Any
+    filesystem: Any
+
+    @property
+    def extra_columns(self) -> dict[str, str]:
+        return {name: getattr(self, name) for name in EXTRA_COLUMNS if getattr(self, name)}
+
+    def accepting(self, codes: Iterable[str]) -> "Options":
+        return self._replace(accept=tuple(sorted({*self.accept, *codes})))
 
     def only(self, *effects: Effect) -> "Options":
         """With the other options back at their defaults, so that a client or a file system is not sent along."""
-        return self.replace(
-            **{name: option.default for name, option in OPTIONS.items() if option.effect not in effects}
-        )
+        pairs = zip(self._fields, self, _DEFAULTS, strict=True)
+        return Options._make(own if OPTIONS[name].effect in effects else default for name, own, default in pairs)
 
-    def written(self, *effects: Effect) -> dict[str, Any]:
+    def written(self, *effects: Effect) -> dict[str, Json]:
         """Some options as JSON values, which `parse_options` reads back."""
-        return {name: values.written(vars(self)[name]) for name, option in OPTIONS.items() if option.effect in effects}
+        return {name: values.written(own) for name, own in self._asdict().items() if OPTIONS[name].effect in effects}
 
 
-def parse_options(keywords: Mapping[str, Any]) -> Options:
+_DEFAULTS = Options._make(OPTIONS[name].default for name in Options._fields)
+
+
+def parse_options(keywords: Mapping[str, object]) -> Options:
     """None stands for the default."""
     given = {name: OPTIONS[name].parse(flag(name), value) for name, value in keywords.items() if value is not None}
-    options = Options(**_DEFAULTS | given)
+    options = _DEFAULTS._replace(**given)
     if options.executor is not None and options.scheduler is not None:
         raise InputError("Pass either executor or scheduler, not both.")
-    if options.keep and not options.worst:
-        raise InputError("--keep names the columns to show beside the worst rows, so it needs --worst N.")
+    if options.no_label and options.label:
+        raise InputError("Pass either --label or --no-label, not both.")
     if options.task and options.task.label_per_class:
-        options.accept = tuple(sorted({*options.accept, "one_hot_labels"}))
-    if options.no_label:
-        if options.label:
-            raise InputError("Pass either --label or --no-label, not both.")
-        refuse_what_needs_labels(options)
-    else:
-        options.label = options.label or ("label",)
-    options.score = options.score or (() if options.pred else ("score",))
-    return options
+        options = options.accepting(["one_hot_labels"])
+    return options._replace(
+        label=options.label or (() if options.no_label else ("label",)),
+        score=options.score or (() if options.pred else ("score",)),
+    )
 
 
-def check_keywords(function: str, keywords: Mapping[str, Any], command: str) -> None:
+def check_keywords(function: str, keywords: Mapping[str, object], command: str) -> None:
     for name, value in keywords.items():
         option = OPTIONS.get(name)
         if option and option.effect is OUTPUT:
@@ -271,5 +377,5 @@ def _takes(command: str, name: str) -> bool:
     return command in OPTIONS[name].commands.split()
 
 
-def _is_unset(name: str, value: Any) -> bool:
+def _is_unset(name: str, value: object) -> bool:
     return OPTIONS[name].effect is MATCH and not values.several(value)

@@ -3,19 +3,21 @@
 import codecs
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from fastcm.errors import InputError, listing
 from fastcm.options import limits
 from fastcm.options.labels import Label, canonical
 from fastcm.tasks import TASKS, Task
 
+Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
+
 _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
-def written(value: Any) -> Any:
+def written(value: Any) -> Json:
     """Turn a parsed value into JSON that its parser reads back. A task, key or rule goes by its name."""
     if type(value) is tuple:
         return list(map(written, value))

@@ -1,291 +1,225 @@
 """`Result`: the whole, a slice, a class or an operating point of an evaluation."""
 
-from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from fastcm import storage
 from fastcm.errors import InputError, listing
+from fastcm.estimates.gaps import gated_gap
+from fastcm.estimates.selection import Selection
+from fastcm.estimates.slices import By
+from fastcm.estimates.terms import Term, parse_term
+from fastcm.findings.summary import weak_slices
 from fastcm.formulas.catalog import find
-from fastcm.options.points import parse_point
-from fastcm.render.json_columns import Columns, expanded, records, strict
-from fastcm.render.view import View
-from fastcm.results import disparities, old_pickles
-from fastcm.results.deltas import Deltas
-from fastcm.results.displayable import Exportable
-from fastcm.results.drift import Drift
-from fastcm.results.evaluation import Evaluation
-from fastcm.results.findings import Findings
-from fastcm.results.selection import Selection
-from fastcm.results.summary import drift_columns, in_batches, matrices, summaries
-from fastcm.results.views import asked_of, result_view
-from fastcm.results.warnings import warnings_of
-from fastcm.results.weak_slices import weak_slices
-from fastcm.state import file
-from fastcm.state.merging import distinct_slices
-from fastcm.statistics import worst_rows
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from fastcm.formulas.estimate import Estimate
+from fastcm.options.labels import Label
+from fastcm.options.needs import refuse_unmet
+from fastcm.outputs import json_summary
+from fastcm.outputs.json_columns import Column, records
+from fastcm.results.view import View
+from fastcm.statistics.worst_rows import WorstRow
+from fastcm.storage import FileSystem, PathLike
 
 
-class Result(Exportable):
-    """The metrics of an evaluation. `result["roc_auc"]` gives one, by any of its names.
+class Part(View):
+    """Of one model or one candidate, for the whole, a slice or a class."""
+
+    @property
+    def _part(self) -> Selection:
+        return self._outcome.parts[0]
+
+    def _within(self, parts: list[Selection]) -> list[Any]:
+        return [type(self)(self._outcome.of(part), self._whole or self) for part in parts]
+
+    @cached_property
+    def _classes(self) -> list[Any]:
+        return self._within(self._part.classes()[0].each() if self._part.has_classes else [])
+
+    @cached_property
+    def _slices(self) -> list[Any]:
+        return self._within(self._part.slices().each())
+
+    @property
+    def name(self) -> str:
+        """Of a candidate, its column; and of a trend's step, its name."""
+        return self._part.name
+
+    @property
+    def by(self) -> By:
+        return self._part.by()[0]
+
+    @property
+    def class_(self) -> Label | None:
+        return self._part.class_names()[0] if self._part.of_classes else None
+
+    @property
+    def delta(self) -> dict[str, dict[str, Any]]:
+        return value_of(json_summary.deltas(self._part))
+
+
+def value_of(column: Column) -> Any:
+    """Of the one result that a column has, with NaN for what is undefined."""
+    return records(column, is_strict=False)[0]
+
+
+class Result(Part):
+    """The metrics of an evaluation. `result["roc_auc"]` gives one, by any name that a gate takes.
 
     The keys of the JSON are attributes, and one that does not apply is empty or None. An undefined value is NaN.
     Since `class` is a keyword, that attribute is also `class_`.
     """
 
     __module__ = "fastcm"
-
-    def __init__(self, selection: Selection, findings: Findings, whole: "Result | None" = None) -> None:
-        """Results come from `evaluate`, `load`, `merge` and `Evaluator.result`."""
-        self._selection, self._findings, self._whole = selection, findings, whole
-        self._evaluation, self._item = selection.evaluation, selection.items.item()
-
-    def _within(self, selections: list[Selection]) -> list["Result"]:
-        return [Result(selection, self._findings, self._whole or self) for selection in selections]
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Plain data, with the state as the bytes of its file. Slices and classes refer to the whole for it."""
-        selection = self._selection
-        place = selection.subsets.item(), self._item if selection.of_classes else None, self.rule
-        if self._whole:
-            return {"whole": self._whole, "place": place}
-        joined = self._evaluation.state.unjoined is not None
-        state = file.as_bytes(self._evaluation.saved())
-        return {"state": state, "joined": joined, "findings": self._findings.pickled(), "place": place}
-
-    def __setstate__(self, pickled: dict[str, Any]) -> None:
-        pickled = pickled if "place" in pickled else old_pickles.result(pickled)
-        if whole := pickled.get("whole"):
-            evaluation, findings = whole._evaluation, whole._findings
-        else:
-            state, runs, options = file.from_pickle(pickled["state"])
-            evaluation = Evaluation(distinct_slices(state) if pickled.get("joined") else state, runs, options)
-            findings = Findings.unpickled(*pickled["findings"])
-        subset, item, rule = pickled["place"]
-        items = np.array([subset if item is None else item])
-        point, chosen = rule and parse_point(rule), evaluation.options.metrics
-        selection = Selection(evaluation, np.array([subset]), items, item is not None, point, chosen)
-        Result.__init__(self, selection, findings, whole)
-
-    def __getitem__(self, name: str) -> float:
-        try:
-            return self._by_name[find(name).name]
-        except InputError as error:
-            raise KeyError(str(error)) from None
-        except KeyError:
-            needs = find(name).needs
-            hint = f"It needs the option {needs}." if needs else f"It has {listing(self.metrics, 50)}."
-            if find(name).name in self._selection.full_table.values:
-                hint = "It is not among those that metrics= names."
-            raise KeyError(f"This result has no {name}. {hint}") from None
-
-    def __contains__(self, name: object) -> bool:
-        try:
-            return isinstance(name, str) and find(name).name in self._by_name
-        except InputError:
-            return False
-
-    @property
-    def _by_name(self) -> dict[str, float]:
-        return self.metrics | (self._drift.metrics_of(self._item) if self._drift else {})
-
     # Without this, Python would iterate by calling __getitem__ with 0, 1, 2 and so on.
     __iter__ = None
 
+    def __getitem__(self, name: str) -> float:
+        part, chosen = self._part, self._part.model.options.metrics
+        try:
+            term = parse_term(name)
+            own = self._estimate(term)
+            if own is None:
+                refuse_unmet([term.demand(name, part.of_classes)], part.model.options, part.model.settings)
+        except InputError as error:
+            raise KeyError(str(error)) from None
+        if own is None:
+            raise KeyError(f"This result has no {name}. It has {listing(self.metrics, 50)}.")
+        if chosen and not term.point and term.name in part.block and term.name not in chosen:
+            raise KeyError(f"This result has no {name}. It is not among those that metrics= names.")
+        return own.value(part.items[0])
+
+    def _estimate(self, term: Term) -> Estimate | None:
+        part, model = self._part, self._part.model
+        if not (term.is_across or term.point or find(term.metric).family == "rows"):
+            return (part.deltas if term.prefix else part.distances if term.needs_baseline else part.block).get(
+                term.metric
+            )
+        refuse_unmet([term.demand(term.name, part.of_classes)], model.options, model.settings._replace(task=model.task))
+        if term.is_across and part.is_whole and len(model.settings.by) == 1:
+            return gated_gap(term, model, model.has_enough_rows)[0]
+        if term.prefix or (part.of_classes and not term.point):
+            return None
+        return (
+            model.at(term.point).get(term.metric)
+            if part.of_classes and term.point
+            else model.estimate(term.metric, term.point)
+        )
+
+    def __contains__(self, name: object) -> bool:
+        try:
+            return isinstance(name, str) and self[name] is not None
+        except KeyError:
+            return False
+
     @property
     def task(self) -> str:
-        return str(self._selection.task.name)
-
-    @property
-    def by(self) -> dict[str, Any]:
-        return self._evaluation.slices.by(self._selection.subsets.item())
-
-    @property
-    def class_(self) -> Any:
-        return self._evaluation.class_of(self._item) if self._selection.of_classes else None
+        return str(self._part.task.name)
 
     @property
     def rule(self) -> str | None:
-        return self._selection.point.name if self._selection.point else None
+        return self._part.point.name if self._part.point else None
 
     @property
     def rows(self) -> dict[str, int]:
-        return {name: counts.item() for name, counts in self._selection.rows().items()}
+        return {name: counts.item() for name, counts in self._part.rows().items()}
 
     @property
     def threshold(self) -> float | None:
         """None when predictions or the highest score decide, and for an operating point out of reach."""
-        thresholds = self._selection.thresholds()
+        thresholds = self._part.thresholds()
         return None if thresholds is None or np.isnan(thresholds[0]) else thresholds.item()
 
     @property
     def threshold_rule(self) -> str | None:
-        return None if self._selection.point else self._evaluation.threshold_rule
+        return None if self._part.point else self._part.model.threshold_rule
 
     @property
     def metrics(self) -> dict[str, float]:
-        return self._selection.table.metrics_of(self._item)
+        block, item = self._part.block, self._part.items.item()
+        return {name: block[name].value(item) for name in self._part.model.options.metrics or block if name in block}
 
     @property
     def undefined(self) -> dict[str, str]:
-        return self._selection.table.undefined_of(self._item)
+        block, item = self._part.block, self._part.items.item()
+        return {name: block[name].reason(item) for name, value in self.metrics.items() if value != value}
 
     @property
     def bounds(self) -> dict[str, list[float]]:
-        return self._selection.table.bounds_of(self._item)
+        return self._ranges(of_intervals=False)
 
     @property
     def confidence(self) -> float | None:
-        return self._evaluation.options.confidence if self._evaluation.options.ci else None
+        return self._part.model.options.confidence if self._part.model.options.ci else None
 
     @property
     def ci(self) -> dict[str, list[float]]:
-        return self._selection.table.ci_of(self._item)
+        return self._ranges(of_intervals=True)
+
+    def _ranges(self, of_intervals: bool) -> dict[str, list[float]]:
+        block = {
+            name: own for name, own in self._part.block.items() if (own.ci if of_intervals else own.bounds) is not None
+        }
+        return value_of(columns) if (columns := json_summary.ranges(self._part.chosen(block), of_intervals)) else {}
 
     @property
     def no_ci(self) -> dict[str, str]:
         """Why a metric has no interval."""
-        return self._selection.table.no_ci_of(self._item) if self.confidence else {}
-
-    @property
-    def delta(self) -> dict[str, dict[str, Any]]:
-        return self._deltas.only(self._selection.chosen).of(self._item) if self._deltas else {}
+        return (
+            value_of(json_summary.no_ci_reasons(self._part.chosen(self._part.block), self._part))
+            if self.confidence
+            else {}
+        )
 
     @property
     def drift(self) -> dict[str, Any]:
-        if not self._drift:
-            return {}
-        [found] = records(drift_columns(self._drift, self._selection.items))
-        return {key: np.nan if held is None else held for key, held in found.items()}
-
-    @property
-    def tags(self) -> dict[str, str]:
-        return dict(self._evaluation.options.tag)
+        return next(map(value_of, json_summary.distances(self._part).values()), {})
 
     @property
     def confusion_matrix(self) -> dict[str, Any] | None:
-        selection = self._selection
-        is_out_of_reach = selection.point and self.threshold is None
-        return None if not selection.has_matrix or is_out_of_reach else records(matrices(selection))[0]
+        is_out_of_reach = self._part.point and self.threshold is None
+        return value_of(json_summary.matrices(self._part)) if self._part.has_matrix and not is_out_of_reach else None
 
     @property
     def operating_points(self) -> list["Result"]:
-        return self._within(self._selection.operating_points())
+        return self._within(self._part.operating_points())
 
     @property
     def gains(self) -> list[dict[str, float]]:
-        return (self._selection.gains() or [[]])[0]
+        return self._listed("gains")
+
+    @property
+    def calibration_table(self) -> list[dict[str, Any]]:
+        return self._listed("calibration_table")
+
+    def _listed(self, name: str) -> list[dict[str, Any]]:
+        return next((value_of(json_summary.listed(own)) for own in self._part.listings() if own.name == name), [])
 
     @property
     def disparities(self) -> list[dict[str, Any]]:
         """For each `by`: the gap and the ratio of each metric across its slices."""
-        return disparities.listed(self._evaluation, self._selection.chosen) if self._has_slices else []
+        return json_summary.disparities(self._part)
 
-    @cached_property
+    @property
     def weak_slices(self) -> list[dict[str, Any]]:
-        """Those that are worse than the whole by more than chance explains, the surest first."""
-        return weak_slices(self._evaluation) if self._has_slices else []
+        """The findings of that kind."""
+        return weak_slices(self._part, self._outcome.findings)
 
-    @cached_property
-    def worst_rows(self) -> list[dict[str, Any]]:
-        part = self._evaluation.state.parts.get(worst_rows.WorstRows.name)
-        rows, shown = worst_rows.listed(part) if part and self._selection.is_whole else [], self._evaluation.shown
-        return [row | {key: shown(row[key]) for key in ("label", "pred") if key in row} for row in rows]
+    @property
+    def worst_rows(self) -> list[WorstRow]:
+        return self._part.worst_rows() or []
 
-    @cached_property
+    @property
     def classes(self) -> list["Result"]:
-        return self._within(self._selection.classes().each())
+        return self._classes.copy()
 
-    @cached_property
+    @property
     def slices(self) -> list["Result"]:
-        return self._within(self._selection.slices().each())
+        return self._slices.copy()
 
-    def slice(self, by: Mapping[str, Any] | None = None, /, **keys: Any) -> "Result":
-        """Return the slice with these keys. A key that is no Python name goes in a dict: `{"time:day": day}`."""
-        return self._within([self._selection.slice_with({**(by or {}), **keys})])[0]
-
-    @property
-    def checks(self) -> list[dict[str, Any]]:
-        return self._findings.checks if self._selection.is_whole else []
-
-    @cached_property
-    def warnings(self) -> list[dict[str, str]]:
-        return warnings_of(self._evaluation, self._findings.notes) if self._selection.is_whole else []
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `--json` prints: NaN is None, and an infinity is the text "inf" or "-inf"."""
-        return expanded(self._summary())
-
-    def table(self) -> "pa.Table":
-        """Return one row for each slice, class, operating point and metric."""
-        from fastcm.results.tables import metric_table
-
-        return metric_table({"": self._selection}, self._deltas, drift=self._drift, checks=self.checks)
-
-    def curve(self) -> "pa.Table":
-        """Return the ROC and PR curves: one row for each slice, class and threshold. Every row's counts are exact."""
-        from fastcm.results.tables import curve_table
-
-        return curve_table(self._selection)
-
-    def save(self, path: Any, *, filesystem: Any = None) -> None:
+    def save(self, path: PathLike, *, filesystem: FileSystem = None) -> None:
         """Write the state, for `load`, `merge` and `against`."""
-        storage.check_ending(path, "save")
-        saved = self._saved()
-        with storage.writing(path, filesystem) as target:
-            file.write(saved, target)
-
-    def _saved(self) -> file.Saved:
-        if not self._selection.is_whole:
-            raise InputError("Only a whole result has a state, not one of its slices, classes or operating points.")
-        saved = self._evaluation.saved()
-        return saved._replace(state=saved.state.to_save())
-
-    @property
-    def _has_slices(self) -> bool:
-        return self._selection.is_whole and bool(self._evaluation.state.settings.by)
-
-    @property
-    def _deltas(self) -> Deltas | None:
-        return None if self._selection.of_classes or self._selection.point else self._findings.deltas
-
-    @property
-    def _drift(self) -> Drift | None:
-        return None if self._selection.of_classes or self._selection.point else self._findings.drift
-
-    def _summaries(self, selection: Selection, brief: bool = False) -> Columns:
-        found = summaries(selection, self._deltas, brief)
-        return found | {"drift": drift_columns(self._drift, selection.items)} if self._drift else found
-
-    @cached_property
-    def _view(self) -> View:
-        summary = expanded(self._summary(for_view=True), lazily=True)
-        return result_view(self._selection, summary, self._drift, self._findings.baseline_name)
-
-    def _summary(self, with_slices: bool = True, for_view: bool = False) -> dict[str, Any]:
-        """The renderers get brief slices, every metric, and what was asked to be shown of them."""
-        selection = self._selection.in_full() if for_view else self._selection
-        [found] = records(self._summaries(selection))
-        if for_view:
-            found["asked"] = asked_of(self._evaluation)
-        if not selection.is_whole:
-            return found
-        if worst_rows.WorstRows.name in self._evaluation.state.parts:
-            found["worst_rows"] = strict(self.worst_rows)
-        if self._has_slices:
-            found["weak_slices"] = strict(self.weak_slices)
-            found["disparities"] = strict(disparities.listed(self._evaluation, selection.chosen))
-        if with_slices and self._has_slices:
-            slices = selection.slices()
-            found["slices"] = in_batches(slices, lambda span: self._summaries(slices.cut(span), for_view))
-        if self.checks:
-            found["checks"] = strict(self.checks)
-        return found | {"warnings": strict(self.warnings)}
+        self._write_to(path, "save", filesystem)
 
 
-setattr(Result, "class", Result.class_)
+setattr(Part, "class", Part.class_)

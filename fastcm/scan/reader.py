@@ -40,12 +40,16 @@ class Model(NamedTuple):
     pred: tuple[str, ...] = ()
 
 
-def request_for(options: Options, models: Sequence[Model], extra: Mapping[str, str]) -> Request:
+def request_for(options: Options, models: Sequence[Model]) -> Request:
     scores, preds = ([*chain(*role)] for role in zip(*models, strict=True))
     columns = [
         *(ColumnRequest(name, "value") for name in (*options.label, *preds)),
         *(ColumnRequest(name, "kept") for name in options.keep),
-        *(ColumnRequest(name, "number") for name in (*scores, options.weight, *extra.values()) if name is not None),
+        *(
+            ColumnRequest(name, "number")
+            for name in (*scores, options.weight, *options.extra_columns.values())
+            if name is not None
+        ),
         *(column_for(key) for keys in options.by for key in keys),
         *(ColumnRequest(name, "id") for name in options.group or ()),
     ]
@@ -79,7 +83,6 @@ class RowReader:
         self,
         options: Options,
         models: Sequence[Model],
-        extra: Mapping[str, str],
         settle: Settle,
         labels_seen: Sequence[Label],
         state: State | None,
@@ -99,7 +102,7 @@ class RowReader:
             self._preds = [[joined(model.pred)] if model.pred else [] for model in models]
         self._scores = [[ColumnRequest(name, "number") for name in model.score] for model in models]
         self._weight = None if options.weight is None else ColumnRequest(options.weight, "number")
-        self._extra = {name: ColumnRequest(column, "number") for name, column in extra.items()}
+        self._extra = {name: ColumnRequest(column, "number") for name, column in options.extra_columns.items()}
         self._group, self._keys_groups = [ColumnRequest(name, "id") for name in options.group or ()], keys_groups
         self._besides_labels = [
             *chain(*self._scores, *self._preds),
@@ -146,8 +149,8 @@ class RowReader:
             kept, complete, unknown = self._sort_out(batch)
         counted = kept if complete is None else complete
         weighty = None if self._weight is None else _check_weights(batch, self._weight, counted)
-        if self.options.amount:
-            _check_amounts(batch, ColumnRequest(self.options.amount, "number"), counted)
+        for name, column in self._extra.items():
+            _check_extra(batch, column, counted, name)
         if kept is not None:
             checked.filtered = batch.rows - int(np.count_nonzero(kept))
         slices = tuple(self.slicer.number(lambda key: select(batch.columns[column_for(key)], kept), batch.origin))
@@ -287,15 +290,15 @@ def _check_weights(batch: Batch, column: ColumnRequest, counted: np.ndarray | No
     return None if _check_range(batch, column, counted, "weight") > 0 else _one_a_row(batch, column) != 0
 
 
-def _check_amounts(batch: Batch, column: ColumnRequest, counted: np.ndarray | None) -> None:
-    amounts, most = _one_a_row(batch, column), np.float64(limits.WEIGHT).view(np.uint64)
+def _check_extra(batch: Batch, column: ColumnRequest, counted: np.ndarray | None, what: str) -> None:
+    values, most = _one_a_row(batch, column), np.float64(limits.WEIGHT).view(np.uint64)
     # Read as unsigned, a negative number's bits are above all others, so one pass checks both ends.
-    if amounts.dtype != np.float64 or amounts.view(np.uint64).max(initial=0) > most:
-        _check_range(batch, column, counted, "amount")
+    if values.dtype != np.float64 or values.view(np.uint64).max(initial=0) > most:
+        _check_range(batch, column, counted, what)
 
 
 def _check_range(batch: Batch, column: ColumnRequest, counted: np.ndarray | None, what: str) -> float:
-    """Refuse a weight or an amount that is negative or too large. Return the lowest in the batch."""
+    """Refuse a weight or another number that is negative or too large. Return the lowest in the batch."""
     values = _one_a_row(batch, column)
     lowest = float(values.min()) if len(values) else 1.0
     if not len(values) or (lowest >= 0 and float(values.max()) <= limits.WEIGHT):

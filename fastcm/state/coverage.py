@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from fastcm.errors import InputError
+from fastcm.options.points import PointRule
+from fastcm.options.table import Options
 
 # A file's resolved path, its size, and its modification time in nanoseconds.
 Stamp = tuple[str, int, int]
@@ -21,6 +23,18 @@ class Run:
     options: dict[str, list[str]] = field(default_factory=dict)
     files: tuple[Stamp, ...] = ()
     id: str = field(default_factory=lambda: os.urandom(16).hex())
+
+    @classmethod
+    def of(cls, source: str, options: Options, files: Iterable[Stamp] = ()) -> "Run":
+        used: dict[str, Iterable[object]] = {"label": options.label, "score": options.score, "pred": options.pred}
+        used |= {
+            name: [column] for name, column in {"weight": options.weight, **options.extra_columns}.items() if column
+        }
+        used |= {"where": options.where, "ignored labels": options.ignore_label}
+        used["threshold rule"] = [options.threshold.name] if isinstance(options.threshold, PointRule) else []
+        used["threshold"] = [DEFAULT_THRESHOLD] if options.threshold is None and not options.pred else []
+        noted = {option: texts for option, values in used.items() if (texts := list(map(str, values)))}
+        return cls(source, noted, tuple((*stamp,) for stamp in files))
 
 
 def shared_files(runs: Iterable[Run], others: Collection[Run]) -> set[Stamp]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ from fastcm.options.labels import Label, is_usual_pair
 from fastcm.options.refusals import Note
 from fastcm.options.settings import Settings
 from fastcm.options.spellings import SliceKey
-from fastcm.statistics.confusion import SparseConfusion
-from fastcm.statistics.contract import STATISTICS, Axes, Part
-from fastcm.statistics.ties import Ties, parted, with_lone_ties
+from fastcm.options.table import Options
+from fastcm.statistics.contract import STATISTICS, Axes
+from fastcm.statistics.reading import Reading
+from fastcm.statistics.ties import Ties, with_lone_ties
 from fastcm.tasks import BINARY, MULTICLASS, UNDECIDED, Task
 
 
@@ -56,26 +56,18 @@ class State:
         return Axes(self.settings, self.subsets, len(self.labels))
 
     @property
-    def plain_histograms(self) -> Histograms | None:
+    def histograms(self) -> Histograms | None:
         """The bins as the scan made them, in which a score's bits give its bin."""
         return Histograms(**self.parts["histogram"]) if "histogram" in self.parts else None
 
-    @cached_property
-    def histograms(self) -> Histograms | None:
-        plain = self.plain_histograms
-        return parted(plain, self.parts[Ties.name]) if plain and Ties.name in self.parts else plain
-
-    @property
-    def confusion(self) -> SparseConfusion | None:
-        return SparseConfusion(**self.parts["class_pairs"]) if "class_pairs" in self.parts else None
-
-    @property
-    def exact(self) -> Part:
-        return self.parts.get("exact", {})
+    def reading(self, options: Options, ignored: Iterable[Label] = ()) -> Reading:
+        noted = frozenset(code for code, _ in self.notes)
+        own = self.settings, self.task, self.labels, self.rows, self.parts, self.score_types
+        return Reading(*own, noted, options, frozenset(ignored))
 
     def to_save(self) -> "State":
         parts = {name: part for name, part in self.parts.items() if STATISTICS[name].is_saved}
-        if (plain := self.plain_histograms) and self.settings.has_usual_bins:
+        if (plain := self.histograms) and self.settings.has_usual_bins:
             ties = with_lone_ties(plain, parts.get(Ties.name))
             parts |= {Ties.name: ties} if len(ties["units"]) else {}
         return replace(self, parts=parts, unjoined=self.unjoined and self.unjoined.to_save())

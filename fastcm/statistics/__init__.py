@@ -1,29 +1,12 @@
-"""What a scan collects. Each statistic lives in one module and keeps the contract; importing it here registers it."""
+"""What a scan collects, and reads out. Each statistic lives in one module and keeps the contract."""
 
-from fastcm.statistics import (
-    amounts,
-    confusion,
-    exact,
-    group_rows,
-    groups,
-    histogram,
-    losses,
-    row_means,
-    ties,
-    worst_rows,
-)
+from importlib import import_module
+
 from fastcm.statistics.contract import STATISTICS
 
-__all__ = [
-    "STATISTICS",
-    "amounts",
-    "confusion",
-    "exact",
-    "group_rows",
-    "groups",
-    "histogram",
-    "losses",
-    "row_means",
-    "ties",
-    "worst_rows",
-]
+# Importing a module registers its statistics. Their metrics are shown in this order, within each family.
+_MODULES = "confusion histogram row_means losses calibration ties exact amounts groups group_rows worst_rows"
+for _name in _MODULES.split():
+    import_module(f"{__name__}.{_name}")
+
+__all__ = ["STATISTICS"]

@@ -8,10 +8,11 @@ import numpy as np
 from fastcm.formulas import intervals
 from fastcm.formulas.amounts import SHARES, TOTALS
 from fastcm.formulas.counts import Counts, compute
+from fastcm.formulas.estimate import Block, Estimate
 from fastcm.options.settings import Settings
-from fastcm.options.table import Options
-from fastcm.statistics.confusion import Cells
-from fastcm.statistics.contract import Estimate, Part, Summed, register
+from fastcm.statistics.confusion import CellCounts
+from fastcm.statistics.contract import Part, Summed, register
+from fastcm.statistics.reading import Reading
 from fastcm.statistics.rows import Rows
 
 
@@ -22,32 +23,26 @@ class Amounts(Summed):
     name = "amounts"
 
     def enabled(self, settings: Settings) -> bool:
-        return settings.has_amount
-
-    def columns(self, options: Options) -> Mapping[str, str]:
-        return {"amount": options.amount} if options.amount else {}
+        return "amount" in settings.extras
 
     def shapes(self, settings: Settings) -> Mapping[str, tuple[int, ...]]:
-        return Cells().shapes(settings)
+        return CellCounts().shapes(settings)
 
     def start(self, settings: Settings) -> "_AmountCounter":
         return _AmountCounter(settings)
 
-    def compute(self, part: Part, settings: Settings, options: Options) -> Mapping[str, Estimate]:
+    def compute(self, part: Part, reading: Reading) -> Block:
         amounts, squares = (Counts(*sums) for sums in part["sums"][:, 0].transpose(1, 2, 0))
-        found = dict(zip(TOTALS, map(Estimate, amounts), strict=True))
+        block = dict(zip(TOTALS, map(Estimate, amounts), strict=True))
         for name, of_counts in SHARES.items():
-            ci = None
-            # These sums take rows as independent, so with groups the interval comes from theirs.
-            if options.ci and not settings.group:
-                ci = intervals.count_interval(of_counts, amounts, squares, None, intervals.critical(options.confidence))
-            found[name] = Estimate(compute(of_counts, amounts), ci)
-        return found
+            noise = intervals.count_noise(of_counts, amounts, squares, None) if reading.options.ci else None
+            block[name] = Estimate(compute(of_counts, amounts), noise=noise)
+        return block
 
 
 class _AmountCounter:
     def __init__(self, settings: Settings) -> None:
-        self._cells = Cells().start(Settings(**vars(settings) | {"weighted": True}))
+        self._cells = CellCounts().start(settings._replace(weighted=True))
 
     def add(self, rows: Rows) -> None:
         amounts: np.ndarray = rows.extra["amount"]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +10,16 @@ from fastcm.kernels.jit import frozen
 from fastcm.kernels.tally import BLOCK, count_cells, count_cells_by_slice
 from fastcm.options import limits
 from fastcm.options.settings import Settings
-from fastcm.statistics.contract import Axes, Part, Placed, Statistic, Summed, grown, register, require, with_whole
+from fastcm.statistics.cells import SparseConfusion
+from fastcm.statistics.contract import Axes, Part, Placed, Summed, grown, register, require, with_whole
+from fastcm.statistics.count_metrics import CountsReadout
 from fastcm.statistics.rows import Rows
 
 _SIDE = limits.CLASSES
 
 
 @register
-class Cells(Summed):
+class CellCounts(CountsReadout, Summed):
     name = "cells"
 
     def enabled(self, settings: Settings) -> bool:
@@ -33,8 +34,9 @@ class Cells(Summed):
 
 
 @lru_cache
-def thresholds_for(threshold: float, stored: tuple[str, ...], held: np.dtype) -> np.ndarray:
+def thresholds_for(threshold: float | None, stored: tuple[str, ...], held: np.dtype) -> np.ndarray:
     """For each class, the lowest number of the type `held` that meets the threshold, rounded as its scores were."""
+    assert threshold is not None
     wanted = np.array([rounded(threshold, kind) for kind in stored])
     with np.errstate(over="ignore"):
         nearest = wanted.astype(held)
@@ -74,15 +76,8 @@ class _CellCounter:
         return {"sums": with_whole(np.stack(sums, axis=2), self._settings)}
 
 
-class SparseConfusion(NamedTuple):
-    # One column a pair, sorted: subset, true class, predicted class.
-    pairs: np.ndarray
-    # The sums of w and of w².
-    mass: np.ndarray
-
-
 @register
-class ClassPairs(Statistic):
+class ClassPairs(CountsReadout):
     name = "class_pairs"
 
     def enabled(self, settings: Settings) -> bool:

@@ -11,15 +11,21 @@ Counts and bins obey them bit for bit, and float sums to 1e-12.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.formulas.catalog import Metric
+from fastcm.formulas.estimate import Block, Listing
+from fastcm.options.points import PointRule
+from fastcm.options.refusals import Note
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
 from fastcm.statistics.rows import Rows
+
+if TYPE_CHECKING:
+    from fastcm.statistics.reading import Reading
 
 Part = Mapping[str, np.ndarray]
 
@@ -44,16 +50,6 @@ class Placed(NamedTuple):
     labels: np.ndarray
 
 
-class Estimate(NamedTuple):
-    """A metric's value in each subset, NaN if undefined, and with `--ci` the two ends of its interval as rows."""
-
-    values: np.ndarray
-    ci: np.ndarray | None = None
-    # Why the metric is undefined, if not for the catalog's reason.
-    reason: str = ""
-    is_count: bool = False
-
-
 class OtherRows(Exception):
     """A second pass has met a row that the first did not."""
 
@@ -74,15 +70,19 @@ class Accumulator(Protocol):
 class Statistic:
     # Its key in the state and in the file.
     name: str
+    # The part that it reads out, if it collects none of its own.
+    source = ""
     merges = True
     # The code and the message of the warning that a merge gives when it has to leave the part out.
-    loss: tuple[str, str] | None = None
+    loss: Note | None = None
     # The same, when it adds up several parts.
-    caveat: tuple[str, str] | None = None
+    caveat: Note | None = None
     # Whether the part is still right if some of the merged states have none.
     may_be_absent = False
     # Otherwise the part belongs to one result, and is left out of the state that users save and merge.
     is_saved = True
+    # Whether every saved state has it, if its settings enable it. One that came with a later release is not.
+    is_required = True
 
     def for_options(self, options: Options) -> "Statistic":
         """Itself, unless it depends on options that the settings do not keep."""
@@ -100,10 +100,6 @@ class Statistic:
         """What is left of it when no metric needs it: as much as it takes to refuse a mix-up."""
         return None
 
-    def columns(self, options: Options) -> Mapping[str, str]:
-        """The columns of numbers that it reads besides scores and weights, by their names in `Rows.extra`."""
-        return {}
-
     def start(self, settings: Settings) -> Accumulator:
         raise NotImplementedError
 
@@ -115,9 +111,21 @@ class Statistic:
         """Take the arrays of a file. Raise ValueError unless they fit the axes."""
         raise NotImplementedError
 
-    def compute(self, part: Part, settings: Settings, options: Options) -> Mapping[str, Estimate]:
-        """Return the metrics of the catalog that follow from this part alone."""
+    def compute(self, part: Part, reading: "Reading") -> Block:
+        """Its metrics of each subset."""
         return {}
+
+    def compute_problems(self, part: Part, reading: "Reading") -> Block:
+        """Its metrics of each binary problem: each subset of a binary task, or else each class in each subset."""
+        return {}
+
+    def revise(self, part: Part, reading: "Reading", block: Block, point: PointRule | None) -> Block:
+        """What it knows better of other statistics' metrics, at the threshold or at an operating point."""
+        return block
+
+    def listings(self, part: Part, reading: "Reading") -> Sequence[Listing]:
+        """Its tables with several rows for each subset or binary problem."""
+        return ()
 
 
 STATISTICS: dict[str, Statistic] = {}

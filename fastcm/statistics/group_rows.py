@@ -19,7 +19,7 @@ WEIGHT, AMOUNT, SCORE, OUTCOME, SUBSET = "weight", "amount", "score_{}", "outcom
 
 def record_types(settings: Settings, models: int = 1) -> dict[str, np.dtype]:
     types: dict[str, type] = {KEY: np.uint64, CHECK: np.uint32} | ({WEIGHT: np.float64} if settings.weighted else {})
-    types |= {AMOUNT: np.float64} if settings.has_amount else {}
+    types |= {AMOUNT: np.float64} if AMOUNT in settings.extras else {}
     for model in range(models):
         types |= {SCORE.format(model): np.float64, OUTCOME.format(model): np.uint8}
     types |= {SUBSET.format(at): np.int32 for at in range(len(settings.by))}
@@ -33,7 +33,7 @@ def record_bytes(types: dict[str, np.dtype]) -> int:
 def records(rows: Rows, thresholds: Sequence[float | None]) -> dict[str, np.ndarray]:
     """`thresholds` has each model's. The scores keep their type."""
     found = {KEY: rows.extra[KEY], CHECK: rows.extra[CHECK]} | ({} if rows.weights is None else {WEIGHT: rows.weights})
-    found |= {AMOUNT: rows.extra[AMOUNT]} if rows.settings.has_amount else {}
+    found |= {AMOUNT: rows.extra[AMOUNT]} if AMOUNT in rows.extra else {}
     for model, (scores, threshold) in enumerate(zip(rows.scores, thresholds, strict=True)):
         if rows.preds:
             flagged = rows.preds[model]

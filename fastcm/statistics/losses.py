@@ -4,11 +4,16 @@ import numpy as np
 
 from fastcm.float_types import epsilon
 from fastcm.formulas.catalog import Metric
+from fastcm.formulas.estimate import Block, Estimate, Noise
+from fastcm.formulas.influence import probability_errors
+from fastcm.formulas.probability import calibration_error, probability_metrics
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.tally import LOSSES, carry_losses, loss_scratch, sum_losses, sum_losses_by_slice
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
 from fastcm.statistics.contract import Part, Summed, grown, register, with_whole
+from fastcm.statistics.histogram.units import of_units, over_units
+from fastcm.statistics.reading import Reading
 from fastcm.statistics.rows import Problems, Rows
 
 
@@ -29,6 +34,25 @@ class Losses(Summed):
 
     def start(self, settings: Settings) -> "_LossAccumulator":
         return _LossAccumulator(settings)
+
+    def compute_problems(self, part: Part, reading: Reading) -> Block:
+        c = reading.cells.counts
+        losses, residuals = (part[name].reshape(len(c.tp), -1) for name in ("sums", "calibration"))
+        values, errors = probability_metrics(losses, residuals, c.tp + c.fn, c.fp + c.tn), {}
+        if reading.options.ci and reading.histograms is not None:
+            logits = reading.settings.raw_logits
+            errors = over_units(reading, lambda units, bins: probability_errors(bins, of_units(values, units), logits))
+        block = {
+            name: Estimate(own, noise=Noise(errors[name]) if name in errors else None) for name, own in values.items()
+        }
+        return reading.of_probabilities(block, reading.outside_unit_interval)
+
+    def compute(self, part: Part, reading: Reading) -> Block:
+        if not reading.task.exclusive_classes:
+            return {}
+        cells = reading.cells
+        ece = calibration_error(part["top_calibration"], cells.total(cells.counts.tp + cells.counts.fn))
+        return reading.of_probabilities({"ece": Estimate(ece)}, cells.total(reading.outside_unit_interval * 1.0) > 0)
 
 
 class _LossAccumulator:

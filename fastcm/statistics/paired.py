@@ -16,7 +16,7 @@ from fastcm.kernels.tally import sum_differences
 from fastcm.options.settings import Settings
 from fastcm.ragged import offsets_of
 from fastcm.statistics.contract import Axes, OtherRows, Part, Placed, Statistic
-from fastcm.statistics.histogram.joining import Windows
+from fastcm.statistics.histogram.pieces import Windows
 from fastcm.statistics.rows import UNKNOWN, Rows
 
 _SUMS, _MOST_ENTRIES = 17, 2**22
@@ -55,6 +55,13 @@ class PairedDifferences(Statistic):
     def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
         # All parts of a second pass number their subsets and labels as the first pass's state does.
         return {name: sum((part[name] for part, *_ in parts), zero) for name, zero in self.zeros(axes.settings).items()}
+
+
+class CandidateSums(NamedTuple):
+    """One candidate's share of them, and the variances of its changes in the metrics over all classes."""
+
+    sums: Sums
+    variances: Mapping[str, np.ndarray]
 
 
 def by_candidate(part: Part) -> list[Sums]:

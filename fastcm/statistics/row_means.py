@@ -7,10 +7,11 @@ import numpy as np
 from fastcm.float_types import epsilon
 from fastcm.formulas import intervals
 from fastcm.formulas.catalog import find
+from fastcm.formulas.estimate import Block, Estimate, Noise
 from fastcm.options.settings import Settings
-from fastcm.options.table import Options
 from fastcm.statistics.confusion import thresholds_for
-from fastcm.statistics.contract import Estimate, Part, Summed, register
+from fastcm.statistics.contract import Part, Summed, register
+from fastcm.statistics.reading import Reading
 from fastcm.statistics.rows import UNKNOWN, Rows
 
 _EPSILON = 2.0**-52
@@ -46,22 +47,21 @@ class RowMeans(Summed):
             sums["unlabelled"] = np.array([rows.total(labels == UNKNOWN) for labels in rows.label]).T
         return sums
 
-    def compute(self, part: Part, settings: Settings, options: Options) -> Mapping[str, Estimate]:
-        measures, found = moments_of({self.name: part}, settings), {}
-        ones, z = measures.pop("one"), intervals.critical(options.confidence)
+    def compute(self, part: Part, reading: Reading) -> Block:
+        measures, block = moments_of({self.name: part}, reading.settings), {}
+        ones, _, outside = (measures.pop(name, np.empty(0)) for name in ("one", "unnormalised", "out_of_range"))
         for name, moments in measures.items():
-            if name in ("unnormalised", "out_of_range"):
-                continue
-            metric, ci = find(name), None
-            limits = (0, 2) if name == "brier" and settings.width > 2 else metric.range
-            values = np.clip(moments[:, 0] / ones[:, 0], *limits)
-            if options.ci and metric.interval == "Wilson":
+            metric, noise = find(name), None
+            limits = (0, 2) if name == "brier" and reading.settings.width > 2 else metric.range
+            if reading.options.ci and metric.interval == "Wilson":
                 (hits, hits2), (misses, misses2) = moments.T[:2], np.maximum(ones - moments, 0).T[:2]
-                ci = intervals.wilson(hits, misses, hits2, misses2, z)
-            elif options.ci:
-                ci = intervals.transformed(values, intervals.mean_error(ones, moments), z, limits)
-            found[name] = Estimate(values, ci)
-        return found
+                noise = intervals.proportion_noise(hits, misses, hits2, misses2)
+            elif reading.options.ci:
+                noise = Noise(intervals.mean_error(ones, moments))
+            block[name] = Estimate(np.clip(moments[:, 0] / ones[:, 0], *limits), noise=noise, limits=limits)
+        losses: Block = {name: block[name] for name in ("log_loss", "brier") if name in block}
+        outside = outside[:, 0] if len(outside) else reading.cells.total(reading.outside_unit_interval * 1.0)
+        return {**block, **reading.of_probabilities(losses, outside > 0)}
 
 
 def moments_of(parts: Mapping[str, Part], settings: Settings) -> dict[str, np.ndarray]:

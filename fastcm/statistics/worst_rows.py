@@ -13,6 +13,8 @@ from fastcm.statistics.contract import Axes, Part, Placed, Statistic, register, 
 from fastcm.statistics.rows import Places, Rows
 
 KINDS = FALSE_POSITIVE, FALSE_NEGATIVE, MISCLASSIFIED = ("false_positive", "false_negative", "misclassified")
+# As the JSON has it. The kept columns may hold anything.
+WorstRow = dict[str, Any]
 
 
 class _Row(NamedTuple):
@@ -54,7 +56,7 @@ class WorstRows(Statistic):
         return part
 
 
-def listed(part: Part) -> list[dict[str, Any]]:
+def listed(part: Part) -> list[WorstRow]:
     kinds = _read(part).items()
     return [{"kind": kind, "file": file, "row": row} | values for kind, rows in kinds for _, file, row, values in rows]
 
@@ -106,7 +108,9 @@ class _Finder:
         merits = -scores.own if settings.logits else scores.own
         picked = np.flatnonzero((pred != rows.label) & (merits <= self._bar(MISCLASSIFIED, merits.dtype)))
         picked, merits = self._entrants(MISCLASSIFIED, places, picked, merits[picked])
-        label, pred = ([settings.classes[at] for at in numbers[picked].tolist()] for numbers in (rows.label, pred))
+        label, pred = (
+            [(settings.classes or ())[at] for at in numbers[picked].tolist()] for numbers in (rows.label, pred)
+        )
         shown = np.exp(merits) if settings.logits else settings.oriented(merits)
         self._keep(MISCLASSIFIED, places, picked, merits, {"label": label, "score": shown.tolist(), "pred": pred})
 

@@ -4,6 +4,7 @@ from fastcm.storage.globs import expand, matches
 from fastcm.storage.locations import (
     FOLDER_MARKER,
     Entry,
+    FileSystem,
     Location,
     PathLike,
     concurrently,
@@ -17,6 +18,7 @@ from fastcm.storage.outputs import check_ending, check_writable, writing
 __all__ = [
     "FOLDER_MARKER",
     "Entry",
+    "FileSystem",
     "Location",
     "PathLike",
     "check_ending",

@@ -13,6 +13,8 @@ from fastcm.errors import InputError
 from fastcm.storage.messages import SECRET, failing_as, reason, redacted
 
 PathLike = str | os.PathLike[str]
+# One of pyarrow or of fsspec, or None for the one that a path names.
+FileSystem = Any
 _Answer = TypeVar("_Answer")
 
 # Hadoop marks each folder of a bucket with an empty object.

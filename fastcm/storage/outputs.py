@@ -17,10 +17,11 @@ _ENDINGS = {
     "report": "html htm",
     "save": "fcm zip",
     "junit": "xml",
+    "markdown": "md markdown txt",
     "prometheus": "prom txt",
 }
 _OTHER_ENDINGS = (
-    "json jsonl ndjson yaml yml toml md markdown tex pdf png jpg jpeg svg docx xls xlsx ods arrow feather ipc orc avro "
+    "json jsonl ndjson yaml yml toml tex pdf png jpg jpeg svg docx xls xlsx ods arrow feather ipc orc avro "
     "npy npz pkl pickle gz zst bz2 xz lz4"
 )
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")

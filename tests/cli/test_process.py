@@ -74,7 +74,7 @@ def merge_after(preparation, *arguments, **options):
 
 @pytest.mark.parametrize("error", ["EOFError", "ZeroDivisionError", "BrokenPipeError(32, 'lost')", "SystemExit(1)"])
 def test_a_fault_is_status_70_with_its_traceback(error):
-    run = merge_after(f"import fastcm.api.merging as m\ndef fail(*_): raise {error}\nm.run_merge = fail")
+    run = merge_after(f"import fastcm.api.saved_results as m\ndef fail(*_): raise {error}\nm.run_merge = fail")
     assert run.returncode == 70
     assert "in fail" in run.stderr
     assert "Interrupted" not in run.stderr
@@ -88,7 +88,7 @@ def test_a_library_that_cannot_be_imported_is_status_70(library):
 
 
 SIGNALLED_WHILE_WRITING = """
-import fastcm.render.table_file as table_file
+import fastcm.outputs.table_file as table_file
 def write_table(*_):
     assert sum(name.endswith(".tmp") for name in os.listdir()) == 2
     signal.raise_signal({})

@@ -116,7 +116,7 @@ def test_no_rows(engine):
 
 
 def test_one_large_file_is_spread_by_its_row_groups(executor, tmp_path):
-    from fastcm.api.evaluating import run_evaluation
+    from fastcm.api.evaluation import run_evaluation
     from fastcm.options.table import parse_options
 
     rng = np.random.default_rng(0)

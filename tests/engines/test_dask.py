@@ -10,7 +10,7 @@ import pytest
 import fastcm
 from engines.clusters import require
 from engines.samples import COARSE, assert_agree, wait_for, with_value, write_parts
-from fastcm.api.evaluating import run_evaluation
+from fastcm.api.evaluation import run_evaluation
 from fastcm.options.table import parse_options
 
 pytestmark = pytest.mark.xdist_group("clusters")

@@ -8,9 +8,9 @@ import pytest
 
 import fastcm
 from engines.samples import COARSE, HeldSplit, assert_agree, wait_for, with_value, write_parts
-from fastcm.api.evaluating import run_evaluation
+from fastcm.api.evaluation import run_evaluation
 from fastcm.options.table import parse_options
-from fastcm.scan.passes import ScanPass
+from fastcm.scan.scan_pass import ScanPass
 from fastcm.sources import open_source
 from fastcm.sources.batch import Source
 

@@ -19,8 +19,8 @@ import pyarrow as pa
 import pytest
 
 import fastcm
-from fastcm.exact import stretches
-from fastcm.exact.refining import Refining
+from fastcm.passes.exact import stretches
+from fastcm.passes.exact.exact_pass import Refining
 from oracles import ranking_metrics
 from support import assert_metrics, assert_same, binary, command, multiclass
 
@@ -268,5 +268,5 @@ def test_ctrl_c_stops_the_threads_and_closes_the_files(monkeypatch, spill_files,
 
 
 def test_a_plain_run_loads_none_of_it():
-    code = "import sys, fastcm.api.evaluating; print([name for name in sys.modules if name.startswith('fastcm.exact')])"
+    code = "import sys, fastcm.api.evaluation; print([name for name in sys.modules if 'passes.exact' in name])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastcm
-from fastcm.exact import external_sort, first_pass, refining
-from fastcm.exact.external_sort import Budget
-from fastcm.exact.sorting import ScoreRanges, stable_sort
+from fastcm.passes.exact import external_sort, first_pass, refining
+from fastcm.passes.exact.external_sort import Budget
+from fastcm.passes.exact.sorting import ScoreRanges, stable_sort
 from oracles import ranking_metrics
 from support import assert_metrics, assert_same, awkward_scores, binary, multiclass, seeds, sigmoid
 

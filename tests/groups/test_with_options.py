@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import fastcm
-from fastcm.api.evaluating import run_evaluation
+from fastcm.api.evaluation import run_evaluation
 from fastcm.options.table import parse_options
 from groups.users import clicks, group_metrics
 from support import assert_metrics, assert_same

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from sklearn.metrics import accuracy_score, log_loss, top_k_accuracy_score
 
 import fastcm
-from fastcm.api.evaluating import run_evaluation
+from fastcm.api.evaluation import run_evaluation
 from fastcm.options.table import parse_options
 from support import assert_metrics, assert_same, binary, multiclass
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from fastcm import InputError
-from fastcm.spill.partitions import Spill, SpillWriter, select
+from fastcm.passes.spill.partitions import Spill, SpillWriter, select
 
 pytestmark = pytest.mark.kernels
 

@@ -5,8 +5,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from fastcm.spill.partitions import Spill, SpillWriter
-from fastcm.spill.splitting import Splitter, pieces
+from fastcm.passes.spill.partitions import Spill, SpillWriter
+from fastcm.passes.spill.splitting import Splitter, pieces
 
 pytestmark = pytest.mark.kernels
 

@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fastcm.formulas.catalog import Metric
+from fastcm.formulas.estimate import Block, Listing
 from fastcm.formulas.histograms import Histograms
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
 from fastcm.statistics.contract import Axes, Part, Placed, Statistic, register, require
-from fastcm.statistics.histogram.joining import Bins, Pieces, joined
+from fastcm.statistics.histogram.pieces import Bins, Pieces, joined
+from fastcm.statistics.histogram.ranking_metrics import gains_listing, ranking_averages, ranking_metrics
 from fastcm.statistics.histogram.store import BinStore
+from fastcm.statistics.reading import Reading
 from fastcm.statistics.rows import Rows
 
 
@@ -45,6 +48,15 @@ class Histogram(Statistic):
         require(bins.shape == (6 if axes.settings.weighted else 4, offsets[-1]))
         require(offsets[0] == 0 and (np.diff(offsets) >= 0).all())
         return Histograms(np.asfortranarray(bins), offsets, shifts)._asdict()
+
+    def compute_problems(self, part: Part, reading: Reading) -> Block:
+        return ranking_metrics(reading)
+
+    def compute(self, part: Part, reading: Reading) -> Block:
+        return ranking_averages(reading) if reading.task.has_classes else {}
+
+    def listings(self, part: Part, reading: Reading) -> Sequence[Listing]:
+        return [gains_listing(reading, reading.options.gains)] if reading.options.gains else ()
 
 
 class _WholeHistogram(Histogram):

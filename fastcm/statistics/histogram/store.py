@@ -9,7 +9,7 @@ from fastcm.kernels.histogram.windows import BLOCK, fill_windows
 from fastcm.kernels.jit import frozen
 from fastcm.options.settings import Settings
 from fastcm.statistics.contract import grown
-from fastcm.statistics.histogram.joining import Bins, Pieces, WaitingRows, Windows, joined
+from fastcm.statistics.histogram.pieces import Bins, Pieces, WaitingRows, Windows, joined
 from fastcm.statistics.rows import Problems
 
 # The most values that wait while there are few bins, and the most entries of the windows.

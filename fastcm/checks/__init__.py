@@ -1,0 +1,1 @@
+"""Rules about estimates, and their verdicts."""

@@ -1,0 +1,1 @@
+"""Every number of a result, in one shape: values, intervals, changes and gaps."""

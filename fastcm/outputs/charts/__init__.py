@@ -1,0 +1,1 @@
+"""What each plot shows, and the two ways to draw it."""

@@ -1,0 +1,102 @@
+"""Every number of an outcome with what it describes. `--table`, Prometheus and `flat()` all read this one list."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcm.estimates.gaps import keys_of
+from fastcm.estimates.selection import Selection
+from fastcm.estimates.slices import By
+from fastcm.formulas.estimate import Block, Estimate
+from fastcm.options.labels import Label
+from fastcm.outputs.outcome import Outcome
+
+
+class Series(NamedTuple):
+    """A block, and the result of each of its items. Gaps belong to the whole, with an item for each `--by`."""
+
+    part: Selection
+    block: Block
+    # For each item: its operating point's rule, or its band of a listing.
+    rules: list[str] | None = None
+    is_across: bool = False
+
+
+def series_of(part: Selection) -> Iterator[Series]:
+    """Of one model, with its slices, classes and operating points, and its changes since an earlier state."""
+    every = part.with_slices()
+    yield from _within(every)
+    if part.gaps:
+        yield Series(part, part.gaps, is_across=True)
+
+
+def changes_of(part: Selection) -> Iterator[Series]:
+    for each in (part, part.classes()[0]) if part.has_classes else (part,):
+        if each.deltas:
+            yield Series(each, {f"delta.{name}": own for name, own in each.chosen(each.deltas).items()})
+
+
+def _within(part: Selection) -> Iterator[Series]:
+    block, rules = part.chosen(part.block), None
+    if part.point:
+        block, rules = (
+            {"threshold": Estimate(part.model.thresholds(part.point)[part.items]), **block},
+            [part.point.name] * len(part.items),
+        )
+    yield Series(part, block, rules)
+    if not part.of_classes:
+        yield from changes_of(part)
+    for listing in part.listings():
+        sizes = np.diff(listing.offsets)
+        bands = [f"band {number + 1}" for size in sizes.tolist() for number in range(size)]
+        block = {f"{listing.name}.{name}": own for name, own in listing.block.items()}
+        yield Series(part.cut(np.repeat(np.arange(len(sizes)), sizes)), block, bands)
+    for within in [part.classes()[0]] if part.has_classes else part.operating_points():
+        yield from _within(within)
+    if part.distances:
+        yield Series(part, {name: own.cut(part.items) for name, own in part.distances.items()})
+
+
+class Samples(NamedTuple):
+    """The defined numbers of one result."""
+
+    values: dict[str, float]
+    by: By
+    # Those that apply of `model`, `step`, `class`, `rule`, and the keys that a gap is `across`.
+    labels: dict[str, Label]
+    # Of a subset's own metrics.
+    rows: int | None
+
+
+def samples_of(outcome: Outcome) -> Iterator[Samples]:
+    each: list[tuple[dict[str, Label], Iterator[Series]]]
+    if outcome.kind == "trend":
+        each = [({"step": part.name}, series_of(part)) for part in outcome.parts]
+    elif outcome.is_paired:
+        each = [({"model": "baseline"}, series_of(outcome.main.sides()["baseline"]))]
+        for part in outcome.parts:
+            named: dict[str, Label] = {"model": part.name} if outcome.kind == "leaderboard" else {}
+            each += [
+                (named or {"model": "candidate"}, series_of(part.sides()["candidate"])),
+                (named, changes_of(part.with_slices())),
+            ]
+    else:
+        each = [({}, series_of(outcome.main))]
+    for labels, series in each:
+        for number, one in enumerate(series):
+            yield from _samples(one, labels, with_rows=not number and not one.part.of_classes and not one.rules)
+
+
+def _samples(series: Series, labels: dict[str, Label], with_rows: bool) -> Iterator[Samples]:
+    part, block, rules, is_across = series
+    own: list[dict[str, Label]] = [{"across": ",".join(keys)} for keys in keys_of(part.model)]
+    if not is_across:
+        own = [{"class": name} for name in part.class_names()] if part.of_classes else [{}] * len(part.items)
+    by, rows = [{}] * len(own) if is_across else part.by(), part.rows()["evaluated"].tolist()
+    with_rows = with_rows and not any(name.startswith("delta.") for name in block)
+    for item, its in enumerate(own):
+        values = {name: value for name, each in block.items() if (value := each.value(item)) == value}
+        yield Samples(
+            values, by[item], labels | its | ({"rule": rules[item]} if rules else {}), rows[item] if with_rows else None
+        )

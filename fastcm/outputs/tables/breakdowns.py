@@ -1,0 +1,211 @@
+"""Tables with one row for each class, slice or operating point."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fastcm import figures
+from fastcm.estimates.gaps import keys_of
+from fastcm.estimates.selection import Selection
+from fastcm.findings.summary import ranked
+from fastcm.formulas.catalog import find
+from fastcm.formulas.estimate import Estimate
+from fastcm.outputs.outcome import Outcome
+from fastcm.outputs.tables.cell_table import (
+    Cell,
+    Column,
+    Layout,
+    Table,
+    apart,
+    cells_of,
+    counts,
+    names,
+    p_values,
+    part_names,
+    table_of,
+)
+from fastcm.outputs.tables.lead import severity
+from fastcm.text import name_of, printable
+
+# The main metrics, and then the lesser ones.
+_OF_CLASSES = ("f1", "precision", "recall", "roc_auc", "average_precision"), ("tp", "fp", "fn")
+_OF_POINTS = ("precision", "recall", "fpr", "lift", "cost", "f1"), ("mcc", "tp", "fp", "fn", "tn")
+# The lines that a screen has for all tables of slices, and those that each takes besides its rows.
+_SLICE_LINES, _FRAME = 20, 4
+
+
+def class_table(outcome: Outcome, layout: Layout) -> Table | None:
+    parts = [part.classes()[0] for part in ranked(outcome.parts)]
+    # Every model has the classes that have true rows.
+    parts = [part.cut(part.support() > 0) for part in parts] if len(parts) > 1 else parts
+    shown = _metrics(parts[0], layout, *_OF_CLASSES)
+    return _breakdown(outcome, parts, layout, shown, outcome.main.task.nouns, []) if shown else None
+
+
+def slice_tables(outcome: Outcome, layout: Layout) -> Iterator[Table]:
+    model, task = outcome.main.model, outcome.main.task
+    if not layout.detailed:
+        layout = layout._replace(rows=min(max(_SLICE_LINES // len(model.settings.by) - _FRAME, 3), layout.rows + 2))
+    usual = (model.headline or "", *model.main_metrics)
+    shown = _metrics(outcome.main, layout, usual, tuple(model.overall) if layout.rows > 10**6 else task.lesser_metrics)
+    failed = sorted((check for check in outcome.checks if check["verdict"] == "fail"), key=severity)
+    named = [each.get("by") for each in (*outcome.findings.listed, *failed)]
+    for number, (keys, subsets) in enumerate(zip(keys_of(model), model.slices.groupings, strict=True)):
+        parts = [part.of_subsets(subsets) for part in ranked(outcome.parts)]
+        places = {subset: at for at, subset in enumerate(subsets.tolist())}
+        flagged = [places[at] for by in named if isinstance(by, dict) and (at := model.slices.subset_of(by)) in places]
+        is_ordered = all(
+            key.cuts or model.slices.is_time(number, at) for at, key in enumerate(model.settings.by[number])
+        )
+        yield _breakdown(outcome, parts, layout, shown, (printable(", ".join(keys)), "slices"), flagged, is_ordered)
+
+
+def _metrics(part: Selection, layout: Layout, main: Sequence[str], lesser: Sequence[str]) -> list[str]:
+    options, sort = part.model.options, _sorted_by(part)
+    usual = [*filter(None, [sort]), *main, *(lesser if layout.detailed else ())]
+    return [name for name in dict.fromkeys(options.metrics or usual) if name in part.block]
+
+
+def _sorted_by(part: Selection) -> str | None:
+    """A class has no averages, so it goes by the metric that `--sort` averages. A slice may have only the average."""
+    sort = part.model.options.sort or ""
+    return next((name for name in (sort, sort.rpartition("_")[0], f"{sort}_macro") if name in part.block), None)
+
+
+def _breakdown(
+    outcome: Outcome,
+    parts: Sequence[Selection],
+    layout: Layout,
+    shown: Sequence[str],
+    nouns: tuple[str, str],
+    flagged: Sequence[int],
+    is_ordered: bool = False,
+) -> Table:
+    """`parts` has the same classes or slices of each candidate. `flagged` are the places that must be shown."""
+    every, first = parts[0], next(iter(shown), "")
+    sizes = every.support() if every.of_classes else every.rows()["evaluated"]
+    watched = [
+        (own, part.items)
+        for part in parts
+        for name in shown
+        for own in (part.deltas.get(name), part.block[name])
+        if own
+    ]
+    # A reader who sorts the page must find the ends of each column. The classes that matter are at the ends too.
+    ends = _ends(watched if layout.detailed else watched[: every.of_classes], sizes, every, layout.rows)
+    places, which = _places(every, sizes, layout.rows, [*flagged, *ends], is_ordered)
+    part, parts = every.cut(places), [each.cut(places) for each in parts]
+    columns: list[Column] = [
+        (nouns[0], part_names(part)),
+        ("support" if part.of_classes else "rows", counts(sizes[places])),
+    ]
+
+    def of_metric(
+        caption: str, name: str, own: Estimate | None, items: np.ndarray, signed: bool = False
+    ) -> list[Column]:
+        cells = cells_of(name, own, items, layout.detailed or (name == first and len(parts) == 1), signed)
+        return [(caption, cells)] if layout.detailed else apart(caption, cells, part)
+
+    if outcome.is_paired and shown:
+        old = part.sides()["baseline"]
+        columns.append((f"baseline {first}", cells_of(first, old.block[first], old.items, with_ci=False)))
+    if outcome.kind == "leaderboard":
+        columns += [
+            column
+            for each in parts
+            for column in of_metric(name_of(each.name), first, each.deltas.get(first), each.items, True)
+        ]
+    elif outcome.is_paired and shown:
+        columns.append((f"candidate {first}", cells_of(first, part.block[first], part.items, with_ci=False)))
+        columns += [
+            *of_metric("change", first, part.deltas[first], part.items, True),
+            p_values(part.deltas[first], part.items),
+        ]
+        columns += [
+            column
+            for name in shown[1:]
+            for column in of_metric(f"{name} change", name, part.deltas[name], part.items, True)
+        ]
+    else:
+        for name in shown:
+            columns += of_metric(name, name, part.block[name], part.items)
+            if name == first:
+                columns.append(
+                    (f"{name} change", cells_of(name, part.deltas.get(name), part.items, layout.detailed, True))
+                )
+                columns += [
+                    (key, cells_of(key, own, part.items, layout.detailed))
+                    for key, own in part.distances.items()
+                    if layout.detailed or find(key).is_main
+                ]
+    notes = [f"{len(places):,} of {len(sizes):,} {nouns[1]}: {which}."] * (len(places) < len(sizes))
+    title = (
+        f"Change in {first} by {nouns[0]}" if outcome.kind == "leaderboard" else f"By {nouns[0]}{_basis(outcome.main)}"
+    )
+    return table_of(title, columns, part, notes)
+
+
+def _ends(columns: Sequence[tuple[Estimate, np.ndarray]], sizes: np.ndarray, part: Selection, room: int) -> list[int]:
+    """The places at both ends of each column. They take at most half of the room."""
+    found: list[int] = []
+    for own, items in columns if len(sizes) > room else ():
+        values = own.values[items]
+        judged = np.flatnonzero(~np.isnan(values) & (part.of_classes | (sizes >= part.model.options.min_rows)))
+        for sign in (1, -1):
+            found += judged[
+                np.lexsort((-sizes[judged], sign * values[judged]))[: max(1, room // (4 * len(columns)))]
+            ].tolist()
+    return found
+
+
+def _places(
+    part: Selection, sizes: np.ndarray, most: int, wanted: Sequence[int], is_ordered: bool
+) -> tuple[list[int], str]:
+    """Those to show, in order, and which they are."""
+    if sort := _sorted_by(part):
+        merits = part.block[sort].values[part.items] * (-1 if find(sort).better == "lower" else 1)
+        too_small = (sizes < part.model.options.min_rows) & (not part.of_classes)
+        return np.lexsort((-sizes, merits, too_small))[:most].tolist(), f"the worst by {sort}"
+    usual = np.arange(len(sizes))[::-1] if is_ordered else np.argsort(-sizes, kind="stable")
+    places = list(dict.fromkeys([*wanted, *usual[:most].tolist()]))[:most]
+    which = ("those that stand out, and " if wanted else "") + ("the last" if is_ordered else "the largest")
+    return sorted(places) if is_ordered or len(sizes) <= most else places, which
+
+
+def _basis(part: Selection) -> str:
+    """Say what decides the counts of a table, where operating points could be taken to."""
+    if not part.model.options.at:
+        return ""
+    thresholds = part.thresholds()
+    return ", as predicted" if thresholds is None else f", at threshold {figures.in_full(thresholds.item())}"
+
+
+def point_table(models: dict[str, Selection], layout: Layout, key: str = "") -> Table | None:
+    """The operating points of each model. `key` says what its results are, if they are classes or slices."""
+    first, rules = next(iter(models.values())), next(iter(models.values())).model.options.at
+    room, total = max(1, layout.rows // (len(rules) * len(models) or 1)), len(first.items)
+    rows: list[list[Cell]] = []
+    shown = first.model.options.metrics or (*_OF_POINTS[0], *_OF_POINTS[1] * layout.detailed)
+    for model, part in models.items():
+        largest = np.argsort(-(part.support() if part.of_classes else part.rows()["evaluated"]), kind="stable")
+        for point in part.cut(np.sort(largest[:room])).operating_points():
+            assert point.point is not None
+            thresholds = cells_of("threshold", Estimate(part.model.thresholds(point.point)), point.items)
+            own = [
+                part_names(point),
+                names([name_of(model) if model else ""] * len(thresholds)),
+                names([printable(point.point.name)] * len(thresholds)),
+                thresholds,
+            ]
+            own += [cells_of(name, point.block.get(name), point.items) for name in shown]
+            for row in map(list, zip(*own, strict=True)):
+                rows.append(
+                    row
+                    if row[3].value is not None
+                    else [*row[:3], Cell("out of reach", tone="faint"), *[Cell("")] * len(shown)]
+                )
+    columns = zip([key, "model", "rule", "threshold", *shown], zip(*rows, strict=True), strict=False)
+    notes = [f"The {room:,} largest of {total:,}."] * (total > room)
+    return (
+        table_of(f"Operating points by {key}" if key else "Operating points", columns, first, notes) if rows else None
+    )

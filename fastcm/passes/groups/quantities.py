@@ -1,0 +1,113 @@
+"""One model's quantities for each of some members. A member is a group, or its part in one slice."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcm.kernels import groups as kernels
+from fastcm.kernels.jit import frozen
+from fastcm.options.settings import Settings
+from fastcm.passes.exact.sorting import stable_sort
+from fastcm.passes.spill.partitions import Columns, partition
+from fastcm.statistics.group_blocks import AMOUNTS, CELLS, RANKING, TOP, WITHIN, quantities_of, ranked_places
+from fastcm.statistics.group_rows import AMOUNT, OUTCOME, SCORE, WEIGHT
+from fastcm.statistics.paired import Influences
+
+
+class Lookups(NamedTuple):
+    """What the scan found of a model, and its rows are now judged by."""
+
+    settings: Settings
+    # Two at a time: on ROC AUC and average precision, and then on the area of the block `partial`.
+    influences: Sequence[Influences]
+    partial: str | None
+    # By block: each subset's threshold.
+    points: Mapping[str, np.ndarray]
+    # A power of two that brings the weights near 1, so that their products stay in range.
+    unit: float
+    # `gains[n]` sums the discounts of the first n places.
+    gains: np.ndarray
+
+    @property
+    def subsets(self) -> int:
+        return self.influences[0].units
+
+
+class MemberRows(NamedTuple):
+    """One model's rows by member, with each one's positives first: `offsets` has two entries a member."""
+
+    offsets: np.ndarray
+    scores: np.ndarray
+    outcomes: np.ndarray
+    weights: Any
+    amounts: Any
+
+    @classmethod
+    def of(cls, records: Columns, model: int, members: np.ndarray, count: int) -> "MemberRows":
+        names = SCORE.format(model), OUTCOME.format(model), WEIGHT, AMOUNT
+        kernels.find_sides(frozen(members), frozen(records[names[1]]), sides := np.empty(len(members), np.int32))
+        offsets, ordered = partition(sides, 2 * count, {name: records[name] for name in names if name in records})
+        return cls._make([frozen(offsets), *(frozen(ordered[name]) if name in ordered else None for name in names)])
+
+
+class MemberSums:
+    def __init__(self, lookups: Lookups, subsets: np.ndarray) -> None:
+        """`subsets` has each member's. They ascend."""
+        self._lookups, self._subsets, count = lookups, subsets, len(subsets)
+        self._places = frozen(np.array(ranked_places(lookups.settings), np.int64)), frozen(lookups.gains)
+        extras = kernels.ROUNDINGS if lookups.settings.weighted else 2 * len(self._places[0])
+        self._ranks = np.zeros((count, kernels.EXTRAS + extras))
+        self._cells = np.zeros((quantities_of(CELLS), count))
+        self._amounts = np.zeros((quantities_of(CELLS), count * (AMOUNT in lookups.settings.extras)))
+        self._influences = np.zeros((len(lookups.influences), 2, count))
+        self._points = {block: np.zeros((quantities_of(block), count)) for block in lookups.points}
+
+    def add(self, rows: MemberRows, *, is_all: bool) -> None:
+        """Unless these are all of the rows, none of them may have a higher score than an earlier one."""
+        offsets, scores, outcomes, weights, amounts = rows
+        probabilities = self._probabilities(rows)
+        kernels.add_totals(offsets, outcomes, weights, *probabilities, self._cells)
+        if amounts is not None:
+            worth = amounts if weights is None else frozen(amounts * weights)
+            kernels.add_totals(offsets, outcomes, worth, *probabilities, self._amounts)
+        subset_offsets = offsets[2 * self._subsets.searchsorted(np.arange(self._subsets[-1] + 2, dtype=np.int32))]
+        for influences, sums in zip(self._lookups.influences, self._influences, strict=True):
+            of_rows = influences.of_rows(frozen(~outcomes & 1), scores, subset_offsets)
+            kernels.add_influences(offsets, weights, of_rows, sums)
+        for block, cells in self._points.items():
+            kernels.add_cells(offsets, scores, weights, frozen(self._lookups.points[block][self._subsets]), cells)
+        weights = None if weights is None else frozen(weights * self._lookups.unit)
+        left, members = np.empty(len(scores), np.int64), np.empty(len(scores), np.uint32)
+        count = kernels.rank_directly(offsets, scores, weights, is_all, *self._places, self._ranks, left, members)
+        if count:
+            order, negated = stable_sort(-scores.take(left[:count]))
+            chosen = left.take(order)
+            weights = None if weights is None else frozen(weights.take(chosen))
+            ranked = frozen(members.take(order)), frozen(outcomes.take(chosen)), weights, frozen(-negated)
+            kernels.rank_sorted(*ranked, *self._places, self._ranks)
+
+    def _probabilities(self, rows: MemberRows) -> tuple[np.ndarray, np.ndarray]:
+        """And the log likelihoods, which serve standard errors alone, so that float32 will do."""
+        if not self._lookups.settings.logits:
+            kernels.find_likelihoods(rows.outcomes, rows.scores, own := np.empty(len(rows.scores), np.float32))
+            return rows.scores, frozen(np.log(own, out=own))
+        with np.errstate(over="ignore"):
+            against = np.where(rows.outcomes & 1, rows.scores, -rows.scores).astype(np.float32)
+            logs = -np.maximum(against, 0) - np.log1p(np.exp(-np.abs(against)))
+            return frozen(1 / (1 + np.exp(-rows.scores))), frozen(logs)
+
+    def blocks(self) -> dict[str, np.ndarray]:
+        """Finish, and return each block in the shape (quantities, members)."""
+        lookups, (top_k, gains), count = self._lookups, self._places, len(self._subsets)
+        within, top = np.zeros((quantities_of(WITHIN), count)), np.zeros((len(top_k), quantities_of(TOP), count))
+        kernels.finish_ranks(
+            lookups.unit if lookups.settings.weighted else None, top_k, gains, self._ranks, within, top
+        )
+        positives = self._cells[0] + self._cells[2]
+        found = {CELLS: self._cells, RANKING: np.array([positives, *self._influences[0]]), WITHIN: within}
+        if AMOUNT in lookups.settings.extras:
+            found[AMOUNTS] = self._amounts[: quantities_of(AMOUNTS)]
+        if lookups.partial:
+            found[lookups.partial] = np.array([positives, self._influences[1, 1]])
+        return found | {f"{TOP}{k}": each for k, each in zip(top_k, top, strict=True)} | self._points

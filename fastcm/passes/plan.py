@@ -1,0 +1,119 @@
+"""The plan of a run: its passes in order, fixed before any row is read. One loop runs it for every face."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from fastcm.engines.jobs import Engine, open_job
+from fastcm.engines.protocols import Progress
+from fastcm.errors import InputError
+from fastcm.options.needs import refuse_unmet
+from fastcm.options.points import PointRule
+from fastcm.options.table import Options
+from fastcm.passes.heavy_ties import part_ties
+from fastcm.passes.work import Pass, Work
+from fastcm.scan.scan_pass import ScanPass
+from fastcm.text import plural
+
+# Counts the checks that only the bounds of the states so far leave undecided.
+InDoubt = Callable[[Work], int]
+
+
+class Plan(NamedTuple):
+    options: Options
+    # Its request names the columns, which every pass reads through it.
+    scan: ScanPass
+    points: tuple[PointRule, ...]
+    passes: tuple[Pass, ...]
+
+
+def plan_for(options: Options, scan: ScanPass, points: tuple[PointRule, ...], in_doubt: InDoubt) -> Plan:
+    """The code of a pass is imported only if it is planned."""
+    passes = [counting(scan), Pass("check", _check, (), reads=False)]
+    if options.group:
+        from fastcm.passes.groups.group_pass import spill_groups
+
+        passes.insert(0, Pass("spill groups", spill_groups, (), reads=False))
+    if isinstance(options.threshold, PointRule):
+        from fastcm.passes.picked_threshold import pick_thresholds
+
+        passes.insert(0, Pass("pick a threshold", pick_thresholds, ("histogram",)))
+    if options.score and not options.one_pass:
+        passes.append(Pass("part ties", part_ties, ("ties",), reads=False))
+    # The counts of hard predictions are exact as they are.
+    if options.exact and options.score:
+        from fastcm.passes.exact.exact_pass import make_exact
+
+        passes.append(Pass("sort", make_exact, ("exact",)))
+    if options.group:
+        from fastcm.passes.groups.group_pass import sum_groups
+
+        passes.append(Pass("sum groups", sum_groups, ("groups",), reads=False))
+    if options.baseline:
+        from fastcm.passes.paired_rows import pair_rows
+
+        passes.append(Pass("pair", pair_rows, ("paired",)))
+    if may_settle := (options.require or options.require_each) and not options.one_pass:
+        passes.append(Pass("settle", partial(_settle, in_doubt), ("exact",), reads=False))
+    if options.memory is not None and not (options.exact or options.group or may_settle):
+        raise InputError("--memory caps what --exact or --group holds, and any other run has flat memory. Add --exact.")
+    return Plan(options, scan, points, tuple(passes))
+
+
+def counting(scan: ScanPass) -> Pass:
+    return Pass("count", _count, tuple(statistic.name for statistic in scan.statistics))
+
+
+def run_plan(plan: Plan, source: object, progress: Progress | None = None) -> Work:
+    options, readings = plan.options, sum(each.reads for each in plan.passes)
+    engine = Engine(options.threads, options.executor, options.scheduler, options.filesystem)
+    # Before a scheduler is called. A frame's own engine shows once the job is open.
+    _check_engine(options, "Dask" if options.scheduler else None)
+    with open_job(source, plan.scan.request, engine, progress, readings) as job, ExitStack() as cleanup:
+        _check_engine(options, job.remote)
+        work = Work(job, options, plan.scan, plan.points, cleanup)
+        for each in plan.passes:
+            each.run(work)
+    return work
+
+
+def _check_engine(options: Options, remote: str | None) -> None:
+    if options.exact and remote:
+        raise InputError(
+            f"--exact sorts the rows in one process, so it cannot run on {remote}. Evaluate the files on this "
+            "machine's threads, or leave --exact out and tighten the bounds with --pin or more --bins."
+        )
+
+
+def _count(work: Work) -> None:
+    # A remote worker merges on its own thread.
+    work.scan.threads = 1 if work.job.remote else work.threads
+    work.states = [state.noting(work.job.notes) for state in work.job.run(work.scan).states]
+
+
+def _check(work: Work) -> None:
+    """Hard predictions show their task only once all labels are seen."""
+    state = work.states[0]
+    state.check_counted(work.job.name)
+    refuse_unmet(work.scan.demands, work.options, state.settings._replace(task=state.task))
+
+
+def _settle(in_doubt: InDoubt, work: Work) -> None:
+    """Take the exact values, if they decide more checks."""
+    if not (work.job.repeatable_here and work.states[0].settings.has_usual_bins and (before := in_doubt(work))):
+        return
+    from fastcm.passes.exact.exact_pass import make_exact
+
+    try:
+        make_exact(exact := replace(work, job=replace(work.job, run=work.job.run_here)))
+    except (InputError, MemoryError) as error:
+        cause = str(error) if isinstance(error, InputError) else "It ran out of memory."
+        message = f"The second pass, which settles what the bounds leave undecided, failed. {cause}"
+        work.notes.append(("not_settled", message))
+        return
+    if (count := before - in_doubt(exact)) > 0:
+        work.states = exact.states
+        message = f"The bounds left {plural(count, 'check')} undecided, so the rows were read again for exact values."
+        work.notes.append(("settled_exactly", f"{message} --one-pass prevents that."))

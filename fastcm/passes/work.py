@@ -1,0 +1,64 @@
+"""What the passes of one run share, and add to."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from fastcm.engines.jobs import Job
+from fastcm.kernels.threads import usable_cores
+from fastcm.options.points import PointRule
+from fastcm.options.refusals import Note
+from fastcm.options.table import Options
+from fastcm.scan.scan_pass import ScanPass
+from fastcm.state.coverage import Run
+from fastcm.state.state import State
+from fastcm.statistics.contract import Part
+from fastcm.statistics.paired import CandidateSums
+
+if TYPE_CHECKING:
+    from fastcm.passes.groups.shuffles import SpillingScan
+
+_USUAL_MEMORY = 10**9
+
+
+@dataclass
+class Work:
+    job: Job
+    options: Options
+    scan: ScanPass
+    # The operating points that are asked for, or that a gate names.
+    points: Sequence[PointRule]
+    # Closes the temporary files, when the last pass is done.
+    cleanup: ExitStack
+    # One for each model.
+    states: list[State] = field(default_factory=list)
+    # Warnings about the run, which no state keeps.
+    notes: list[Note] = field(default_factory=list)
+    # With `--group` on this machine: the rows, until they are summed.
+    spilled: "SpillingScan | None" = None
+    # For each model after the first: what it takes to test its lead over that one, by group and by row.
+    group_changes: Sequence[Part] = ()
+    paired: Sequence[CandidateSums] = ()
+
+    def runs(self, model: int = 0) -> tuple[Run, ...]:
+        """The record of what was read for one model."""
+        return (Run.of(self.job.name, self.options._replace(**self.scan.models[model]._asdict()), self.job.files),)
+
+    @property
+    def threads(self) -> int:
+        return self.options.threads or usable_cores()
+
+
+class Pass(NamedTuple):
+    name: str
+    run: Callable[[Work], None]
+    # The names of the statistics that it collects.
+    statistics: tuple[str, ...]
+    # Whether it is sure to read the rows. The others do only if the state calls for it, and the source allows it.
+    reads: bool = True
+
+
+def memory_of(options: Options) -> int:
+    """What each of `--exact` and `--group` may hold."""
+    return (options.memory or _USUAL_MEMORY) // (2 if options.exact and options.group else 1)

@@ -1,1 +1,0 @@
-"""Plain data to text, HTML and plots. Users' text stays text in each."""

@@ -1,1 +1,0 @@
-"""A result's JSON in the forms that other tools read."""

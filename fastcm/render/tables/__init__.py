@@ -1,1 +1,0 @@
-"""A result as tables of printable text. The terminal, the notebook and the report only lay them out."""

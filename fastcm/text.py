@@ -1,0 +1,93 @@
+"""Users' text, made safe to print."""
+
+import re
+from collections.abc import Mapping, Sequence
+from os.path import commonprefix
+
+# Controls, line separators, direction marks and the lone surrogates of file names that are not UTF-8.
+_HIDDEN = (
+    *range(0x20),
+    *range(0x7F, 0xA0),
+    0x061C,
+    0x200E,
+    0x200F,
+    *range(0x2028, 0x202F),
+    *range(0x2066, 0x206A),
+    *range(0xD800, 0xE000),
+)
+_SPELT = {code: f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}" for code in _HIDDEN}
+_SPELT |= {0x09: "\\t", 0x0A: "\\n", 0x0D: "\\r"}
+# Spaces that look like a plain one, or like none.
+_ODD_SPACES = re.compile("[\xa0\u2000-\u200b\u202f\u205f\u2060\ufeff]")
+_RANGE = re.compile(r"^\[([-+.e\d]+), ([-+.e\d]+)\)$")
+_CUTS = re.compile(r"(:[-+]?[.\d][-+.e\d]*)+$")
+_SPACE_RUNS = re.compile("  +")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that could move the cursor, start an escape sequence or reorder a line."""
+    return text if text.isprintable() else text.translate(_SPELT)
+
+
+def width(text: str) -> int:
+    """Count the terminal cells that printable text takes."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def shortened(text: str, most: int) -> str:
+    """Cut the middle out of long text, since names often differ only at their ends."""
+    if width(text) <= most:
+        return text
+    for kept in range(most - 3, 1, -1):
+        cut = f"{text[: (kept + 1) // 2]}...{text[-(kept // 2) :]}"
+        if width(cut) <= most:
+            return cut
+    return "..."
+
+
+def told_apart(names: Sequence[str], most: int) -> list[str]:
+    """Shorten names. Those that would then read alike begin where they differ."""
+    sharing: dict[str, set[str]] = {}
+    for name in names:
+        sharing.setdefault(shortened(name, most), set()).add(name)
+    short: dict[str, str] = {}
+    for text, alike in sharing.items():
+        start = max(len(commonprefix(list(alike))) - 3, 0)  # noqa: RUF071 (these are no paths)
+        short |= {name: shortened(f"...{name[start:]}", most) if len(alike) > 1 else text for name in alike}
+    return [short[name] for name in names]
+
+
+def name_of(value: object) -> str:
+    """Name a class or a slice's value. Text that could pass for a null, or that has unseen ends, is quoted.
+
+    Spaces that could not be told from one plain space are made visible.
+    """
+    if value is None:
+        return "(null)"
+    if isinstance(value, bool):
+        return str(value).lower()
+    text = _ODD_SPACES.sub(lambda space: ascii(space[0])[1:-1], printable(as_range(str(value))))
+    text = f'"{text}"' if text in ("", "(null)") or text != text.strip() else text
+    return _SPACE_RUNS.sub(lambda run: "␣" * len(run[0]), text)
+
+
+def as_range(text: str) -> str:
+    return _RANGE.sub(r"\1 to \2", text)
+
+
+def slice_name(by: Mapping[str, object]) -> str:
+    return ", ".join(_condition(key, name_of(value)) for key, value in by.items())
+
+
+def _condition(key: str, value: str) -> str:
+    """A range says its own cuts, so `age:18:65` gives `age<18`, `age=18 to 65` and `age>=65`."""
+    column = _CUTS.sub("", key)
+    return column + "=" * (column == key or value[0] not in "<>") + value
+
+
+def plural(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

@@ -1,0 +1,157 @@
+import io
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from fastcm.render import terminal
+from fastcm.render.view import View
+
+import fastcm
+from fastcm.text import width
+
+
+def words_of(text, first):
+    """Return the words of the first line that starts with these."""
+    return next(line.split() for line in text.splitlines() if line.startswith(f"{first} "))
+
+
+def fits(text):
+    return max(map(width, text.splitlines())) <= 80
+
+
+def test_a_binary_result_fits_one_screen(binary, tmp_path):
+    pq.write_table(pa.table(binary), tmp_path / "dump.parquet")
+    command = [sys.executable, "-m", "fastcm", "eval", tmp_path / "dump.parquet"]
+    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    result = fastcm.evaluate(binary)
+    assert fits(text)
+    assert len(text.splitlines()) <= 22
+    assert re.search(r"100,000 rows.*rows/s", text)
+    assert "\x1b" not in text
+    assert words_of(text, "actual 1")[2:] == [f"{result['tp']:,}", f"{result['fn']:,}"]
+    assert words_of(text, "actual 0")[2:] == [f"{result['fp']:,}", f"{result['tn']:,}"]
+    for name in set(result.metrics) - {"tp", "fp", "fn", "tn", "jaccard_macro"}:
+        assert float(re.search(rf"\b{name} +([\d.]+)", text)[1]) == pytest.approx(result[name], abs=5e-5)
+
+
+def test_bounds_are_shown_only_where_they_are_not_exact(binary):
+    coarse = fastcm.evaluate(binary, bins=16)
+    low, high = map(float, re.search(r"roc_auc +\S+ +\[(\S+), (\S+)\]", repr(coarse)).groups())
+    assert (low, high) == pytest.approx(coarse.bounds["roc_auc"], abs=1e-4)
+    assert "bounds" not in repr(fastcm.evaluate(label=[0, 1, 1], score=[0.1, 0.4, 0.8]))
+
+
+def test_undefined_values_have_their_reason_and_warnings_are_in_the_repr():
+    text = " ".join(repr(fastcm.evaluate(label=[0, 1, 1], score=[-3.0, -2.0, -1.0], threshold=0.5)).split())
+    assert "precision undefined" in text
+    assert "no row is predicted positive" in text
+    assert re.search(r"Warning: .*--logits", text)
+
+
+def test_intervals_and_operating_points(binary):
+    result = fastcm.evaluate(binary, ci=True, confidence=0.9, at=["precision>=0.6"], by="country")
+    text = repr(result)
+    low, high = map(float, re.search(r"recall +\S+ +\[(\S+), (\S+)\]", text).groups())
+    assert (low, high) == pytest.approx(result.ci["recall"], abs=1e-4)
+    assert "90% interval" in text
+    assert float(words_of(text, "precision>=0.6")[1]) == result.operating_points[0].threshold
+    assert fits(text)
+
+
+def test_many_slices_are_capped_but_the_worst_is_found_among_all(binary):
+    result = fastcm.evaluate(binary, by="shop")
+    text = repr(result)
+    assert "The 12 largest of 1,200 slices" in text
+    assert len(text.splitlines()) < 60
+    aucs = {part.by["shop"]: part["roc_auc"] for part in result.slices if not np.isnan(part["roc_auc"])}
+    worst, best, gap = re.search(r"roc_auc +worst +(\d+).*\n +best +(\d+).* (\S+)\n", text).groups()
+    assert (aucs[int(worst)], aucs[int(best)]) == (min(aucs.values()), max(aucs.values()))
+    assert float(gap) == pytest.approx(aucs[int(best)] - aucs[int(worst)], abs=5e-5)
+
+
+def test_the_worst_log_loss_is_the_highest(class_scores):
+    data = class_scores(3)
+    lucky = data["score"].argmax(axis=1) == data["label"]
+    text = repr(fastcm.evaluate(**data, by={"luck": np.where(lucky, "right", "wrong")}))
+    assert re.search(r"log_loss +worst +wrong .*\n +best +right ", text)
+
+
+def test_thousands_of_classes_stay_readable():
+    label = np.arange(20_000) % 2000
+    pred = np.where(label == 1234, 77, label)
+    text = repr(fastcm.evaluate(label=label, pred=pred))
+    assert fits(text)
+    assert len(text.splitlines()) < 60
+    assert "of 2,000 classes" in text
+    assert words_of(text, "1234")[:3] == ["1234", "77", "10"]
+
+
+def test_a_comparison_shows_both_models_and_the_change(binary):
+    comparison = fastcm.compare(binary, baseline="weaker", candidate="score", by="country")
+    text = repr(comparison)
+    baseline, candidate = comparison.baseline["roc_auc"], comparison.candidate["roc_auc"]
+    row = words_of(text, "roc_auc")
+    assert row[1:4] == [f"{baseline:.4f}", f"{candidate:.4f}", f"{candidate - baseline:+.4f}"]
+    assert row[-1] == "<0.0001"
+    assert f"candidate {comparison.only_right['candidate']:,}" in text
+    assert fits(text)
+
+
+def test_a_part_of_a_result_says_which_it_is(class_scores):
+    sliced = fastcm.evaluate(**class_scores(3, rows=60), by={"shop": np.arange(60) % 2})
+    assert repr(sliced.slices[1]).startswith("Multiclass evaluation where shop=1: 30 rows")
+    assert repr(sliced.classes[2]).startswith("Binary evaluation of class 2")
+    table = {"label": [1, 0, 0], "score": [0.1, 0.5, 0.9], "new": [0.9, 0.5, 0.1], "shop": [7, 7, 7]}
+    unreached = fastcm.evaluate(table, at="precision>=0.9")
+    assert "out of reach" in repr(unreached)
+    assert "no threshold satisfies the rule" in " ".join(repr(unreached.operating_points[0]).split())
+    assert "where shop=7" in repr(fastcm.compare(table, baseline="score", candidate="new", by="shop").slices[0])
+
+
+def test_failures_come_first_and_long_lists_of_checks_are_capped(binary):
+    result = fastcm.evaluate(binary, by="shop", require="roc_auc>=0.5", require_each="accuracy>=0.9")
+    failed = sum(check["verdict"] == "fail" for check in result.to_dict()["checks"])
+    text = repr(result)
+    assert f"{failed:,} failed" in text
+    assert re.findall(r"^(?:FAIL|PASS)", text, re.MULTILINE) == ["FAIL"] * 12
+
+
+def test_names_cannot_reach_the_terminal_as_escape_sequences():
+    names = ["\x1b[2Jgone", "two\nlines", "\u202eflipped", "東京" * 40]
+    text = repr(fastcm.evaluate(label=names * 2, pred=names + names[::-1], by={"k\x07": names * 2}))
+    assert all(line.isprintable() for line in text.split("\n"))
+    assert r"\x1b[2Jgone" in text
+    assert fits(text)
+
+
+def test_colour_needs_a_terminal_and_any_encoding_will_do(monkeypatch):
+    view = View(fastcm.evaluate(label=["é", "b", "c"], pred=["é", "b", "b"]).to_dict())
+    monkeypatch.setenv("TERM", "xterm")
+
+    def shown(no_color):
+        monkeypatch.setenv("NO_COLOR", no_color)
+        file = io.TextIOWrapper(io.BytesIO(), "ascii")
+        file.isatty = lambda: True
+        terminal.show(view, file)
+        return file.buffer.getvalue()
+
+    assert b"\x1b[1m" in shown("")
+    assert re.sub(rb"\x1b\[\d+m| +", b"", shown("")) == shown("1").replace(b" ", b"")
+    assert rb"\xe9" in shown("1")
+
+
+def test_the_terminal_loads_no_drawing_library():
+    code = "import sys, fastcm.outputs.terminal; print({'matplotlib', 'jinja2', 'rich', 'numba'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_notebook_gets_the_same_tables_without_script():
+    names = ["<script>alert(1)</script>", "b", "c"]
+    html = fastcm.evaluate(label=names, pred=names)._repr_html_()
+    assert "<script" not in html
+    assert "&lt;script&gt;alert(1)" in html
+    assert re.search(r"accuracy</td><td>1.0000", html)
