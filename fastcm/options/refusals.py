@@ -25,6 +25,7 @@ CODES = (
     "table_files",
     "uncommitted_files",
     "unfinished_job",
+    "prefix_left_out",
     "repeated_file",
     "groups_not_joined",
 )

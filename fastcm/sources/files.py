@@ -57,12 +57,13 @@ def source_name(paths: Sequence[PathLike]) -> str:
 def open_files(paths: Sequence[PathLike], request: Request, filesystem: Any = None) -> Source:
     name, dead = source_name(paths), DeadFiles(conditions(request.where))
     files, tables = list_files(paths, dead, filesystem)
+    notes = dead.notes(request.accept)
     for condition in conditions(request.where) if files else ():
         files = _selected(files, condition, request, name)
     if tables:
         # The state keeps the name, and so each table's version.
         name = ", ".join([name] * bool(files) + [table.name for table in tables])
-    return replace(_source(name, files, tables, request), notes=dead.notes())
+    return replace(_source(name, files, tables, request), notes=notes)
 
 
 def open_table_object(table: Any, request: Request, filesystem: Any = None) -> Source:

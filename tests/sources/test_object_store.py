@@ -36,6 +36,7 @@ def test_folders_globs_and_filesystems(s3):
     put(s3, "out/k=a%2Fb c/1.parquet")
     put(s3, "out/k=z/2.csv", b"label,score\n1,0.5\n")
     put(s3, "out/_temporary/3.parquet")
+    put(s3, "out/_SUCCESS", b"")
     folder, expected = f"{s3.bucket}/out", ["a/b c"] * 4 + ["z"]
     assert read(s3.uri(folder), "k") == read(s3.uri(f"{folder}/*/?.*"), "k") == expected
     assert read(s3.uri(s3.bucket), "k") == expected
@@ -144,8 +145,12 @@ def test_an_object_and_a_folder_of_one_name(s3):
     put(s3, "out.parquet/1.parquet", {"n": [1]})
     assert read(s3.uri(f"{path}/"), "n") == read(s3.uri(f"{path}/*"), "n") == [1]
     assert sorted(read(s3.uri(f"{s3.bucket}/*"), "n")) == read(s3.uri(s3.bucket), "n") == [0, 1]
-    assert read(s3.uri(path), "n") == [0]
-    assert [code for code, _ in open_source(s3.uri(path), request("n")).notes] == ["prefix_left_out"]
+    assert "--accept prefix_left_out" in refusal(s3.uri(path), "n")
+    accept = ("prefix_left_out",)
+    assert read(s3.uri(path), "n", accept=accept) == [0]
+    assert [code for code, _ in open_source(s3.uri(path), request("n", accept=accept)).notes] == ["prefix_left_out"]
+    put(s3, "other.parquet/_SUCCESS", b"")
+    assert read(s3.uri(put(s3, "other.parquet", {"n": [2]})), "n") == [2]
 
 
 def test_named_objects_are_looked_up_at_once(s3):

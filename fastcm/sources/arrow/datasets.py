@@ -28,11 +28,10 @@ def open_dataset(source: Any, request: Request) -> Source:
     except ValueError:
         # A filtered dataset does not give up its fragments.
         files = _files(source)
-        return Source(
-            _NAME, [_ScannerSplit(source.scanner(columns=decoder.needed, **_SCAN), decoder, files)], notes=_notes(files)
-        )
+        scanner = source.scanner(columns=decoder.needed, **_SCAN)
+        return Source(_NAME, [_ScannerSplit(scanner, decoder, files)], notes=_notes(files, request))
     files = list(dict.fromkeys(file for split in splits for file in split.files))
-    return Source(_NAME, list[Split](splits), tuple(file.stamp for file in files), notes=_notes(files))
+    return Source(_NAME, list[Split](splits), tuple(file.stamp for file in files), notes=_notes(files, request))
 
 
 def _files(holder: Any) -> list[InputFile]:
@@ -44,13 +43,13 @@ def _files(holder: Any) -> list[InputFile]:
     return [InputFile.of(entry, entry.location.resolved(), named=True) for entry in entries]
 
 
-def _notes(files: list[InputFile]) -> tuple[tuple[str, str], ...]:
+def _notes(files: list[InputFile], request: Request) -> tuple[tuple[str, str], ...]:
     """A dataset is a list of files, which may be a table's live ones. deltalake's own reader has its own filesystem."""
     dead = DeadFiles()
     dead.look_above(files := [file for file in files if not file.stamp.path.startswith("py::")])
     for file in files:
         dead.keeps(file)
-    return dead.notes()
+    return dead.notes(request.accept)
 
 
 def _stored_fields(fragment: Any, schema: pa.Schema) -> list[pa.Field]:

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import compress
 from urllib.parse import unquote
 
 from fastcm.errors import InputError
+from fastcm.options.refusals import Note, refuse_unless_accepted
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.folders.input_file import InputFile, partition_values
 from fastcm.sources.lakehouse.snapshot import refusing_failure
@@ -20,20 +21,23 @@ _MARKERS = (*(table.marker for table in TABLE_FORMATS), "_spark_metadata", "_tem
 _NO_TABLE_DATA = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|arrows?|feather|ipc)(\.\w+)?$", re.IGNORECASE)
 _SPARK_LOG = re.compile(r"(\d+)(\.compact)?")
 _TRANSACTION = re.compile(r"-tid-(\d+)-")
-_WARNINGS = {
-    "uncommitted_files": "Read, though its writer has not committed it: {}. Its rows may be repeated or incomplete. "
+_FAULTS = {
+    "uncommitted_files": "Its writer has replaced or has not committed {}, so rows may be repeated or incomplete. "
     "Pass the folder, and such files are left out.",
-    "files_left_out": "Left out, because its writer has replaced it or has not committed it: {}. "
-    "To read such a file, name it.",
-    "prefix_left_out": "Read as one object, though a folder has the same name: {}. "
-    "To read the folder, end the address with /.",
-    "unfinished_job": "There is _temporary and no _SUCCESS in {}. "
+    "prefix_left_out": "An object and a folder are both called {}. To read the folder, end the address with /.",
+    "unfinished_job": "There is _temporary and no later _SUCCESS in {}. "
     "Rows may be missing: run again when the job that writes it has finished.",
 }
+_LEFT_OUT = (
+    "Left out, because its writer has replaced it or has not committed it: {}. "
+    "To read such a file, name it and pass --accept uncommitted_files."
+)
+# A copy of a folder gives `_SUCCESS` and `_temporary` new times, in any order.
+_COPYING_NS = 600 * 10**9
 
 
 class DeadFiles:
-    """Judges the files of one source by their real paths, and collects warnings. Each folder is looked at once."""
+    """Judges the files of one source by their real paths, and collects faults. Each folder is looked at once."""
 
     def __init__(self, conditions: Iterable[Condition] = ()) -> None:
         self._conditions = conditions
@@ -41,7 +45,7 @@ class DeadFiles:
         self._listings: dict[str, list[str]] = {}
         self._markers: dict[str, set[str]] = {}
         self._tables: dict[str, None] = {}
-        self._suspects: dict[str, dict[str, None]] = {code: {} for code in _WARNINGS}
+        self._suspects: dict[str, dict[str, None]] = {code: {} for code in (*_FAULTS, "files_left_out")}
         self._table, self._streamed = cache(self._find_table), cache(self._find_stream)
         self._live = cache(_live_files)
         self._commits = cache(
@@ -52,8 +56,8 @@ class DeadFiles:
     def listed(self, folder: Location, names: list[str]) -> None:
         """Take a folder's listing, which spares asking for its markers."""
         self._listings[folder.path], self._markers[folder.path] = names, set(_MARKERS).intersection(names)
-        if "_temporary" in names and "_SUCCESS" not in names:
-            self.warn("unfinished_job", folder)
+        if "_temporary" in names and _is_unfinished(folder):
+            self.suspect("unfinished_job", folder)
 
     def look_above(self, files: Iterable[InputFile]) -> None:
         """Ask for the markers of every folder above these files, at once, since each request to a store is slow."""
@@ -66,43 +70,49 @@ class DeadFiles:
             self._markers[marker.parent().path].add(marker.base)
 
     def keeps(self, file: InputFile) -> bool:
-        """Say whether to read a file, after `look_above`. A named one is always read, since it may be a live one."""
+        """Say whether to read a file, after `look_above`. A named one is never left out: `notes` judges it."""
         if file.read_once:
             return True
         path, _, name = file.stamp.path.rpartition("/")
-        self._check_job(folder := self._folders[path])
-        if found := self._table(folder):
+        if found := self._table(folder := self._folders[path]):
             if not _NO_TABLE_DATA.search(name):
                 self._note_table(*found, file)
             return True
+        self._check_job(folder)
         streamed = self._streamed(folder)
         is_live = not name.endswith(COPYING) and (streamed is None or name in streamed)
         if is_live and (transaction := _TRANSACTION.search(name)):
             is_live = self._commits(folder)(name, transaction[1])
         if not is_live:
-            self.warn("uncommitted_files" if file.named else "files_left_out", folder.child(name))
+            self.suspect("uncommitted_files" if file.named else "files_left_out", folder.child(name))
         return is_live or file.named
 
-    def notes(self) -> tuple[tuple[str, str], ...]:
-        others = ((code, _WARNINGS[code].format(_some(list(names)))) for code, names in self._suspects.items() if names)
-        return *(("table_files", message) for message in self._tables), *others
+    def notes(self, accepted: Collection[str]) -> tuple[Note, ...]:
+        """Refuse what would give a wrong number, unless it is accepted."""
+        found = {code: _some(list(names)) for code, names in self._suspects.items() if names}
+        faults = [("table_files", message) for message in self._tables]
+        faults += [(code, message.format(found[code])) for code, message in _FAULTS.items() if code in found]
+        left_out = [("files_left_out", _LEFT_OUT.format(found["files_left_out"]))] if "files_left_out" in found else []
+        return *refuse_unless_accepted(faults, accepted), *left_out
 
-    def warn(self, code: str, place: Location) -> None:
+    def suspect(self, code: str, place: Location) -> None:
         if not any(condition.rules_out(partition_values(place.child(""))) for condition in self._conditions):
             self._suspects[code][place.name] = None
 
     def _note_table(self, table: TableFormat, folder: Location, file: InputFile) -> None:
         if not file.named:
             raise table.refusal(folder.name)
+        if any(condition.rules_out(file.partitions) for condition in self._conditions):
+            return
         if (live := self._live(table, folder)) is None:
-            fault = "They could not be checked: unless they are its live files, deleted and replaced rows were counted"
+            fault = "They could not be checked: unless they are its live files, deleted and replaced rows count too"
         elif file.stamp.path not in live:
-            fault = "Some are not among its live files, so deleted and replaced rows were counted"
+            fault = "Some are not among its live files, so deleted and replaced rows count too"
         elif live[file.stamp.path]:
-            fault = "Some hold rows that the table has deleted, and those were counted"
+            fault = "Some hold rows that the table has deleted, and those count too"
         else:
             return
-        start = f"Files of the {table.name} table {folder.name} were read one by one."
+        start = f"Files of the {table.name} table {folder.name} are named one by one."
         self._tables[f"{start} {fault}. {table.way_out(folder.name)}"] = None
 
     def _find_table(self, folder: Location) -> tuple[TableFormat, Location] | None:
@@ -120,10 +130,19 @@ class DeadFiles:
 
     def _check_finished(self, folder: Location) -> None:
         """A job keeps `_temporary` above its partitions."""
-        if "_temporary" in self._markers[folder.path] and not folder.child("_SUCCESS").entry():
-            self.warn("unfinished_job", folder)
+        if "_temporary" in self._markers[folder.path] and _is_unfinished(folder):
+            self.suspect("unfinished_job", folder)
         if "=" in folder.base and (parent := _parent(folder)):
             self._check_job(parent)
+
+
+def _is_unfinished(folder: Location) -> bool:
+    """Judge a folder that has `_temporary`. A job that appends leaves the `_SUCCESS` of the one before in place."""
+    if not (success := folder.child("_SUCCESS").entry()):
+        return True
+    work = folder.child("_temporary")
+    entries = work.remote_entries(recursive=True) if work.is_remote else [work.entry()]
+    return any(entry and entry.modified_ns > success.modified_ns + _COPYING_NS for entry in entries)
 
 
 def _live_files(table: TableFormat, folder: Location) -> dict[str, bool] | None:

@@ -65,8 +65,8 @@ def _found(pattern: Location, written: PathLike, dead: DeadFiles) -> Iterator[In
     if entries[0].location == pattern and not entries[0].is_folder and (prefix := pattern.prefix()):
         if str(written).partition("?")[0].endswith("/"):
             entries = [prefix]
-        else:
-            dead.warn("prefix_left_out", pattern)
+        elif not all(map(is_hidden, pattern.names())):
+            dead.suspect("prefix_left_out", pattern)
     for entry in entries:
         if table := _table_at(entry):
             yield table

@@ -2,12 +2,16 @@
 """Folders as table formats, Spark, Databricks and Hadoop leave them."""
 
 import json
+import os
 import shutil
 
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pytest
 
+import fastcm
+from fastcm.cli.inspecting import inspect_sources
+from fastcm.options.refusals import CODES
 from fastcm.sources import open_source
 from fastcm.storage import Location
 from s3_server import s3  # noqa: F401
@@ -19,7 +23,12 @@ OLD, NEW = (pa.table({"n": [number], "day": ["d1"]}) for number in (0, 1))
 
 
 def codes(source, filesystem=None, **options):
-    return [code for code, _ in open_source(source, request("n", **options), filesystem).notes]
+    """The warnings once all is accepted. Each but that of files that are left out must be a refusal otherwise."""
+    found = [code for code, _ in open_source(source, request("n", accept=CODES, **options), filesystem).notes]
+    for code in set(found) - {"files_left_out"}:
+        others = tuple(set(CODES) - {code})
+        assert f"--accept {code}" in refusal(source, "n", filesystem=filesystem, accept=others, **options)
+    return found
 
 
 def delta(folder):
@@ -60,19 +69,19 @@ def test_a_table_is_recognised_however_it_is_reached(tmp_path, monkeypatch, kind
     links = tmp_path / "latest", tmp_path / "links", f"{tmp_path}/links/*"
     for source in (table.parent, ".", "*.parquet", f"{table}/**/*.parquet", *links):
         assert f"{table} is a table in the {kind} format" in refusal(source, "n")
-    assert sorted(read(files, "n")) == [0, 1]
+    assert sorted(read(files, "n", accept=CODES)) == [0, 1]
     dataset = ds.dataset(files)
-    monkeypatch.chdir((dead := min(files, key=lambda file: read(file, "n"))).parent)
+    monkeypatch.chdir((dead := min(files, key=lambda file: read(file, "n", accept=CODES))).parent)
     (tmp_path / "dead.parquet").symlink_to(dead)
     for source in (files, dead.name, tmp_path / "dead.parquet", dataset, dataset.filter(ds.field("n") < 9)):
-        [(code, message)] = open_source(source, request("n")).notes
-        assert code == "table_files"
-        assert f"{kind} table {table}" in message
+        assert codes(source) == ["table_files"]
+        assert f"{kind} table {table}" in refusal(source, "n")
 
 
 @pytest.mark.parametrize(("kind", "write"), TABLES)
 def test_a_table_on_a_store(tmp_path, s3, kind, write):
-    file = min(write(tmp_path / "t").rglob("*.parquet"), key=lambda file: read(file, "n")).relative_to(tmp_path)
+    files = write(tmp_path / "t").rglob("*.parquet")
+    file = min(files, key=lambda file: read(file, "n", accept=CODES)).relative_to(tmp_path)
     bucket = uploaded(s3, tmp_path)
     for source in (bucket, f"{bucket}/{file.parent}", f"{bucket}/{file.parent}/*.parquet"):
         assert kind in refusal(s3.uri(source), "n")
@@ -133,7 +142,7 @@ def test_only_committed_files_are_read(tmp_path, s3, write):
         for source in (f"{tmp_path}{below}", s3.uri(bucket + below)):
             assert (read(source, "n"), codes(source)) == (live, ["files_left_out"])
     files = sorted(tmp_path.glob("k=1/*.parquet*"))
-    assert (len(read(files, "n")), codes(files)) == (len(files), ["uncommitted_files"])
+    assert (len(read(files, "n", accept=CODES)), codes(files)) == (len(files), ["uncommitted_files"])
 
 
 @pytest.mark.parametrize(("write", "log"), [(stream, "_spark_metadata/10"), (databricks, "k=1/_committed_3")])
@@ -147,12 +156,41 @@ def test_a_job_that_has_not_finished(tmp_path, s3):
     path = saved(tmp_path / "day=1/k=1/a.parquet", NEW)
     saved(tmp_path / "day=1/_temporary/0/k=2/a.parquet", OLD)
     for source in (tmp_path, path.parent, path, f"{tmp_path}/*/*/*.parquet", s3.uri(uploaded(s3, tmp_path))):
-        assert (read(source, "n"), codes(source)) == ([1], ["unfinished_job"])
+        assert (read(source, "n", accept=CODES), codes(source)) == ([1], ["unfinished_job"])
     (tmp_path / "day=2").mkdir()
     shutil.move(tmp_path / "day=1/_temporary", tmp_path / "day=2")
     saved(path, {"n": [1]})
     assert codes(tmp_path) == ["unfinished_job"]
     assert codes(tmp_path, where=["day=1"]) == codes(tmp_path / "day=1") == []
+
+
+def test_a_job_that_appends_is_not_vouched_for_by_the_one_before(tmp_path):
+    saved(tmp_path / "a.parquet", NEW)
+    saved(tmp_path / "_temporary/0/b.parquet", OLD)
+    written = saved(tmp_path / "_SUCCESS", "").stat().st_mtime
+    assert codes(tmp_path) == []
+    os.utime(tmp_path / "_SUCCESS", (written, written - 86_400))
+    assert codes(tmp_path) == codes(tmp_path / "a.parquet") == ["unfinished_job"]
+
+
+def test_a_table_s_log_settles_what_is_live(tmp_path):
+    table = writers.delta(tmp_path, {"n": [0, 1], "day": ["d1", "d2"]}, partition_by=["day"])
+    saved(tmp_path / "_temporary/0/a.parquet", OLD)
+    assert codes(files := table.file_uris()) == []
+    table.delete("day = 'd2'")
+    assert (codes(files), codes(files, where=["day=d1"])) == (["table_files"], [])
+
+
+def test_what_is_accepted_is_a_warning_and_inspect_is_never_refused(tmp_path, capsys):
+    path = saved(tmp_path / "a.parquet._COPYING_", {"label": [0, 1], "score": [0.2, 0.7]})
+    saved(tmp_path / "_temporary/0/b.parquet", OLD)
+    accept = ["uncommitted_files", "unfinished_job"]
+    evaluator = fastcm.Evaluator(accept=accept)
+    evaluator.update(path)
+    for result in (fastcm.evaluate(path, accept=accept), evaluator.result()):
+        assert set(accept) <= {warning["code"] for warning in result.to_dict()["warnings"]}
+    inspect_sources([str(path)], None, None, as_json=True)
+    assert json.loads(capsys.readouterr().out)["rows"] == 2
 
 
 def test_each_folder_is_looked_at_once(tmp_path, monkeypatch):

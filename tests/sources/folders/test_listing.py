@@ -12,6 +12,7 @@ def test_leftovers_are_skipped_below_the_source(tmp_path):
     root = folder_of(
         tmp_path / "_out", "a.parquet", "x/b.parquet", "_temporary/0/c.parquet", "x/.d.parquet", "x/_SUCCESS"
     )
+    (root / "_SUCCESS").touch()
     assert read(root, "n") == read(f"{root}/", "n") == read(f"{root}/*", "n") == [0, 1]
     assert read(f"{root}/**/*.parquet", "n") == read(f"{root}/**", "n") == [0, 1]
     assert read(f"{root}/_t*/?/[c].parquet", "n") == read(root / "_temporary", "n") == [2]
@@ -54,7 +55,8 @@ def test_a_table_whose_log_is_damaged_is_refused(tmp_path, log, library):
     assert f"Cannot read the table {table}" in refusal(table, "n")
     for source in (tmp_path, table / "data/k=1", f"{table}/data/*/*.parquet"):
         assert f"Pass the table itself, {table}," in refusal(source, "n")
-    assert read(table / "data/k=1/a.parquet", "n") == [0]
+    assert "could not be checked" in refusal(table / "data/k=1/a.parquet", "n")
+    assert read(table / "data/k=1/a.parquet", "n", accept=("table_files",)) == [0]
 
 
 def test_partition_folders_are_text_columns(tmp_path):

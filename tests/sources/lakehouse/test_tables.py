@@ -48,7 +48,7 @@ def is_read_from_files(source, *columns):
 
 
 def notes(source):
-    return " ".join(message for _, message in open_source(source, request("n")).notes)
+    return " ".join(message for _, message in open_source(source, request("n", accept=("table_files",))).notes)
 
 
 def test_a_delta_table_gives_its_live_rows(tmp_path):
