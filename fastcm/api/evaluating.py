@@ -75,7 +75,7 @@ def record(job: Job | None, options: Options) -> Run:
     noted = {option: texts for option, values in used.items() if (texts := list(map(str, values)))}
     if job is None:
         return Run("an Evaluator's updates", noted)
-    return Run(job.name, noted, tuple((*stamp,) for stamp in job.files))
+    return Run(job.name, noted, tuple((*stamp,) for stamp in job.files), tables=job.tables)
 
 
 class Final(NamedTuple):

@@ -14,6 +14,7 @@ from fastcm.render import terminal
 from fastcm.render.text import printable, shortened, width
 from fastcm.sources.batch import Request
 from fastcm.sources.columns.description import Description
+from fastcm.sources.columns.partitions import partition_name
 from fastcm.sources.files import is_remote, source_name
 from fastcm.sources.folders.dead_files import DeadFiles
 from fastcm.sources.folders.input_file import InputFile
@@ -54,7 +55,7 @@ def _summary(files: list[InputFile], descriptions: list[Description], usual: Des
     partitions: dict[str, dict[Any, None]] = {}
     for file in files:
         for key, value in file.partitions.items():
-            partitions.setdefault(key, {})[value] = None
+            partitions.setdefault(key, {})[partition_name(value)] = None
     counts = [each.rows for each in descriptions]
     differing = ((file, _differences(each, usual)) for file, each in zip(files, descriptions, strict=True))
     return {

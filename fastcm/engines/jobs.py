@@ -12,7 +12,7 @@ from fastcm.engines.threads import run_inline, run_on_threads
 from fastcm.errors import InputError
 from fastcm.kernels.threads import usable_cores
 from fastcm.sources import open_source
-from fastcm.sources.batch import FileStamp, Request, Source, Split
+from fastcm.sources.batch import FileStamp, Request, Source, Split, TableStamp
 from fastcm.sources.kinds import is_a, source_kind
 
 # Below this, starting threads costs more than it gains.
@@ -45,6 +45,7 @@ class Job:
     run_here: Any = None
     # Whether one more pass than was planned can run here. What a cluster reads from a store is left to the cluster.
     repeatable_here: bool = False
+    tables: tuple[TableStamp, ...] = ()
 
 
 @contextmanager
@@ -76,7 +77,9 @@ def open_job(
         run_here = partial(run, _runner(None, threads, opened.rows)[1])
         repeatable = (passes > 1 or not is_stream) and not (remote and any("://" in each[0] for each in opened.files))
         everywhere = partial(run, run_splits)
-        yield Job(opened.name, opened.files, everywhere, remote, opened.notes, shuffle, run_here, repeatable)
+        yield Job(
+            opened.name, opened.files, everywhere, remote, opened.notes, shuffle, run_here, repeatable, opened.tables
+        )
 
 
 def _dask_shuffle(client: Any, splits: Iterable[Split]) -> Callable[[Shuffle[Any]], Any] | None:

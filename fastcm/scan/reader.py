@@ -60,6 +60,7 @@ def request_for(options: Options, models: Sequence[Model], extra: Mapping[str, s
         keys=only_keys,
         flatten=flatten,
         accept=options.accept,
+        keeps_unlabelled=options.label if -1 in options.ignore_label else (),
     )
 
 

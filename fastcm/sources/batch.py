@@ -16,13 +16,17 @@ Role = Literal["number", "time", "value", "id", "kept"]
 TEXT_ID = np.dtype([("word", "u8"), ("check", "u8")])
 # The way down from a column: a struct's field by its name, a list's element by its number.
 Fields = tuple[Any, ...]
-# Values that all rows of a file share: the text of the key=value folders above it, or what a table's log states, which
-# may be a number. None is a null.
+# Values that all rows of a file share: the text of the key=value folders above it, or what a table's log states: a
+# `Text`, an integer, a bool, or a NumPy float or time. None is a null.
 Partitions = Mapping[str, Any]
 
 BATCH_ROWS = 2**19
 BATCH_VALUES = 2**21
 SPLIT_ROWS = 2**20
+
+
+class Text(str):
+    """Text that is known to be text, and so stands for no number."""
 
 
 def batch_rows(values_a_row: float) -> int:
@@ -80,6 +84,8 @@ class Request:
     input_bytes: int = 0
     # The codes of `--accept`.
     accept: tuple[str, ...] = ()
+    # The labels, if `--ignore-label` names -1, which then is no null though their type may say so.
+    keeps_unlabelled: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -180,6 +186,18 @@ class FileStamp(NamedTuple):
     modified_ns: int
 
 
+class TableStamp(NamedTuple):
+    """What was read of a table. Its files alone cannot show an overlap, since compaction moves rows to new ones."""
+
+    id: str
+    # A Delta table's version, or the time of an Iceberg snapshot.
+    version: int
+    # The rows of versions from the first of these up to before the second may lie in other files by now.
+    moved_from: int
+    moved_until: int
+    partitions: tuple[str, ...]
+
+
 @dataclass
 class Source:
     """An opened input."""
@@ -193,3 +211,4 @@ class Source:
     rows: int | None = None
     # Warnings for the result, each a code and a message.
     notes: tuple[tuple[str, str], ...] = ()
+    tables: tuple[TableStamp, ...] = ()

@@ -80,16 +80,18 @@ def _source(name: str, files: list[InputFile], tables: list[Snapshot], request: 
     files = [file for file in files if file.stamp.path not in of_tables]
     stamps = tuple(file.stamp for file in (*files, *of_tables.values()) if not file.read_once)
     files += [file for each in snapshots if each.stream is None for file in each.files]
+    versions = tuple(each.stamp for each in snapshots)
     if streams or any(file.read_once for file in files):
-        return Source(name, chain(_splits(files, request), *streams), stamps)
+        return Source(name, chain(_splits(files, request), *streams), stamps, tables=versions)
     splits = list(_splits(files, request))
     counts = [getattr(split, "rows", None) for split in splits]
-    return Source(name, splits, stamps, None if None in counts else sum(filter(None, counts)))
+    return Source(name, splits, stamps, None if None in counts else sum(filter(None, counts)), tables=versions)
 
 
 def _selected(files: list[InputFile], condition: Condition, request: Request, name: str) -> list[InputFile]:
     """Leave out the files that their folders rule out, unless their own column of that name may say otherwise."""
     key = condition.column
+    condition.check_spellings({file.partitions.get(key) for file in files})
     differs = partial(_differs, key, request)
     outside = [file for file in files if condition.rules_out(file.partitions)]
     # Opening every file would undo the gain, so a few tell whether this source repeats the key in its files.

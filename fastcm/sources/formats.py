@@ -134,7 +134,7 @@ def opened(file: InputFile, request: Request) -> Iterator[tuple[Any, OpenFile]]:
         # Parquet is the usual case, and is spared a second look.
         if form is not PARQUET:
             form, data = _recognised(file, data, request, stack)
-        yield form.reader, OpenFile(form.name, data, file.name, file.partitions, is_local)
+        yield form.reader, OpenFile(form.name, data, file.name, file.partitions, is_local, file.table_schema)
 
 
 def _recognised(file: InputFile, data: Any, request: Request, stack: ExitStack) -> tuple[Format, Any]:

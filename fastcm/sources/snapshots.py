@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from fastcm.errors import InputError, listing
-from fastcm.sources.batch import Request, Split
+from fastcm.sources.batch import Request, Split, TableStamp
 from fastcm.sources.columns.decoder import needed_columns
 from fastcm.sources.columns.description import Description, arrow_sample, typed_columns
+from fastcm.sources.columns.partitions import partition_name
 from fastcm.sources.columns.where import conditions
 from fastcm.sources.folders.input_file import InputFile
 from fastcm.sources.formats import describe
@@ -20,23 +23,24 @@ class OpenSnapshot(NamedTuple):
     files: list[InputFile]
     # None where the files are read as they are.
     stream: Iterator[Split] | None
+    stamp: TableStamp
 
 
 def open_snapshot(table: Snapshot, request: Request) -> OpenSnapshot:
     columns = needed_columns(table.schema.names, request, table.name)
     live = _selected(table, request)
     with refusing_failure(table.name):
+        stamp = table.stamp(live)
         if not table.is_plain_parquet(live, columns):
             # The scan starts now, before a table object can move on to a later version.
-            stream = _batches(table.scan(live, columns), table.name)
-            return OpenSnapshot(list(filter(None, _looked_up(live))), stream_splits(stream, request, table.name))
-    files = []
+            stream = stream_splits(_batches(table.scan(live, columns), table.name), request, table.name)
+            return OpenSnapshot(list(filter(None, _looked_up(live))), stream, stamp)
+    files, schema = [], pa.schema(map(table.schema.field, columns))
     for each, file in zip(live, _looked_up(live), strict=True):
         if file is None:
             raise _gone(table, each)
-        # A column that was added after a file was written is null there.
-        files.append(replace(file, partitions=dict.fromkeys(columns) | dict(file.partitions)))
-    return OpenSnapshot(files, None)
+        files.append(replace(file, table_schema=schema))
+    return OpenSnapshot(files, None, stamp)
 
 
 def describe_snapshot(table: Snapshot) -> list[tuple[InputFile, Description]]:
@@ -63,7 +67,7 @@ def _selected(table: Snapshot, request: Request) -> list[DataFile]:
     for condition in conditions(request.where):
         kept = [file for file in files if not condition.rules_out(file.partitions)]
         if files and not kept:
-            values = listing(dict.fromkeys(file.partitions[condition.column] for file in files))
+            values = listing(dict.fromkeys(partition_name(file.partitions[condition.column]) for file in files))
             raise InputError(
                 f"No rows to evaluate: --where {condition.text!r} leaves no file of {table.name}. "
                 f"{condition.column} is {values}."

@@ -3,8 +3,10 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from fastcm.errors import InputError
+from fastcm.sources.batch import TableStamp
 
 # A file's resolved path, its size, and its modification time in nanoseconds.
 Stamp = tuple[str, int, int]
@@ -19,6 +21,12 @@ class Run:
     options: dict[str, list[str]] = field(default_factory=dict)
     files: tuple[Stamp, ...] = ()
     id: str = field(default_factory=lambda: os.urandom(16).hex())
+    tables: tuple[TableStamp, ...] = ()
+
+    @classmethod
+    def read(cls, written: dict[str, Any]) -> "Run":
+        tables = tuple(TableStamp._make([*fields, tuple(names)]) for *fields, names in written.get("tables", ()))
+        return cls(**written | {"files": tuple(map(tuple, written["files"])), "tables": tables})
 
 
 class OverlapGuard:
@@ -27,6 +35,8 @@ class OverlapGuard:
     def __init__(self) -> None:
         self.runs: dict[str, Run] = {}
         self._holder: dict[str | Stamp, str] = {}
+        # By table and partition: each run that read it, and its stamp of that table.
+        self._readers: dict[tuple[str, str], dict[str, TableStamp]] = {}
 
     def check(self, name: str, runs: Iterable[Run]) -> None:
         for run in runs:
@@ -37,15 +47,39 @@ class OverlapGuard:
                         f"{self._holder[mark]} and {name} overlap: both cover {shared}, so its rows would count twice. "
                         "If they hold different rows of it, pass --allow-overlap."
                     )
+            for other in self._sharing_moved_rows(run):
+                raise InputError(
+                    f"{self._holder[other.id]} and {name} overlap: they cover {other.source} and {run.source}, and a "
+                    "table keeps its rows when it rewrites its files. If they hold different rows, pass --allow-overlap."
+                )
 
     def sharing_files(self, run: Run) -> Iterator[tuple[Run, str]]:
-        """Yield each run so far that covers one of this run's files, with that file's path."""
+        """Yield each run so far that covers one of this run's files, with its path, or their rows in a table."""
         if held := {stamp for stamp in run.files if stamp in self._holder}:
             for other in self.runs.values():
                 if shared := held.intersection(other.files):
                     yield other, min(shared)[0]
+        else:
+            yield from ((other, other.source) for other in self._sharing_moved_rows(run))
 
     def add(self, name: str, runs: Iterable[Run]) -> None:
         for run in runs:
             self.runs[run.id] = run
             self._holder.update(dict.fromkeys((*run.files, run.id), name))
+            for table in run.tables:
+                for partition in table.partitions:
+                    self._readers.setdefault((table.id, partition), {})[run.id] = table
+
+    def _sharing_moved_rows(self, run: Run) -> list[Run]:
+        found = {
+            other: self.runs[other]
+            for ours in run.tables
+            for partition in ours.partitions
+            for other, theirs in self._readers.get((ours.id, partition), {}).items()
+            if _has_moved(ours, theirs) or _has_moved(theirs, ours)
+        }
+        return list(found.values())
+
+
+def _has_moved(earlier: TableStamp, later: TableStamp) -> bool:
+    return later.moved_from <= earlier.version < later.moved_until

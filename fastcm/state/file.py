@@ -109,5 +109,5 @@ def decoded(document: Document, arrays: Arrays) -> Saved:
     require(state.rows.shape == (state.subsets, 2))
     require(not parts or all(name in parts for name, each in STATISTICS.items() if each.enabled(state.settings)))
     parts |= {name: STATISTICS[name].validate(part, state.axes) for name, part in parts.items()}
-    runs = tuple(Run(**run | {"files": tuple(map(tuple, run["files"]))}) for run in document["runs"])
+    runs = tuple(map(Run.read, document["runs"]))
     return Saved(state, runs, parse_options(document["options"]))

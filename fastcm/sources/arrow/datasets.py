@@ -20,9 +20,9 @@ _SCAN = {"batch_size": BATCH_ROWS, "batch_readahead": 1, "fragment_readahead": 1
 
 def open_dataset(source: Any, request: Request) -> Source:
     if isinstance(source, ds.Scanner):
-        decoder = BatchDecoder(source.projected_schema.names, request, _NAME)
+        decoder = BatchDecoder(source.projected_schema.names, request, _NAME, schema=source.dataset_schema)
         return Source(_NAME, iter([_ScannerSplit(source, decoder, [])]))
-    decoder = BatchDecoder(source.schema.names, request, _NAME)
+    decoder = BatchDecoder(source.schema.names, request, _NAME, schema=source.schema)
     try:
         splits = [_FragmentSplit(each, _files(each), source.schema, request) for each in source.get_fragments()]
     except ValueError:
@@ -70,7 +70,7 @@ class _FragmentSplit:
         origin = getattr(self.fragment, "path", _NAME)
         with refusing_damage(origin), unchanged(self.files):
             schema = pa.schema(_stored_fields(self.fragment, self.schema))
-            decoder = BatchDecoder(schema.names, self.request, origin)
+            decoder = BatchDecoder(schema.names, self.request, origin, schema=self.schema)
             yield from decoder.stream(self.fragment.to_batches(schema=schema, columns=decoder.needed, **_SCAN))
 
 

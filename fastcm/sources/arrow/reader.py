@@ -14,7 +14,7 @@ _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 def batches(file: OpenFile, request: Request) -> Iterator[Batch]:
     schema, record_batches = _contents(file)
-    decoder = BatchDecoder(schema.names, request, file.name, file.partitions)
+    decoder = BatchDecoder(schema.names, request, file.name, file.partitions, schema=schema)
     if file.format == "Arrow file":
         _, record_batches = _contents(file, list(map(schema.names.index, decoder.needed)) or [0])
     yield from decoder.stream(_validated(batch, decoder.needed) for batch in record_batches)

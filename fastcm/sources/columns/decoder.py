@@ -24,8 +24,11 @@ from fastcm.sources.batch import (
     null_column,
     ragged,
 )
+from fastcm.sources.columns.class_labels import class_label_paths, with_unlabelled_missing
 from fastcm.sources.columns.from_numpy import numpy_column, numpy_width
 from fastcm.sources.columns.parsing import Notation, parsed
+from fastcm.sources.columns.partitions import partition_column
+from fastcm.sources.columns.table_fields import stored_path
 from fastcm.sources.columns.where import conditions
 
 if TYPE_CHECKING:
@@ -40,6 +43,8 @@ class Reference(NamedTuple):
     column: str
     fields: Fields = ()
     element: str | None = None
+    # If not, it is a partition, or a column of a table that the file lacks.
+    is_stored: bool = True
 
 
 def folded(name: str) -> str:
@@ -103,7 +108,8 @@ def needed_columns(names: Iterable[str], request: Request, origin: str) -> list[
 class BatchDecoder:
     """`needed` names the top-level columns to decode. A column of the file hides a folder of the same name.
 
-    `clean(column, text)` rewrites the labels and keys of a text file.
+    `clean(column, text)` rewrites the labels and keys of a text file. `schema` is the Arrow schema of the columns, if
+    they have one. With a `table_schema`, the request names the table's columns, which the file may keep under others.
     """
 
     def __init__(
@@ -117,23 +123,35 @@ class BatchDecoder:
         advice: str = "",
         clean: Callable[[str, str], str | None] | None = None,
         untyped: bool = False,
+        schema: Any = None,
+        table_schema: Any = None,
     ) -> None:
         self.origin = origin
         self.notations: dict[str, Notation] = defaultdict(Notation)
         self._request, self._clean, self._untyped = request, clean, untyped
+        self._schema, self._table_schema = schema, table_schema
+        if table_schema is not None:
+            names = [name for name in table_schema.names if name not in (partitions or {})]
         self._partitions = partitions = {key: value for key, value in (partitions or {}).items() if key not in names}
         self._conditions = [each for each in conditions(request.where) if each.column not in partitions]
         self._is_ruled_out = any(condition.rules_out(partitions) for condition in conditions(request.where))
-        self._partition_levels = {key: [value] for key, value in self._partitions.items()}
         known = [*names, *self._partitions]
         self.references = {
-            wanted: _resolve(wanted.name, known, origin, any_case, advice)
+            wanted: self._located(_resolve(wanted.name, known, origin, any_case, advice))
             for wanted in requested_columns(request, partitions)
         }
-        columns = dict.fromkeys(reference.column for reference in self.references.values())
-        self.needed = [column for column in columns if column not in self._partitions]
+        self.needed = list(dict.fromkeys(each.column for each in self.references.values() if each.is_stored))
+        self._class_labels = class_label_paths(schema)
         self._converters: dict[Any, Any] = {}
         self._widths: dict[ColumnRequest, int] = {}
+
+    def _located(self, reference: Reference) -> Reference:
+        if reference.column in self._partitions:
+            return reference._replace(is_stored=False)
+        if self._table_schema is None:
+            return reference
+        path = stored_path((reference.column, *reference.fields), self._table_schema, self._schema)
+        return reference._replace(column=path[0], fields=path[1:]) if path else reference._replace(is_stored=False)
 
     def stream(self, record_batches: Iterable[Any], offset: int = 0) -> Iterator[Batch]:
         """Decode consecutive Arrow record batches."""
@@ -159,15 +177,17 @@ class BatchDecoder:
         try:
             for wanted, reference in self.references.items():
                 # Several elements of one vector are decoded once.
-                key = reference.column, reference.fields, wanted.role
+                key = reference.column, reference.fields, reference.is_stored, wanted.role
                 if key not in decoded:
                     decode = partial(self._decode, wanted, reference.column)
                     if wanted.name in flat:
                         decoded[key] = flat[wanted.name].decoded(decode)
                     else:
-                        own = None if reference.column in self._partitions else arrays[reference.column]
+                        own = arrays[reference.column] if reference.is_stored else None
                         decoded[key] = decode(own, reference.fields, batch.rows)
                 column = decoded[key]
+                if self._class_labels and self._is_class_label(wanted, reference):
+                    column = with_unlabelled_missing(column)
                 if (
                     column.values.ndim > 1
                     and self._widths.setdefault(wanted, column.values.shape[1]) != column.values.shape[1]
@@ -186,13 +206,17 @@ class BatchDecoder:
         batch.columns = {wanted: columns[wanted] for wanted in self._request.columns}
         return batch
 
+    def _is_class_label(self, wanted: ColumnRequest, reference: Reference) -> bool:
+        path = reference.column, *(field for field in reference.fields if isinstance(field, str))
+        return path in self._class_labels and wanted.name not in self._request.keeps_unlabelled
+
     def _flattened(self, arrays: Any, batch: Batch) -> dict[str, "FlatColumn"]:
         if self._request.flatten is None:
             return {}
         from fastcm.sources.columns.flattening import FlatColumn, flatten
 
         label, keeps_vectors = self._request.flatten
-        stored = {wanted.name: each for wanted, each in self.references.items() if each.column not in self._partitions}
+        stored = {wanted.name: each for wanted, each in self.references.items() if each.is_stored}
         if label not in stored:
             return {}
         columns = {name: FlatColumn(arrays[each.column], each.fields) for name, each in stored.items()}
@@ -208,10 +232,8 @@ class BatchDecoder:
             if role == "number" and (found := labelled_lists(array)):
                 labels = partial(self._decode, wanted._replace(role="value"), name)
                 return by_class(found, labels, partial(self._decode, wanted, name))
-        if name in self._partitions:
-            if self._partitions[name] is None:
-                return null_column(rows, role)
-            column = Column(np.zeros(rows, np.int32), None, self._partition_levels[name])
+        if array is None:
+            column = partition_column(self._partitions.get(name), rows, role)
         elif isinstance(array, Column):
             column = array
         elif role == "kept" and not fields:
@@ -245,8 +267,8 @@ class BatchDecoder:
         if wanted not in self._converters:
             from fastcm.sources.columns.from_arrow import ArrowColumns
 
-            clean = self._clean and partial(self._clean, name)
-            self._converters[wanted] = ArrowColumns(clean if wanted.role in ("value", "id") else None, self._untyped)
+            clean = partial(self._clean, name) if self._clean and wanted.role in ("value", "id") else None
+            self._converters[wanted] = ArrowColumns(clean, self._untyped, in_utc=self._table_schema is not None)
         return self._converters[wanted]
 
 

@@ -10,6 +10,7 @@ from pyarrow import types
 
 from fastcm.sources.batch import BadValue, Column, Role, any_marked, no_field, null_column, ragged
 from fastcm.sources.columns.from_numpy import plain_level
+from fastcm.sources.columns.times import zone_name, zone_offset
 
 _NUMBERS = {
     pa.type_for_alias(name).id: np.dtype(name)
@@ -123,13 +124,21 @@ def opened_lists(array: Any) -> tuple[np.ndarray, pa.Array] | None:
 
 
 class ArrowColumns:
-    """Converts one column, batch after batch. `clean` rewrites each text value, and may make it null."""
+    """Converts one column, batch after batch. `clean` rewrites each text value, and may make it null.
 
-    def __init__(self, clean: Callable[[str], str | None] | None = None, untyped: bool = False) -> None:
-        self._clean, self._untyped = clean, untyped
+    Delta and Iceberg know no zone but UTC, so their times are read `in_utc` whatever a file's writer noted.
+    """
+
+    def __init__(
+        self, clean: Callable[[str], str | None] | None = None, untyped: bool = False, in_utc: bool = False
+    ) -> None:
+        self._clean, self._untyped, self._in_utc = clean, untyped, in_utc
         self._last: tuple[pa.Array, list[Any], np.ndarray | None] | None = None
 
     def column(self, array: Any, fields: tuple[str, ...], role: Role) -> Column:
+        if isinstance(array.type, pa.FixedShapeTensorType) and sum(size > 1 for size in array.type.shape) > 1:
+            shape = tuple(array.type.shape)
+            raise BadValue(f"each row has the shape {shape}. Give one value or one vector a row, or pass --flatten.")
         array = _whole(array)
         for field in fields:
             array = struct_field(array, field)
@@ -151,7 +160,7 @@ class ArrowColumns:
         if types.is_decimal(kind):
             return _decimals(array, role)
         if types.is_timestamp(kind) or types.is_date(kind):
-            return _times(array)
+            return _times(array, self._in_utc)
         if is_vector(kind):
             return self._spark_vectors(array) if types.is_struct(kind) else self._lists(array, role)
         if types.is_struct(kind) and kind.num_fields:
@@ -296,17 +305,22 @@ def _decimals(array: pa.Array, role: Role) -> Column:
     return Column(_data(array.cast(pa.string()).cast(pa.float64())), missing)
 
 
-def _times(array: pa.Array) -> Column:
+def _times(array: pa.Array, in_utc: bool) -> Column:
     kind = array.type
     if types.is_date32(kind):
         return Column(_data(array, "i4").astype("M8[D]"), _nulls(array))
     if types.is_date64(kind):
         return Column(_data(array, "M8[ms]").astype("M8[D]"), _nulls(array))
-    if kind.tz not in (None, "UTC", "Etc/UTC", "+00:00"):
+    minutes = 0 if in_utc or not kind.tz else zone_offset(kind.tz)
+    if minutes is None:
         import pyarrow.compute as pc
 
-        array = pc.local_timestamp(array)
-    return Column(_data(array, f"M8[{kind.unit}]"), _nulls(array))
+        try:
+            array = pc.local_timestamp(array.view(pa.timestamp(kind.unit, zone_name(kind.tz))))
+        except pa.ArrowInvalid:
+            raise BadValue(f"its time zone {kind.tz!r} is not known. Use one such as Asia/Tokyo or +09:00.") from None
+    times = _data(array, f"M8[{kind.unit}]")
+    return Column(times + np.timedelta64(minutes, "m") if minutes else times, _nulls(array))
 
 
 def _clock_times(text: pa.Array) -> pa.Array:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastcm.sources.batch import Column
 from fastcm.sources.columns.from_numpy import is_null, plain_level
+from fastcm.sources.columns.times import zone_name
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]{1,15})?")
 
@@ -27,6 +28,10 @@ class _Rows:
 
     def __getitem__(self, row: int) -> Any:
         value = self.array[row]
+        if zone := getattr(getattr(value, "type", None), "tz", None):
+            import pyarrow as pa
+
+            value = value.cast(pa.timestamp(value.type.unit, zone_name(zone)))
         return value.as_py() if hasattr(value, "as_py") else value
 
 

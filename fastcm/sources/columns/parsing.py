@@ -19,6 +19,8 @@ _NULL_VALUES = frozenset(("", "NaN", "#N/A", "<NA>", "\\N"))
 _NULL_AMONG_NUMBERS = _NULL_VALUES | {"NA", "N/A", "n/a", "NULL", "null", "nan"}
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?|true|false", re.ASCII | re.IGNORECASE)
 _UNPADDED = re.compile(r"\d{4}[-/](\d[-/]|\d\d[-/]\d(?!\d)|[a-zA-Z]{3}|.*(?: \d:|[aApP][mM]))")
+# As in 18:30 UTC, 18:30 GMT+8 and 18:30+08:00[Asia/Shanghai].
+_NAMED_ZONE = re.compile(r" ?(?:GMT|UTC)(?:[+-][\d:]+)?$|\[[\w/+:-]+\]$")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _COMMA_NUMBER = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
@@ -70,7 +72,7 @@ def as_time(word: Any, day_first: bool | None = None) -> datetime | None:
     text = word.isoformat() if isinstance(word, date) else word
     if not isinstance(text, str):
         raise ValueError(word)
-    text = text.strip().removesuffix(" UTC")
+    text = _NAMED_ZONE.sub("", text.strip())
     if text in NULL_WORDS:
         return None
     if not text[:4].isdigit() or text[4:5] == "." or _UNPADDED.match(text):

@@ -1,4 +1,4 @@
-"""Times that are not ISO 8601: with the day or the month first, or with a month's name."""
+"""Times that are not ISO 8601: with the day or the month first, with a month's name, or in Java's zones."""
 
 import re
 from collections.abc import Iterable
@@ -13,6 +13,17 @@ _CLOCK = re.compile(
     r"[ ,t:]+(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? *([ap]m)? *(?:z|utc|gmt)?(?:[+-]\d\d(?::?\d\d)?)?$"
 )
 _NUMBERED = re.compile(r"\s*(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d\d|\d{4})(?!\d)")
+_OFFSET = re.compile(r"(?:Etc/UTC|Z|(?:GMT|UTC?)?(?:([+-])(\d\d?)(?::?(\d\d)(?::?00)?)?)?)")
+# The short names of java.time.ZoneId that the time zone database lacks.
+_JAVA_ZONES = {
+    "ACT": "Australia/Darwin", "AET": "Australia/Sydney", "AGT": "America/Argentina/Buenos_Aires",
+    "ART": "Africa/Cairo", "AST": "America/Anchorage", "BET": "America/Sao_Paulo", "BST": "Asia/Dhaka",
+    "CAT": "Africa/Harare", "CNT": "America/St_Johns", "CST": "America/Chicago", "CTT": "Asia/Shanghai",
+    "EAT": "Africa/Addis_Ababa", "ECT": "Europe/Paris", "IET": "America/Indiana/Indianapolis", "IST": "Asia/Kolkata",
+    "JST": "Asia/Tokyo", "MIT": "Pacific/Apia", "NET": "Asia/Yerevan", "NST": "Pacific/Auckland",
+    "PLT": "Asia/Karachi", "PNT": "America/Phoenix", "PRT": "America/Puerto_Rico", "PST": "America/Los_Angeles",
+    "SST": "Pacific/Guadalcanal", "VST": "Asia/Ho_Chi_Minh",
+}  # fmt: skip
 
 
 class AmbiguousDate(ValueError):
@@ -70,3 +81,17 @@ def _date(text: str, day_first: bool | None) -> date:
     if day_first is not None and max(one, other) > 12 and shown != day_first:
         raise AmbiguousDate(f"other rows have the {'day' if day_first else 'month'} first")
     return date(year, other, one) if (shown if day_first is None else day_first) else date(year, one, other)
+
+
+def zone_offset(zone: str) -> int | None:
+    """Return the minutes east of UTC, if the zone is an offset. Java writes one as GMT+08:00, UTC+8 or Z."""
+    if not (found := _OFFSET.fullmatch(zone)):
+        return None
+    return (60 * int(found[2]) + int(found[3] or 0)) * (-1 if found[1] == "-" else 1) if found[1] else 0
+
+
+def zone_name(zone: str) -> str:
+    """Spell a zone as pyarrow takes it."""
+    if (minutes := zone_offset(zone)) is None:
+        return _JAVA_ZONES.get(zone, zone)
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.errors import InputError
-from fastcm.sources.batch import BadValue, Column, ColumnRequest, Partitions
+from fastcm.errors import InputError, listing
+from fastcm.sources.batch import BadValue, Column, ColumnRequest, Partitions, Text
 from fastcm.sources.columns.parsing import as_time
 from fastcm.sources.columns.times import AmbiguousDate, is_day_first, is_written_date
 
@@ -19,6 +19,7 @@ _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)\s*([^<>=\s].*?)\s
 _VALUE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$)""", re.DOTALL)
 _JOINED = re.compile(r"(\s(and|or)\s|&&|\|\|).*[<>=]", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
+_FRACTION = re.compile(r"[+-]?\d*\.\d*[1-9]\d*", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _SHORT_FIELD = re.compile(r"(?<=[-/])\d(?!\d)")
 _ZONED = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+ ?(Z|UTC|[+-][\d:]+)")
@@ -48,11 +49,30 @@ class Condition:
     def rules_out(self, partitions: Partitions) -> bool:
         if self.column not in partitions:
             return False
-        return (value := partitions[self.column]) is None or not self.holds_for_text(str(value))
+        if isinstance(value := partitions[self.column], np.generic):
+            try:
+                return not self.rows_kept(Column(np.array([value])))[0]
+            except BadValue as bad:
+                raise InputError(f"The partition column {self.column!r}: {bad.fault}") from None
+        return value is None or not self.holds_for_text(str(value), self.sign in _ORDER or type(value) is not Text)
+
+    def check_spellings(self, texts: Iterable[Any]) -> None:
+        """Where nothing has a type, 1.1 and 1.10 may be one number or two versions."""
+        for value in self.values:
+            if self.sign not in _ORDER and type(value) is str and _FRACTION.fullmatch(value):
+                same = {text for text in texts if text and text.rstrip("0") == value.rstrip("0")}
+                if len(same) > 1:
+                    raise InputError(
+                        f"--where {self.text!r} could mean {listing(sorted(same))}. To compare as text, quote each "
+                        f"value that you mean: {self.column}{self.sign}'{value}'."
+                    )
 
     def holds_for_text(self, text: str, untyped: bool = True, day_first: bool | None = None) -> bool:
         """Judge a partition value or a level."""
-        pairs = [(_comparable if untyped else _as_times)(text, value, day_first) for value in self.values]
+        pairs = [
+            (_comparable if untyped and type(value) is str else _as_times)(text, value, day_first)
+            for value in self.values
+        ]
         if self.sign in _ORDER:
             return _ORDER[self.sign](*pairs[0])
         return any(left == right for left, right in pairs) == (self.sign == "=")
@@ -64,6 +84,7 @@ class Condition:
         if column.missing is not None and column.missing.all():
             return np.zeros(len(values), bool)
         if column.levels is not None:
+            self.check_spellings(column.levels if column.untyped else ())
             day_first = is_day_first(column.levels) if any(map(_DATE.match, self.values)) else None
             verdicts = [self.holds_for_text(str(level), column.untyped, day_first) for level in column.levels]
             return np.array(verdicts, bool).take(values, mode="clip") & _present(column)
@@ -131,6 +152,12 @@ def conditions(where: tuple[str, ...]) -> tuple[Condition, ...]:
     return tuple(map(_parse, where))
 
 
+def _value(found: re.Match[str], sign: str) -> str:
+    """A fraction in quotes equals only the same text."""
+    value = "".join(found.groups(""))
+    return Text(value) if found[3] is None and sign not in _ORDER and _FRACTION.fullmatch(value) else value
+
+
 def _parse(text: str) -> Condition:
     match = _CONDITION.fullmatch(text)
     if not match:
@@ -140,7 +167,7 @@ def _parse(text: str) -> Condition:
     column, sign, rest = match.groups()
     if _JOINED.search(rest) and rest[0] not in "'\"":
         raise InputError(f"--where {text!r} joins conditions. Repeat --where for 'and', and write COL=A,B for 'or'.")
-    values = tuple("".join(found.groups("")) for found in _VALUE.finditer(rest) if found[0])
+    values = tuple(_value(found, sign) for found in _VALUE.finditer(rest) if found[0])
     if sign in _ORDER and _ZONED.fullmatch(values[0]):
         raise _zoned(text)
     if sign in _ORDER and is_written_date(values[0]):

@@ -37,6 +37,7 @@ class OpenFile(NamedTuple):
     partitions: Partitions
     # Reading it takes no request to a store.
     is_local: bool
+    table_schema: Any = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,8 @@ class InputFile:
     inode: int
     # Where the file was listed. Another machine may number a shared file differently.
     machine: str
+    # For a file of a table, the columns in use as the table declares them.
+    table_schema: Any = field(default=None, compare=False)
 
     @classmethod
     def of(cls, entry: Entry, resolved: str, named: bool = False) -> "InputFile":
@@ -131,6 +134,10 @@ def refusing_damage(name: str) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError, EOFError, UnicodeError, lzma.LZMAError) as error:
         text = reason(error)
+        if "decrypt" in text.lower():
+            raise InputError(
+                f"A column in use of {name} is encrypted. From Python, pass a pyarrow.dataset that holds the keys."
+            ) from None
         if getattr(error, "errno", None) or isinstance(error, pa.ArrowNotImplementedError) or "AWS Error" in text:
             raise InputError(f"Cannot read {name}: {text}.") from None
         raise damaged(name, text) from None

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import time
 from functools import reduce
+from io import BytesIO
 from typing import Any
+from uuid import UUID
 
 from pyarrow.fs import LocalFileSystem
 from pyiceberg import expressions, types
@@ -13,14 +15,18 @@ from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.io.pyarrow import ArrowScan, PyArrowFileIO
 from pyiceberg.manifest import FileFormat
 from pyiceberg.schema import sanitize_column_names
-from pyiceberg.serializers import FromInputFile
+from pyiceberg.serializers import NOOP_COMPRESSOR, FromByteStream, GzipCompressor
 from pyiceberg.table import StaticTable, Table
+from pyiceberg.table.snapshots import Operation, ancestors_of
 from pyiceberg.transforms import IdentityTransform
+from pyiceberg.utils.datetime import days_to_date, micros_to_time, micros_to_timestamp
 
 from fastcm.errors import InputError
+from fastcm.sources.batch import TableStamp
 from fastcm.sources.columns.parsing import as_time
+from fastcm.sources.columns.partitions import declared
 from fastcm.sources.columns.where import Condition
-from fastcm.sources.lakehouse.snapshot import DataFile
+from fastcm.sources.lakehouse.snapshot import DataFile, partitions_of
 from fastcm.sources.lakehouse.table_formats import ICEBERG_METADATA
 from fastcm.storage import Location, locate, redacted
 
@@ -31,13 +37,21 @@ _COMPARISONS: dict[str, Any] = {
     ">=": expressions.GreaterThanOrEqual,
     "=": expressions.EqualTo,
 }
+# A manifest holds these as numbers or bytes.
+_DECODERS: dict[type, Any] = {
+    types.DateType: days_to_date,
+    types.TimeType: lambda micros: micros_to_time(micros).isoformat("microseconds"),
+    types.TimestampType: micros_to_timestamp,
+    types.TimestamptzType: micros_to_timestamp,
+    types.UUIDType: lambda value: UUID(bytes=value) if isinstance(value, bytes) else value,
+}
 
 
 def from_location(location: Location) -> "IcebergSnapshot":
     """Open a metadata file, or the current one of a table's folder."""
     io = _io({}, location.filesystem)
-    file = location if re.fullmatch(ICEBERG_METADATA, location.base) else _current_metadata(location, io)
-    table = StaticTable((location.base,), _metadata(file, io), file.resolved(), io, NoopCatalog("fastcm"))
+    file = location if re.fullmatch(ICEBERG_METADATA, location.base) else _current_metadata(location)
+    table = StaticTable((location.base,), _metadata(file), file.resolved(), io, NoopCatalog("fastcm"))
     return IcebergSnapshot(table, io, location.name)
 
 
@@ -53,8 +67,10 @@ def _io(properties: dict[str, str], filesystem: Any) -> PyArrowFileIO:
     return io
 
 
-def _metadata(file: Location, io: PyArrowFileIO) -> Any:
-    return FromInputFile.table_metadata(io.new_input(file.resolved()))
+def _metadata(file: Location) -> Any:
+    """The library knows only one of the two names that a compressed file may have."""
+    compression = GzipCompressor() if ".gz" in file.base else NOOP_COMPRESSOR
+    return FromByteStream.table_metadata(BytesIO(file.read()), compression=compression)
 
 
 def _version(name: str) -> int:
@@ -62,28 +78,38 @@ def _version(name: str) -> int:
     return int(found[1] or found[2]) if found else -1
 
 
-def _current_metadata(table: Location, io: PyArrowFileIO) -> Location:
-    """Only a catalog knows for sure. Take the highest version, unless a file outside its history is a rival."""
+def _current_metadata(table: Location) -> Location:
+    """Only a catalog knows for sure. Take the highest version, unless it has a rival or the hint names another."""
     folder = table.child("metadata")
     entries = folder.remote_entries(False) if folder.is_remote else [folder.child(n).entry() for n in folder.names()]
     found = [entry for entry in entries if entry and _version(entry.location.base) >= 0]
     *others, highest = sorted(found, key=lambda entry: _version(entry.location.base))
-    metadata = _metadata(highest.location, io)
+    metadata = _metadata(highest.location)
     history = {each.metadata_file.rpartition("/")[2] for each in metadata.metadata_log}
     top = _version(highest.location.base)
     # The log forgets its oldest entries, whose files stay.
     oldest = min(map(_version, history), default=top)
+    hinted = _hinted(folder, [entry.location.base for entry in found])
     for entry in others:
         name = entry.location.base
-        if name in history or (_version(name) < oldest and entry.modified_ns < highest.modified_ns):
-            continue
-        if _version(name) == top or _metadata(entry.location, io).last_updated_ms > metadata.last_updated_ms:
+        is_older = name in history or (_version(name) < oldest and entry.modified_ns < highest.modified_ns)
+        if name == hinted or (
+            not is_older
+            and (_version(name) == top or _metadata(entry.location).last_updated_ms > metadata.last_updated_ms)
+        ):
             raise InputError(
                 f"{table.name} is a table in the Iceberg format whose current snapshot is ambiguous: it is in "
                 f"{highest.location.base} or in {name}. Name the metadata file that its catalog points to, "
                 "or pass catalog.load_table(name) from Python."
             )
     return highest.location
+
+
+def _hinted(folder: Location, names: list[str]) -> str | None:
+    """Return the file that version-hint.text names. Among v1, v2 and so on a file is its own commit, and hints lag."""
+    hint = folder.child("version-hint.text")
+    text = hint.read().decode().strip() if hint.entry() else None
+    return next((name for name in names if name[0] != "v" and text in (name, name.partition(".")[0])), None)
 
 
 class IcebergSnapshot:
@@ -125,10 +151,20 @@ class IcebergSnapshot:
         for at, key in enumerate(self._metadata.specs()[task.file.spec_id].fields):
             if isinstance(key.transform, IdentityTransform) and (name := self._schema.find_column_name(key.source_id)):
                 value, kind = task.file.partition[at], self._schema.find_type(key.source_id)
-                is_plain = value is None or isinstance(kind, types.IntegerType | types.LongType | types.BooleanType)
-                partitions[name] = value if is_plain else key.transform.to_human_string(kind, value)
+                if value is not None and type(kind) in _DECODERS:
+                    value = _DECODERS[type(kind)](value)
+                partitions[name] = declared(value, isinstance(kind, types.FloatType))
         rows = None if task.delete_files else task.file.record_count
-        return DataFile(location, resolved, partitions, rows, bool(task.delete_files))
+        partition = str([task.file.partition[at] for at in range(len(task.file.partition))])
+        return DataFile(location, resolved, partitions, rows, bool(task.delete_files), partition)
+
+    def stamp(self, files: Sequence[DataFile]) -> TableStamp:
+        history = list(ancestors_of(self._metadata.current_snapshot(), self._metadata))
+        changes = [each for each in history if not each.summary or each.summary.operation != Operation.APPEND]
+        moved_from = next((each.timestamp_ms for each in changes if _keeps_no_rows(each.summary)), 0)
+        # Expired snapshots may have been of any kind.
+        moved_until = (changes or history[-1:])[0].timestamp_ms
+        return TableStamp(self.root, history[0].timestamp_ms, moved_from, moved_until, partitions_of(files))
 
     def is_plain_parquet(self, files: Sequence[DataFile], columns: Sequence[str]) -> bool:
         if any(file.has_deletes or self._tasks[file.resolved].file.file_format != FileFormat.PARQUET for file in files):
@@ -152,6 +188,14 @@ class IcebergSnapshot:
         # The library holds every file that it is given in memory.
         for file in files:
             yield from scan.to_record_batches([self._tasks[file.resolved]])
+
+
+def _keeps_no_rows(summary: Any) -> bool:
+    """Whether a commit emptied the table, or replaced all of its partitions."""
+    if not summary:
+        return False
+    total = summary["total-records"]
+    return bool(total == "0" or (summary["replace-partitions"] == "true" and total == summary["added-records"]))
 
 
 def _literal(text: str, kind: Any, sign: str) -> Any:

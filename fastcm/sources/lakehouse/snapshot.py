@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 from fastcm.errors import InputError
-from fastcm.sources.batch import Partitions
+from fastcm.sources.batch import Partitions, TableStamp
 from fastcm.sources.columns.where import Condition
 from fastcm.storage import Location, reason
 
@@ -19,6 +18,8 @@ class DataFile(NamedTuple):
     # The live ones, where the table's metadata tells.
     rows: int | None
     has_deletes: bool
+    # The same text for all files of a partition, also of one that is no column.
+    partition: str
 
 
 class Snapshot(Protocol):
@@ -36,6 +37,9 @@ class Snapshot(Protocol):
     def files(self, conditions: Sequence[Condition]) -> list[DataFile]:
         """List the live files, less any that the table's own kinds of partition rule out."""
 
+    def stamp(self, files: Sequence[DataFile]) -> TableStamp:
+        """Say what a run over these files covers."""
+
     def is_plain_parquet(self, files: Sequence[DataFile], columns: Sequence[str]) -> bool:
         """Say whether the files hold these columns as the table has them, or lack them because they are null."""
 
@@ -43,11 +47,8 @@ class Snapshot(Protocol):
         """Stream record batches of the live rows of the partitions that these files make up."""
 
 
-def partition_value(value: Any) -> Any:
-    """Numbers stay numbers. Dates, times and decimals become text, as a folder's name would have them."""
-    if isinstance(value, datetime):
-        return value.replace(tzinfo=None).isoformat(" ")
-    return value if value is None or isinstance(value, str | int | float) else str(value)
+def partitions_of(files: Sequence[DataFile]) -> tuple[str, ...]:
+    return tuple(sorted({file.partition for file in files}))
 
 
 @contextmanager

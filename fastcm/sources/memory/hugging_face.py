@@ -1,9 +1,14 @@
 """Hugging Face's `Dataset` and `IterableDataset`."""
 
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from fastcm.sources.batch import Request, Source
+from fastcm.sources.columns.class_labels import UNLABELLED
 from fastcm.sources.columns.decoder import BatchDecoder
+from fastcm.sources.kinds import is_a
 from fastcm.sources.memory.tables import array_splits, stream_splits
 
 # Rows that Python code makes may hold anything, such as images.
@@ -12,16 +17,26 @@ _COMPUTED_ROWS = 1024
 
 def open_hugging_face(dataset: Any, request: Request) -> Source:
     name = f"the {type(dataset).__name__}"
+    schema = dataset.features.arrow_schema if dataset.features else None
     if not hasattr(dataset, "data") or dataset.format["type"] == "custom":
-        return Source(name, stream_splits(dataset.iter(_COMPUTED_ROWS), request, name))
-    decoder = BatchDecoder(dataset.column_names, request, name)
+        return Source(name, stream_splits(dataset.iter(_COMPUTED_ROWS), request, name, schema))
+    decoder = BatchDecoder(dataset.column_names, request, name, schema=schema)
     table = dataset.data.table.select(decoder.needed)
-    # select, filter, shuffle and train_test_split leave the table whole, and list their rows here. The library's own
-    # batches would gather those one by one.
+    # select, filter, shuffle and train_test_split leave the table whole, and list their rows here. The library's public
+    # ways gather those one by one, which takes a hundred times as long.
     if dataset._indices is not None:
         table = table.take(dataset._indices.column(0))
     splits, rows = array_splits({column: table[column] for column in decoder.needed}, decoder)
     return Source(name, splits, rows=rows)
+
+
+def with_missing_labels(label: Any, array: Any, ignored: Collection[Any]) -> Any:
+    """Mask the rows that have no label, if the array came from a `ClassLabel` column such as `dataset["label"]`."""
+    feature = label.features if is_a(label, "datasets.Column") else None
+    while hasattr(feature, "feature"):
+        feature = feature.feature  # type: ignore[union-attr]
+    has_marks = is_a(feature, "datasets.ClassLabel") and UNLABELLED not in ignored
+    return np.ma.masked_equal(array, UNLABELLED) if has_marks else array
 
 
 def class_options(dataset: Any, options: dict[str, Any]) -> dict[str, Any]:

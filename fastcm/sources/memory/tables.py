@@ -19,7 +19,7 @@ _PLAIN = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
 def open_table(table: Any, request: Request) -> Source:
     name = "the arrays" if isinstance(table, Mapping) else f"the {type(table).__name__}"
     keys = _keys(table)
-    decoder = BatchDecoder(list(map(str, keys)), request, name)
+    decoder = BatchDecoder(list(map(str, keys)), request, name, schema=_schema(table))
     splits, rows = array_splits(_columns(table, keys, decoder), decoder)
     return Source(name, splits, rows=rows)
 
@@ -56,13 +56,14 @@ def _query_tables(query: Any, request: Request, name: str) -> Iterator[Any]:
         raise InputError(f"Reading {name} failed: {reason(error)}.") from error
 
 
-def stream_splits(tables: Iterable[Any], request: Request, name: str) -> Iterator[Split]:
+def stream_splits(tables: Iterable[Any], request: Request, name: str, schema: Any = None) -> Iterator[Split]:
     offset, last_keys = 0, None
     for table in tables:
         if not is_table(table):
             raise not_a_table(f"A batch is a {type(table).__name__}.")
         if (keys := _keys(table)) != last_keys:
-            decoder, last_keys = BatchDecoder(list(map(str, keys)), request, name), keys
+            decoder = BatchDecoder(list(map(str, keys)), request, name, schema=schema or _schema(table))
+            last_keys = keys
         columns = _columns(table, keys, decoder)
         # A producer may refill its arrays while another thread still counts them.
         if not isinstance(tables, list | tuple):
@@ -70,6 +71,10 @@ def stream_splits(tables: Iterable[Any], request: Request, name: str) -> Iterato
         splits, rows = array_splits(columns, decoder, offset)
         yield from splits
         offset += rows
+
+
+def _schema(table: Any) -> Any:
+    return table.schema if is_a(table, "pyarrow.Table", "pyarrow.RecordBatch") else None
 
 
 def _keys(table: Any) -> list[Any]:

@@ -61,7 +61,7 @@ def _needed(paths: list[list[str]], decoder: BatchDecoder) -> list[int]:
         if path[0] in below:
             below[path[0]].append(leaf)
     leaves: set[int] = set()
-    for column, fields, _ in decoder.references.values():
+    for column, fields, *_ in decoder.references.values():
         whole = below.get(column, [])
         # With no such field the whole column is read, so that the refusal can list its fields.
         leaves.update([leaf for leaf in whole if tuple(paths[leaf][1 : 1 + len(fields)]) == fields] or whole)

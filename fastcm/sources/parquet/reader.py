@@ -17,6 +17,7 @@ from fastcm.sources.columns.where import is_same_value
 from fastcm.sources.folders.input_file import InputFile, OpenFile, damaged, refusing_damage
 from fastcm.sources.folders.local_file import PYARROW
 from fastcm.sources.parquet.chunks import chunk_metadata, reads_pages
+from fastcm.sources.parquet.duckdb_deltas import duckdb_batches
 from fastcm.sources.parquet.leaves import leaves_of
 from fastcm.sources.parquet.read_ahead import reading_ahead
 
@@ -90,7 +91,9 @@ class ParquetSplit:
     def batches(self) -> Iterator[Batch]:
         file = self.file
         with refusing_damage(file.name), file.open() as data:
-            opened = OpenFile("Parquet", data, file.name, file.partitions, not file.location.is_remote)
+            opened = OpenFile(
+                "Parquet", data, file.name, file.partitions, not file.location.is_remote, file.table_schema
+            )
             reader = open_reader(data, _footer(file, self.run))
             yield from _read(opened, reader, self.request, self.row_groups, self.offset, self.rows)
 
@@ -99,7 +102,7 @@ def splits(file: InputFile, request: Request) -> list[ParquetSplit]:
     """Cut a file between its row groups, and refuse at once one that lacks a column."""
     run = os.urandom(8)
     metadata = _footer(file, run)
-    BatchDecoder(metadata.schema.to_arrow_schema().names, request, file.name, file.partitions)
+    _decoder(metadata.schema.to_arrow_schema(), request, file)
     sizes = row_group_sizes(metadata, file.name)
     found, first, offset, rows = [], 0, 0, 0
     for row_group, size in enumerate(sizes):
@@ -108,6 +111,12 @@ def splits(file: InputFile, request: Request) -> list[ParquetSplit]:
             found.append(ParquetSplit(file, request, range(first, row_group + 1), offset, rows, run))
             first, offset, rows = row_group + 1, offset + rows, 0
     return found
+
+
+def _decoder(schema: pa.Schema, request: Request, file: InputFile | OpenFile) -> BatchDecoder:
+    return BatchDecoder(
+        schema.names, request, file.name, file.partitions, schema=schema, table_schema=file.table_schema
+    )
 
 
 def column_differs(file: OpenFile, column: str) -> bool | None:
@@ -131,7 +140,7 @@ def _read(
     opened: OpenFile, reader: pq.ParquetReader, request: Request, row_groups: range, offset: int, rows: int
 ) -> Iterator[Batch]:
     file, is_local = opened.data, opened.is_local
-    decoder = BatchDecoder(reader.schema_arrow.names, request, opened.name, opened.partitions)
+    decoder = _decoder(reader.schema_arrow, request, opened)
     if not rows:
         return
     metadata, leaves = reader.metadata, leaves_of(reader, request, decoder)
@@ -184,7 +193,10 @@ def _tables(
     chunks = _by_leaf(reader, row_groups, [leaf for leaf in text if leaf in leaves])
     if coded := [leaf for leaf, column in chunks.items() if all(map(_reads_as_dictionary, column))]:
         reader = open_reader(file, reader.metadata, read_dictionary=coded)
-    yield from reader.iter_batches(step, row_groups, column_indices=leaves, use_threads=False)
+    if (reader.metadata.created_by or "").startswith("DuckDB"):
+        yield from duckdb_batches(reader, partial(open_reader, file, read_dictionary=coded), step, row_groups, leaves)
+    else:
+        yield from reader.iter_batches(step, row_groups, column_indices=leaves, use_threads=False)
 
 
 def _reads_as_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:

@@ -174,7 +174,7 @@ def test_an_encrypted_column_is_refused_and_its_neighbours_are_read(alike, taken
     factory = encryption.CryptoFactory(lambda _: Keys())
     properties = factory.file_encryption_properties(encryption.KmsConnectionConfig(), layout)
     write_table(table(1000), tmp_path / "x.parquet", encryption_properties=properties)
-    assert "x.parquet" in alike(tmp_path / "x.parquet", by="key")
+    assert "x.parquet is encrypted" in alike(tmp_path / "x.parquet", by="key")
     assert alike(tmp_path / "x.parquet")["rows"]["read"] == 1000
     assert sum(taken) == 2000
 
