@@ -12,7 +12,7 @@ from fastcm.options.labels import canonical, is_usual_pair
 from fastcm.options.values import comma_separated, several
 from fastcm.sources.kinds import HUGGING_FACE, is_a
 from fastcm.sources.memory.arrays import as_array
-from fastcm.sources.memory.hugging_face import class_options
+from fastcm.sources.memory.hugging_face import class_options, with_missing_labels
 
 # Columns of one number a row, whatever the task.
 _MASSES = ("weight", "amount")
@@ -97,17 +97,36 @@ def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mappi
         arrays.get(names.get("baseline" if role == model and "baseline" in names else role, ""))
         for role in ("score", "pred")
     )
-    if axes < 2 or getattr(score, "ndim", 0) > axes or task == "binary":
+    if axes < 2 or getattr(score, "ndim", 0) > axes:
         return axes
-    if score is not None or task == "multilabel":
+    if task == "multilabel":
         return axes - 1
+    if task == "binary" or options.get("flatten"):
+        return axes
     if task == "multiclass":
-        return axes - 1 if _is_one_hot(label, pred, options) else axes
-    if options.get("positive") is not None:
-        return axes - 1
-    ignored = set(map(canonical, several(options.get("ignore_label"))))
-    seen = {canonical(value) for value in set(label.ravel().tolist()) if value is not None and value == value}
-    return axes - 1 if is_usual_pair(seen - ignored) else axes
+        return axes - 1 if score is not None or _is_one_hot(label, pred, options) else axes
+    if score is None and options.get("positive") is None:
+        seen = {canonical(value) for value in set(label.ravel().tolist()) if value is not None and value == value}
+        if not is_usual_pair(seen - _ignored(options)):
+            return axes
+    if axes > 2 and label.shape[-1] > 1:
+        raise InputError(
+            f"The labels have the shape {label.shape}, which may be masks or rows of {label.shape[-1]:,} labels each. "
+            "For masks, pass flatten=True, and each element is a row. For the other, put the labels last and pass "
+            "task='multilabel'."
+        )
+    return axes - 1
+
+
+def _ignored(options: Mapping[str, Any]) -> set[Any]:
+    return set(map(canonical, several(options.get("ignore_label"))))
+
+
+def without_unlabelled(
+    label: Any, arrays: dict[str, Any], names: Mapping[str, Any], options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`label` is the argument as it was given, which may know that -1 is no label."""
+    return arrays | {names["label"]: with_missing_labels(label, arrays[names["label"]], _ignored(options))}
 
 
 def _is_one_hot(label: np.ndarray, pred: Any, options: Mapping[str, Any]) -> bool:
@@ -160,10 +179,23 @@ def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> di
         array = np.asanyarray(array)
         if name not in per_row and array.shape == shape[: array.ndim]:
             array = np.repeat(array.ravel(), np.prod(shape[array.ndim :], dtype=int)).reshape(shape)
-        if array.shape[:axes] != shape or array.ndim > axes + 1:
-            raise InputError(f"{name} has the shape {array.shape}, but the labels have {shape}. The classes go last.")
+        if array.shape[:axes] != shape or array.ndim > axes + 1 or _may_have_classes_first(array, shape):
+            raise InputError(
+                f"{name} has the shape {array.shape}, but the labels have {shape}. The classes go last: move them "
+                "with np.moveaxis(scores, 1, -1). If they are last already, flatten the labels to (rows,) and the "
+                "scores to (rows, classes)."
+            )
         flat[name] = array.reshape(np.prod(shape), *array.shape[axes:])
     return flat
+
+
+def _may_have_classes_first(array: np.ndarray, shape: tuple[int, ...]) -> bool:
+    """Where all axes but the first have one size, the shapes cannot tell. Probabilities can, by their sums."""
+    if array.shape[:1] + array.shape[2:] != shape or array.shape[1] < 2 or array.dtype.kind != "f":
+        return False
+    first, last = (np.allclose(array.sum(axis), 1, atol=0.02) for axis in (1, -1))
+    # A batch of tokens is as long as there are classes now and then, and has its classes last by custom.
+    return not last and (first or len(shape) > 2)
 
 
 def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -176,6 +208,7 @@ def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) ->
     arrays, names = named_arrays(roles | masses, options.get("by"), options.get("group"))
     if (keep := options.get("keep")) is not None:
         names["keep"] = _add_kept(arrays, keep)
+    arrays = without_unlabelled(roles["label"], arrays, names, options)
     axes = row_axes(arrays, names, options)
     arrays, names = by_name(roles, arrays, names, options, axes).applied(arrays, names)
     unread = {"label": None} if options.get("no_label") else {}

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fastcm.api.columns import by_name, flattened, named_arrays, row_axes, with_stand_in_labels
+from fastcm.api.columns import by_name, flattened, named_arrays, row_axes, with_stand_in_labels, without_unlabelled
 from fastcm.api.evaluating import engine_for, record, scanned
 from fastcm.api.frames import Names
 from fastcm.api.reporting import Reporter
@@ -235,6 +235,7 @@ class Evaluator:
 
     def _add_shaped(self, roles: Mapping[str, Any], arrays: dict[str, Any], names: dict[str, Any]) -> None:
         """Add what may be frames, or have more axes."""
+        arrays = without_unlabelled(roles["label"], arrays, names, self._keywords)
         label_axes = getattr(arrays[names["label"]], "ndim", 1)
         axes = label_axes if self._flatten_all or label_axes == 1 else row_axes(arrays, names, self._keywords)
         settings = self._settings()

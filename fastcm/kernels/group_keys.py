@@ -6,11 +6,11 @@ An integer is its own word, so two integers never share a key. Text, and a cross
 import numpy as np
 
 from fastcm.kernels.jit import helper, kernel
+from fastcm.kernels.spelt_values import spelt_value
 
 _U = np.uint64
 _GOLDEN, _FIRST, _SECOND = _U(0x9E3779B97F4A7C15), _U(0xBF58476D1CE4E5B9), _U(0x94D049BB133111EB)
-_SIGN, _ALL = _U(2**63), _U(2**64 - 1)
-_SPACE, _COMMA, _MINUS, _POINT, _ZERO, _NINE, _TILDE = b" ,-.09~"
+_SPACE, _COMMA, _ZERO, _NINE, _TILDE = b" ,09~"
 _LONGEST_NULL = len("NULL")
 
 
@@ -44,33 +44,13 @@ def cross_keys(keys: np.ndarray, checks: np.ndarray, words: np.ndarray, their_ch
         checks[row] = _mixed(_mixed((key ^ _FIRST) + check) + _mixed((word ^ _SECOND) + theirs) * _GOLDEN) >> _U(32)
 
 
-@helper
-def _integer(text: np.ndarray, start: int, stop: int, untyped: bool) -> tuple[bool, np.uint64, bool]:
-    """Whether the text is the plain spelling of an integer of 64 bits, its word, and whether it is past int64."""
-    # pandas writes 7.0 once a column has a null.
-    if untyped and stop - start > 2 and text[stop - 2] == _POINT and text[stop - 1] == _ZERO:
-        stop -= 2
-    negative = stop > start and text[start] == _MINUS
-    first, value = start + negative, _U(0)
-    if first == stop or (text[first] == _ZERO and stop - start > 1):
-        return False, value, False
-    for at in range(first, stop):
-        digit = _U(text[at]) - _U(_ZERO)
-        if not _ZERO <= text[at] <= _NINE or (value >= _ALL // _U(10) and value > (_ALL - digit) // _U(10)):
-            return False, value, False
-        value = value * _U(10) + digit
-    if negative:
-        return bool(value <= _SIGN), _U(0) - value, False
-    return True, value, bool(value >= _SIGN)
-
-
 @kernel
-def hash_texts(text: np.ndarray, offsets: np.ndarray, untyped: bool, out: np.ndarray) -> None:
-    """Text that spells an integer gets that integer's key, since the files of one dump may differ in type."""
+def hash_texts(text: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    """Text that spells a value of another type gets that value's key, since files may differ in type."""
     for row in range(len(out)):
         start, stop = offsets[row], offsets[row + 1]
-        is_integer, out[row, 0], out[row, 1] = _integer(text, start, stop, untyped)
-        if is_integer:
+        is_value, out[row, 0], out[row, 1] = spelt_value(text, start, stop)
+        if is_value:
             continue
         one, other = _mixed(_U(stop - start) + _GOLDEN), _mixed(_U(stop - start) + _FIRST)
         for first in range(start, stop, 8):

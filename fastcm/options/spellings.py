@@ -10,6 +10,10 @@ from fastcm.options.labels import canonical
 # Among countries, NA is Namibia. Only all of a key's values can tell, so a state keeps these words as they are.
 NULL_WORDS = frozenset(("NA", "N/A", "n/a", "NULL", "null", "nan"))
 _NUMERAL = re.compile(r"[+-]?\d+([.,]\d+)?", re.ASCII)
+# A time is read on its clock as written, so its offset is left out. kernels/group_keys.py reads the same forms.
+_TIME = re.compile(
+    r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(?:(:\d\d)(\.\d{1,9})?)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?", re.ASCII
+)
 
 # The number of the `--by` option, and the value of each of its keys as text.
 SliceKey = tuple[int, tuple[str | None, ...]]
@@ -18,9 +22,12 @@ Spellings = dict[str | None, str | None]
 
 
 def identity(text: str | None) -> str | None:
-    """The rule for labels, but a fraction stays text, since version 1.10 is not version 1.1."""
+    """The rule for labels, but a fraction stays text, since version 1.10 is not version 1.1. A date is its midnight."""
     if text is None or text.isdigit():
         return text
+    if time := _TIME.fullmatch(text):
+        seconds = f"{time[3] or ':00'}{time[4] or '.'}".rstrip("0").removesuffix(".").removesuffix(":00")
+        return f"{time[1]}T{time[2]}{seconds}".removesuffix("T00:00")
     label = canonical(text)
     return str(int(label)) if isinstance(label, int) else text
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastcm.errors import InputError
+from fastcm.options.refusals import Note, refuse_unless_accepted
 from fastcm.options.settings import Settings
 from fastcm.scan.interrupts import uninterrupted
 from fastcm.scan.reader import Checked, RowReader
@@ -25,13 +27,14 @@ class StateAccumulator:
         self._models: list[tuple[dict[str, Accumulator], set[str]]] = []
         self._rows, self._filtered = np.zeros((1, 2)), 0
         self._buffer = _RowBuffer()
+        self._notes: set[Note] = set()
 
     @property
     def rows(self) -> int:
         return int(self._rows[0, 0]) + self._buffer.size
 
     def add(self, batch: Batch) -> None:
-        self._take(self.reader.read(batch))
+        self._take(self.reader.read(batch) if batch.fault is None else self._read_faulty(batch, batch.fault))
 
     def add_all_or_none(self, batch: Batch) -> None:
         """Bad input or an interrupt leaves no part of the batch. What cannot be undone runs on another thread."""
@@ -72,11 +75,22 @@ class StateAccumulator:
                 labels=reader.labels_seen(),
                 parts={name: accumulator.freeze(len(slices) + 1) for name, accumulator in accumulators.items()},
                 score_types=frozenset(score_types),
-                notes=layout.notes,
+                notes=layout.notes.union(self._notes),
                 **shared,
             )
             for layout, (accumulators, score_types) in zip(reader.layouts, self._models, strict=True)
         ]
+
+    def _read_faulty(self, batch: Batch, fault: Note) -> Checked:
+        try:
+            checked = self.reader.read(batch)
+        except InputError:
+            # The fault is the likelier cause.
+            refuse_unless_accepted([fault], self.reader.options.accept)
+            raise
+        if checked.rows is not None:
+            self._notes.update(refuse_unless_accepted([fault], self.reader.options.accept))
+        return checked
 
     def _take(self, checked: Checked) -> None:
         self._filtered += checked.filtered

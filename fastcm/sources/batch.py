@@ -12,7 +12,7 @@ from fastcm.errors import listing, suggestion
 # "value": labels, predictions and plain keys, of any type. "id": the columns of `--group`.
 # "kept": the columns of `--keep`, of any type, of which few rows are looked at.
 Role = Literal["number", "time", "value", "id", "kept"]
-# The hash of a text. Text that spells an integer has that for its word, and the check 0, or 1 past int64.
+# The hash of a text. An integer, a bool or a time in text has that for its word, and the check 0, or 1 past int64.
 TEXT_ID = np.dtype([("word", "u8"), ("check", "u8")])
 # The way down from a column: a struct's field by its name, a list's element by its number.
 Fields = tuple[Any, ...]
@@ -150,6 +150,8 @@ class Batch:
     keep: np.ndarray | None = None
     # With `--flatten`, a row of the origin makes any number of rows here. These are the ends of each one's.
     ends: np.ndarray | None = None
+    # Why these rows look like no data: a code of `--accept` and a message. It matters only if one of them is counted.
+    fault: tuple[str, str] | None = None
 
     @property
     def origin_rows(self) -> int:

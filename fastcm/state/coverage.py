@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fastcm.errors import InputError
@@ -26,7 +26,7 @@ class Run:
     @classmethod
     def read(cls, written: dict[str, Any]) -> "Run":
         tables = tuple(TableStamp._make([*fields, tuple(names)]) for *fields, names in written.get("tables", ()))
-        return cls(**written | {"files": tuple(map(tuple, written["files"])), "tables": tables})
+        return replace(cls(**written), files=tuple(map(tuple, written["files"])), tables=tables)
 
 
 class OverlapGuard:
@@ -50,7 +50,7 @@ class OverlapGuard:
             for other in self._sharing_moved_rows(run):
                 raise InputError(
                     f"{self._holder[other.id]} and {name} overlap: they cover {other.source} and {run.source}, and a "
-                    "table keeps its rows when it rewrites its files. If they hold different rows, pass --allow-overlap."
+                    "table keeps its rows when it compacts them. If they hold different rows, pass --allow-overlap."
                 )
 
     def sharing_files(self, run: Run) -> Iterator[tuple[Run, str]]:

@@ -1,9 +1,13 @@
 """The slices depend on the keys' values, not on their format or on how the rows are split."""
 
+from datetime import UTC, date, datetime
+
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 from sklearn import metrics
 
 import fastcm
@@ -73,3 +77,27 @@ def test_a_baseline_with_other_spellings_is_matched(tmp_path):
     baseline = fastcm.evaluate(write(tmp_path / "old", ["1.0", "2.0", "3.0", "NA"], 1), by="key")
     result = fastcm.evaluate(write(tmp_path / "new", ["1", "2", "3", ""], 1), by="key", against=baseline)
     assert [part.delta["roc_auc"]["value"] for part in result.slices] == [0] * 4
+
+
+TYPED_KEYS = {
+    "date": [date(2026, 12, 23), date(2026, 12, 24)],
+    "time": [datetime(2026, 12, 24), datetime(2026, 12, 24, 18, 30, 0, 500_000)],
+    "zoned time": [datetime(2026, 12, 24, hour, tzinfo=UTC) for hour in (0, 18)],
+    "bool": [True, False],
+    "float": [1.0, 12345678.0],
+}
+
+
+@pytest.mark.parametrize("kind", TYPED_KEYS)
+def test_a_key_is_the_same_in_every_format(kind, tmp_path):
+    table = pa.table({"label": [0, 0, 1, 1], "score": SCORE[:4], "key": TYPED_KEYS[kind] * 2})
+    frame = table.to_pandas()
+    pq.write_table(table, tmp_path / "typed.parquet")
+    pq.write_table(table.set_column(2, "key", [list(map(str, frame["key"]))]), tmp_path / "text.parquet")
+    frame.to_csv(tmp_path / "pandas.csv")
+    frame.to_parquet(tmp_path / "folders", partition_cols=["key"])
+    csv.write_csv(table, tmp_path / "arrow.csv")
+    pl.from_arrow(table).write_csv(tmp_path / "polars.csv")
+    pl.from_arrow(table).write_ndjson(tmp_path / "polars.jsonl")
+    result = fastcm.evaluate(tmp_path, by="key", group="key")
+    assert (result["groups"], [part.rows["evaluated"] for part in result.slices]) == (2, [14, 14])

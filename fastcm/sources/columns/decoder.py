@@ -250,7 +250,7 @@ class BatchDecoder:
         if role == "id" and column.levels is not None:
             from fastcm.sources.columns.ids import level_ids
 
-            return level_ids(column.levels, column.untyped).taken(column.values, column.missing)
+            return level_ids(column.levels).taken(column.values, column.missing)
         if role in ("value", "id", "kept"):
             return column
         if column.levels is not None:

@@ -172,7 +172,7 @@ class ArrowColumns:
 
         _, offsets, text = array.buffers()
         offsets = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
-        return text_ids(np.frombuffer(text or b"", np.uint8), offsets, _nulls(array), self._clean, self._untyped)
+        return text_ids(np.frombuffer(text or b"", np.uint8), offsets, _nulls(array), self._clean)
 
     def _text(self, array: pa.Array, role: Role) -> Column:
         if role in ("number", "time") and array.type.id in _STRINGS:

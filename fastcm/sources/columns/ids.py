@@ -13,24 +13,24 @@ from fastcm.sources.batch import TEXT_ID, Column, any_marked
 Clean = Callable[[str], str | None]
 
 
-def text_ids(text: np.ndarray, offsets: np.ndarray, missing: Any, clean: Clean | None, untyped: bool) -> Column:
+def text_ids(text: np.ndarray, offsets: np.ndarray, missing: Any, clean: Clean | None) -> Column:
     """Take the bytes of all values, end to end. `clean` rewrites a value, and may make it null."""
     text, offsets, ids = frozen(text), frozen(offsets), np.empty(len(offsets) - 1, TEXT_ID)
-    hash_texts(text, offsets, untyped, ids.view(np.uint64).reshape(-1, 2))
+    hash_texts(text, offsets, ids.view(np.uint64).reshape(-1, 2))
     if clean:
         find_unclean(text, offsets, unclean := np.empty(len(ids), bool))
         ends = zip(offsets[:-1][unclean].tolist(), offsets[1:][unclean].tolist(), strict=True)
         cleaned = [clean(text[start:stop].tobytes().decode()) for start, stop in ends]
-        ids[unclean] = level_ids([word or "" for word in cleaned], untyped).values
+        ids[unclean] = level_ids([word or "" for word in cleaned]).values
         unclean[unclean] = [word is None for word in cleaned]
         missing = any_marked(unclean if missing is None else unclean | missing)
     return Column(ids, missing)
 
 
-def level_ids(levels: list[Any], untyped: bool) -> Column:
+def level_ids(levels: list[Any]) -> Column:
     texts = list(map(_spelling, levels))
     offsets = offsets_of(np.fromiter(map(len, texts), np.int64, len(texts)))
-    return text_ids(np.frombuffer(b"".join(texts), np.uint8), offsets, None, None, untyped)
+    return text_ids(np.frombuffer(b"".join(texts), np.uint8), offsets, None, None)
 
 
 def _spelling(level: Any) -> bytes:

@@ -17,7 +17,7 @@ HEADER_LINES = 100
 # Of two that fit as well the earlier wins, since a comma may be a decimal mark.
 _DELIMITERS = "\t;|,"
 _LINE = re.compile(rb"[^\r\n]+[\r\n]*")
-_NUMBER = re.compile(r"[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?")
+NUMBER = re.compile(r"[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?")
 
 
 class Header(NamedTuple):
@@ -69,7 +69,7 @@ class _FirstLines:
         is_quoted = self.lines[at].startswith('"')
         if delimiter == ",":
             # Else the comma too many may be a decimal mark.
-            return is_quoted and any("." in cell and _NUMBER.fullmatch(cell) for row in rows for cell in row[1:])
+            return is_quoted and any("." in cell and NUMBER.fullmatch(cell) for row in rows for cell in row[1:])
         return is_quoted or (all(map(str.isdigit, names)) and not set(names) <= {"0", "1"})
 
     def rows(self, at: int, delimiter: str, most: int) -> list[list[str]]:
@@ -92,7 +92,7 @@ class _FirstLines:
     def _spaced_shape(self, rival: int) -> tuple[str, int] | None:
         """Prose has spaces too, so they count where they part numbers, and no other delimiter does as well."""
         rows = self.rows(0, " ", HEADER_LINES)
-        numbers = [[bool(_NUMBER.fullmatch(cell)) for cell in cells] for cells in rows if len(cells) > 1]
+        numbers = [[bool(NUMBER.fullmatch(cell)) for cell in cells] for cells in rows if len(cells) > 1]
         are_all_numbers = 2 * rival > len(rows)
         widths = Counter(len(row) for row in numbers if (all(row) if are_all_numbers else any(row)))
         return next(((" ", width) for width, lines in widths.most_common(1) if 2 * lines >= len(rows)), None)
@@ -129,7 +129,7 @@ def find_header(block: bytes, request: Request, name: str, partitions: Partition
 
 def _is_like(cells: list[str], rows: list[list[str]]) -> bool:
     def numbers(row: list[str]) -> list[bool]:
-        return [bool(_NUMBER.fullmatch(cell)) for cell in row]
+        return [bool(NUMBER.fullmatch(cell)) for cell in row]
 
     if not rows:
         return any(numbers(cells))
@@ -166,7 +166,7 @@ def _first_full_line(top: _FirstLines) -> tuple[int, str]:
     full = (at for at, cells in enumerate(records) if len(cells) == width and 2 * sum(map(bool, cells)) > width)
     at = next(full, 0)
     is_short = at and len(top.record(at - 1, delimiter)[0]) == width - 1
-    is_data = any(map(_NUMBER.fullmatch, top.record(at, delimiter)[0]))
+    is_data = any(map(NUMBER.fullmatch, top.record(at, delimiter)[0]))
     return at - 1 if is_short and is_data and top.has_row_names(at, delimiter, width - 1) else at, delimiter
 
 
@@ -181,7 +181,7 @@ def _given(top: _FirstLines, names: list[str], name: str) -> Header:
 
 
 def looks_like_data(names: list[str]) -> bool:
-    return any(_NUMBER.fullmatch(cell) and not cell.isdigit() for cell in names) or all(map(_NUMBER.fullmatch, names))
+    return any(NUMBER.fullmatch(cell) and not cell.isdigit() for cell in names) or all(map(NUMBER.fullmatch, names))
 
 
 def sample_rows(block: bytes, delimiter: str) -> list[list[str]]:

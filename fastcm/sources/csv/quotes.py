@@ -5,7 +5,13 @@ from functools import cache
 
 import numpy as np
 
-_QUOTE = ord('"')
+from fastcm.sources.columns.parsing import NULL_WORDS
+from fastcm.sources.csv.header import NUMBER
+
+_QUOTE, _FEED, _RETURN = b'"\n\r'
+# The end of a block, within a field that the next block may close.
+_MAY_GO_ON = re.compile(rb'(?:[^"]|""){,65536}+')
+_REST_OF_ROW = re.compile(rb'(?:[^"]++|"")*+[^\r\n]*')
 
 
 class UnclosedQuote(Exception):
@@ -13,7 +19,7 @@ class UnclosedQuote(Exception):
         self.before, self.line = before, line
 
 
-def whole_rows(block: bytes, delimiter: str) -> tuple[bytes, bytes]:
+def whole_rows(block: bytes, delimiter: str, width: int, is_last: bool = False) -> tuple[bytes, bytes]:
     """Cut a block of whole lines into whole rows, quoted as RFC 4180 has it, and a row whose quote is still open."""
     if b'"' not in block:
         return block, b""
@@ -22,12 +28,57 @@ def whole_rows(block: bytes, delimiter: str) -> tuple[bytes, bytes]:
     is_edge = np.zeros(256, bool)
     is_edge[list(f'{delimiter}"\r\n'.encode())] = True
     # Before the block's first byte comes its last, which ends a line.
-    if not (is_edge[data[quotes[::2] - 1]].all() and is_edge[data[quotes[1::2] + 1]].all()):
+    is_regular = is_edge.take(data.take(quotes[::2] - 1)).all() and is_edge.take(data.take(quotes[1::2] + 1)).all()
+    ends = np.flatnonzero(data == (_FEED if b"\n" in block else _RETURN))
+    stops = np.flatnonzero(data == ord(delimiter)) if delimiter == "\t" else ends
+    if not is_regular or (quotes.searchsorted(stops) & 1).any() or len(quotes) % 2:
+        is_rfc = bool(is_regular) and len(quotes) % 2 == 0
+        is_grid = _is_grid(block, ends, delimiter, width)
+        if is_grid and (plain := _without_bare_quotes(block, delimiter, is_rfc, is_last)):
+            return _repaired(plain, delimiter)
+    if not is_regular:
         return _repaired(block, delimiter)
     end = len(block)
     while (before := int(np.searchsorted(quotes, end))) % 2:
         end = _line_start(block, int(quotes[before - 1]))
     return block[:end], block[end:]
+
+
+def _is_grid(block: bytes, ends: np.ndarray, delimiter: str, width: int) -> bool:
+    """Whether each line is blank or has a row's number of cells, if quotes are taken for letters."""
+    counts = np.diff(np.flatnonzero(np.frombuffer(block, np.uint8) == ord(delimiter)).searchsorted(ends), prepend=0)
+    odd = np.flatnonzero(counts != width - 1)
+    blank = b" \t\r\n" + delimiter.encode()
+    if width < 2 or any(block[ends[at - 1] if at else 0 : ends[at]].strip(blank) for at in odd):
+        return False
+    return b"\n" not in block or not re.search(rb"\r[^\r\n]", block)
+
+
+def _without_bare_quotes(block: bytes, delimiter: str, is_rfc: bool, is_last: bool) -> bytes | None:
+    """In a grid, a quote that its cell does not close would swallow lines that are rows. None if there is none.
+
+    Tab-separated text is often written with no quoting, so there it is a letter. Elsewhere it is refused.
+    """
+    edge = re.escape(delimiter) + r"\r\n"
+    open_cell = re.compile(rf'(?<![^{edge}]) *"(?:[^"{edge}]++|"")*+(?=[{edge}])'.encode())
+    first = open_cell.search(block)
+    if not first or (not is_last and _MAY_GO_ON.fullmatch(block, first.end())):
+        return None
+    start = _line_start(block, first.start())
+    if is_rfc:
+        # Lines that are rows have numbers in the same column. Of the lines of one row, only one has.
+        lines = block[start : first.end()] + _REST_OF_ROW.findall(block, first.end(), first.end() + 2**16)[0]
+        rows = [line.decode(errors="replace").split(delimiter) for line in lines.splitlines() if line.strip()]
+        columns = [
+            [cell.strip() for cell in cells if cell.strip() not in NULL_WORDS] for cells in zip(*rows, strict=False)
+        ]
+        numbers = [[bool(NUMBER.fullmatch(cell)) for cell in cells] for cells in columns]
+        is_sure = len(rows) == 1 or any(len(each) > 1 and all(each) for each in numbers)
+        if not is_sure and any(map(any, numbers)):
+            return None
+    if delimiter != "\t" or (is_rfc and not is_sure):
+        raise UnclosedQuote(_repaired(block[:start], delimiter)[0], block[start : start + 200])
+    return open_cell.sub(lambda cell: b'"%s"' % cell[0].replace(b'"', b'""'), block)
 
 
 def _line_start(block: bytes, at: int) -> int:

@@ -18,11 +18,12 @@ from fastcm.sources.columns.where import conditions
 from fastcm.sources.csv.header import Header, find_header, looks_like_data, sample_rows
 from fastcm.sources.csv.quotes import UnclosedQuote, whole_rows
 from fastcm.sources.csv.spaces import single_spaced
+from fastcm.sources.csv.totals import with_totals_apart
 from fastcm.sources.folders.input_file import OpenFile
 from fastcm.sources.text import ROW_LIMIT, wrong_encoding
 
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
-_THREAD_BYTES = 2**20
+_THREAD_BYTES, _TAIL_BYTES = 2**20, 2**16
 _RAGGED_ROW = re.compile(r"Row #(\d+): Expected (\d+) columns, got (\d+): (.*)", re.DOTALL)
 _CELL_TYPES = {
     "integer": r"[+-]?(0|[1-9]\d*)",
@@ -108,18 +109,28 @@ class _Reader:
             and reference.column in decoder.needed
         }
         self._holds_numbers = dict.fromkeys(decoder.needed, False)
-        self._offset = 0
+        self._offset, self._last_block = 0, b""
         blank = rb'(?:[ \t%s]|"")++' % re.escape(header.delimiter.encode())
         line = single_spaced(header.line + b"\n")[:-1] if header.delimiter == " " else header.line
         again = rb"|(?:\xef\xbb\xbf)?" + re.escape(line) if line else b""
         self._not_data = re.compile(rb"[\r\n](?:%s%s)(?=[\r\n])" % (blank, again))
 
     def batches(self, blocks: Iterable[bytes]) -> Iterator[Batch]:
+        return with_totals_apart(self._batches(blocks), self._request, self._last_lines)
+
+    def _last_lines(self) -> list[str]:
+        blank = b' \t\r\n"' + self._header.delimiter.encode()
+        lines = self._last_block.rstrip(blank)[-_TAIL_BYTES:].splitlines()
+        return [line.decode(errors="replace") for line in lines[-100:] if line.strip(blank)]
+
+    def _batches(self, blocks: Iterable[bytes]) -> Iterator[Batch]:
         rest = b""
-        for block in blocks:
-            lines = single_spaced(rest + block) if self._header.delimiter == " " else rest + block
+        # After the last block, what is left of it is judged once more.
+        for block in chain(blocks, [None]):
+            lines = rest + (block or b"")
+            lines = single_spaced(lines) if self._header.delimiter == " " else lines
             try:
-                rows, rest = whole_rows(lines, self._header.delimiter)
+                rows, rest = whole_rows(lines, self._header.delimiter, len(self._header.names), block is None)
             except UnclosedQuote as quote:
                 yield from self._read(quote.before)
                 raise self._unclosed(quote.line) from None
@@ -135,7 +146,7 @@ class _Reader:
     def _unclosed(self, row: bytes) -> InputError:
         line = shown(row[:200].decode(errors="replace").splitlines()[0])
         return InputError(
-            f"{self._name}, row {self._offset + 1:,}: a quote is opened and not closed, in {line}. "
+            f"{self._name}, row {self._offset + 1:,}: a quote is opened and its row does not close it, in {line}. "
             'Close it, and write a quote within a field twice: "5"" disk".'
         )
 
@@ -152,6 +163,7 @@ class _Reader:
                 table = self._typed(data)
             if table is None:
                 table = self._text(data)
+        self._last_block = block
         self._note_decimal_mark(table)
         for key in map(self._keys.get, self._numbers) if self._decimal_mark == "," else ():
             # Plain text that pyarrow can cast would be cast, and 1.234 would not be a thousand and more.
@@ -211,7 +223,9 @@ class _Reader:
                 raise
         row, expected, found = map(int, ragged.groups()[:3])
         way = "A value that holds the delimiter needs quotes"
-        if found < expected:
+        if found < expected and '"' in ragged[4]:
+            way = 'Complete the row. If a quote in it is a letter, write it twice within quotes: "5"" disk"'
+        elif found < expected:
             way = "Complete the row or remove it; the file may have been cut short"
             way += ". Between spaces, write an empty value as NA" if self._header.delimiter == " " else ""
         raise InputError(

@@ -109,7 +109,7 @@ class DeltaSnapshot:
 
 
 def _as_specified(value: Any) -> Any:
-    """An empty partition value is null, and the log writes a byte as \\u00FF. The library may leave both as they are."""
+    """An empty partition value is null, and the log writes a byte as \\u00FF. The library may undo neither."""
     if isinstance(value, bytes) and _ESCAPED_BYTES.fullmatch(value):
         return value.decode("unicode_escape").encode("latin-1")
     return None if isinstance(value, str | bytes) and not value else value

@@ -60,7 +60,7 @@ def storage_options(folder: Location) -> dict[str, str] | None:
 
 
 def _s3_connection(given: dict[str, Any]) -> dict[str, str]:
-    options = {}
+    options: dict[str, str] = {}
     # pyarrow reads these variables too, and needs no leave to speak plain HTTP.
     if endpoint := given["endpoint_override"] or os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL"):
         endpoint = endpoint if "://" in endpoint else f"{given['scheme']}://{endpoint}"

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from fastcm.options.spellings import identity
 from fastcm.sources import open_source
 from fastcm.sources.batch import ColumnRequest, Request
 
@@ -51,3 +52,37 @@ def test_a_csv_file_is_cleaned_as_its_keys_are(tmp_path):
     assert ids(tmp_path / "numbers.csv") == [(7, 0), (7, 0), (7, 0), None, None, (2**53 + 1, 0)]
     (tmp_path / "words.csv").write_text("user,x\nNA,1\ne\u0301,1\n\\N,1\n", encoding="utf-8")
     assert ids(tmp_path / "words.csv") == ids(pa.table({"user": ["NA", "\u00e9", None]}))
+
+
+def test_text_that_spells_a_time_is_that_time():
+    rng = np.random.default_rng(0)
+    for unit, most in (("D", 10**5), ("s", 10**9), ("us", 10**15), ("ns", 10**18)):
+        times = rng.integers(-most, most, 500).astype(f"M8[{unit}]")
+        expected = [(word, 0) for word in times.astype("M8[ns]").view(np.uint64).tolist()]
+        assert ids(pa.table({"user": times.astype(str)})) == expected
+
+
+def test_two_texts_are_one_id_where_they_are_one_slice():
+    numbers = [
+        "1",
+        "1.",
+        "1.00",
+        "+1",
+        " 1",
+        "01",
+        "1.01",
+        "1.10",
+        "1.1",
+        "1.0E0",
+        "1.2E1",
+        "12",
+        "1.25e+1",
+        "1e1",
+        "10",
+    ]
+    others = ["0", "-0", "-1", "-1.0", "-", "+", ".", "true", "TRUE", "False", "tru", "1.0E", "1.0x", "12.0E1", "120"]
+    clocks = ["", " 00:00", "T00:00:00.000", " 18:30", "T18:30:00", " 18:30:10", " 18:30:10.5", " 18:30:10.500000000"]
+    zones = ["", "Z", " UTC", "+00", "+0800", "-05:00", " +08:00", "+8", " pm", "."]
+    texts = numbers + others + [f"2026-12-{day}{clock}{zone}" for day in (20, 24) for clock in clocks for zone in zones]
+    pairs = set(zip(ids(pa.table({"user": texts})), map(identity, texts), strict=True))
+    assert len(pairs) == len({key for key, _ in pairs}) == len({name for _, name in pairs}) < len(texts) - 80

@@ -1,7 +1,9 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 
+import pyarrow as pa
 import pytest
 
+import fastcm
 from sources.reading import read, refusal, saved
 
 TIMES = [datetime(2026, 2, 1, 0, 5), datetime(2026, 12, 24, 18, 30), datetime(2026, 5, 9, 12)]
@@ -57,3 +59,20 @@ def test_where_never_compares_such_dates_as_text():
     assert "day or the month" in refusal(rows, "n", where=["at!=2026-02-01"])
     assert "year first" in refusal(rows, "n", where=["at>01/02/2026"])
     assert read(rows, "n", where=["at=01/02/2026"]) == [0]
+
+
+ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "GMT+08:00": 8, "UTC+8": 8, "UT-0530": -5.5, "+8": 8, "-03:30": -3.5, "PST": -8}
+
+
+@pytest.mark.parametrize(("zone", "hours"), [*ZONES.items(), ("Etc/GMT+8", -8), ("Asia/Tokyo", 9)])
+def test_zones_as_java_writes_them(zone, hours):
+    times = pa.array([datetime(2026, 12, 24)] * 2, pa.timestamp("us")).view(pa.timestamp("us", zone))
+    table, clock = pa.table({"at": times, "label": [0, 1], "score": [0.9, 0.8]}), datetime(2026, 12, 24)
+    assert read(table, "at:time") == [clock := clock + timedelta(hours=hours)] * 2
+    assert fastcm.evaluate(table, worst=1, keep="at").worst_rows[0]["keep"]["at"].startswith(clock.isoformat())
+
+
+def test_an_unknown_zone_and_zones_in_text():
+    assert "zone 'Mars' is not known" in refusal(pa.table({"at": pa.array([0], pa.timestamp("s", "Mars"))}), "at:time")
+    texts = ["2026-12-24T18:30+08:00[Asia/Shanghai]", "2026-12-24 18:30:00 GMT+08:00", "2026-12-24T18:30Z[UTC]"]
+    assert read({"at": texts}, "at:time") == [datetime(2026, 12, 24, 18, 30)] * 3

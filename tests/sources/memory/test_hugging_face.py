@@ -45,3 +45,33 @@ def test_the_classes_have_their_names(dataset):
     assert "eel" not in str(fastcm.evaluate(chosen, score="probs", class_names="a,b,c"))
     by_name, by_number = (fastcm.evaluate(chosen, score="probs", task="binary", positive=each) for each in ("eel", 2))
     assert by_name.to_dict() == by_number.to_dict()
+
+
+def test_a_class_label_of_minus_one_is_missing(tmp_path):
+    require("datasets")
+    import datasets
+
+    rows = datasets.Dataset.from_dict({"label": [1, 1, -1, -1, 0], "score": [0.9, 0.8, 0.3, 0.2, 0.1]})
+    assert fastcm.evaluate(rows.select(range(4))).rows["evaluated"] == 4
+    rows = rows.cast_column("label", datasets.ClassLabel(names=["neg", "pos"])).shuffle(0)
+    rows.to_parquet(tmp_path / "a.parquet")
+    rows.save_to_disk(tmp_path / "saved")
+    sources = [rows, rows.to_iterable_dataset(), rows.data.table, tmp_path / "a.parquet", f"{tmp_path}/saved/*.arrow"]
+    for call in [*({"source": source} for source in sources), {"label": rows["label"], "score": rows["score"]}]:
+        with pytest.raises(fastcm.InputError, match="--drop-missing"):
+            fastcm.evaluate(**call)
+        evaluator = fastcm.Evaluator(drop_missing=True)
+        evaluator.update(**call)
+        for result in (evaluator.result(), fastcm.evaluate(**call, drop_missing=True)):
+            assert (result.rows["evaluated"], result.rows["dropped"]) == (3, 2)
+        assert fastcm.evaluate(**call, ignore_label=-1).rows["filtered"] == 2
+
+
+def test_tokens_with_no_label():
+    require("datasets")
+    import datasets
+
+    tags = datasets.List(datasets.ClassLabel(names=NAMES))
+    rows = datasets.Dataset.from_dict({"label": [[0, -1], [2]], "pred": [[0, 1], [1]]}).cast_column("label", tags)
+    result = fastcm.evaluate(rows, pred="pred", flatten=True, drop_missing=True)
+    assert (result.rows["dropped"], result["accuracy"]) == (1, 0.5)
