@@ -9,6 +9,7 @@ from fastcm.sources.columns.parsing import NULL_WORDS
 from fastcm.sources.csv.header import NUMBER
 
 _QUOTE, _FEED, _RETURN = b'"\n\r'
+_ONE = np.uint64(1)
 # The end of a block, within a field that the next block may close.
 _MAY_GO_ON = re.compile(rb'(?:[^"]|""){,65536}+')
 _REST_OF_ROW = re.compile(rb'(?:[^"]++|"")*+[^\r\n]*')
@@ -24,29 +25,44 @@ def whole_rows(block: bytes, delimiter: str, width: int, is_last: bool = False) 
     if b'"' not in block:
         return block, b""
     data = np.frombuffer(block, np.uint8)
-    quotes = np.flatnonzero(data == _QUOTE)
-    is_edge = np.zeros(256, bool)
-    is_edge[list(f'{delimiter}"\r\n'.encode())] = True
+    quotes, delimiters, feeds, returns = (_bits(data == byte) for byte in (_QUOTE, ord(delimiter), _FEED, _RETURN))
+    inside, edges = _from_odd_to_even(quotes), quotes | delimiters | feeds | returns
     # Before the block's first byte comes its last, which ends a line.
-    is_regular = is_edge.take(data.take(quotes[::2] - 1)).all() and is_edge.take(data.take(quotes[1::2] + 1)).all()
-    ends = np.flatnonzero(data == (_FEED if b"\n" in block else _RETURN))
-    stops = np.flatnonzero(data == ord(delimiter)) if delimiter == "\t" else ends
-    if not is_regular or (quotes.searchsorted(stops) & 1).any() or len(quotes) % 2:
-        is_rfc = bool(is_regular) and len(quotes) % 2 == 0
-        is_grid = _is_grid(block, ends, delimiter, width)
-        if is_grid and (plain := _without_bare_quotes(block, delimiter, is_rfc, is_last)):
+    after_edge = edges << 1 | np.append(_ONE, edges[:-1] >> 63)
+    before_edge = edges >> 1 | np.append(edges[1:] << 63, _ONE)
+    is_regular = not (quotes & ~(inside & after_edge | ~inside & before_edge)).any()
+    is_open = bool(inside[-1] >> 63)
+    may_swallow = not is_regular or (inside & (delimiters | feeds if delimiter == "\t" else feeds | returns)).any()
+    if may_swallow and _is_grid(block, delimiter, width):
+        is_rfc = is_regular and not is_open
+        if plain := _without_bare_quotes(block, delimiter, is_rfc, is_last):
             return _repaired(plain, delimiter)
     if not is_regular:
         return _repaired(block, delimiter)
-    end = len(block)
-    while (before := int(np.searchsorted(quotes, end))) % 2:
-        end = _line_start(block, int(quotes[before - 1]))
+    end, places = len(block), np.flatnonzero(data == _QUOTE) if is_open else np.empty(0)
+    while (before := int(np.searchsorted(places, end))) % 2:
+        end = _line_start(block, int(places[before - 1]))
     return block[:end], block[end:]
 
 
-def _is_grid(block: bytes, ends: np.ndarray, delimiter: str, width: int) -> bool:
+def _bits(marks: np.ndarray) -> np.ndarray:
+    """Pack 64 marks a word, the first lowest."""
+    return np.append(np.packbits(marks, bitorder="little"), np.zeros(-len(marks) % 64 // 8, np.uint8)).view("<u8")
+
+
+def _from_odd_to_even(bits: np.ndarray) -> np.ndarray:
+    """Set the bits from the first that is set up to before the second, from the third on, and so forth."""
+    for shift in (1, 2, 4, 8, 16, 32):
+        bits = bits ^ bits << shift
+    own = bits >> 63
+    return bits ^ -(np.bitwise_xor.accumulate(own) ^ own)
+
+
+def _is_grid(block: bytes, delimiter: str, width: int) -> bool:
     """Whether each line is blank or has a row's number of cells, if quotes are taken for letters."""
-    counts = np.diff(np.flatnonzero(np.frombuffer(block, np.uint8) == ord(delimiter)).searchsorted(ends), prepend=0)
+    data = np.frombuffer(block, np.uint8)
+    ends = np.flatnonzero(data == (_FEED if b"\n" in block else _RETURN))
+    counts = np.diff(np.flatnonzero(data == ord(delimiter)).searchsorted(ends), prepend=0)
     odd = np.flatnonzero(counts != width - 1)
     blank = b" \t\r\n" + delimiter.encode()
     if width < 2 or any(block[ends[at - 1] if at else 0 : ends[at]].strip(blank) for at in odd):
