@@ -12,8 +12,9 @@ from fastcm.engines.threads import run_inline, run_on_threads
 from fastcm.errors import InputError
 from fastcm.kernels.threads import usable_cores
 from fastcm.sources import open_source
-from fastcm.sources.batch import FileStamp, Request, Source, Split, TableStamp
+from fastcm.sources.batch import FileStamp, Request, Source, Split
 from fastcm.sources.kinds import is_a, source_kind
+from fastcm.storage.table_stamp import TableStamp
 
 # Below this, starting threads costs more than it gains.
 _FEW_ROWS = 2**14

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from fastcm.errors import listing, suggestion
+from fastcm.storage.table_stamp import TableStamp
 
 # "number": scores, weights and keys cut into ranges. "time": keys grouped by the hour, day, week or month.
 # "value": labels, predictions and plain keys, of any type. "id": the columns of `--group`.
@@ -186,18 +187,6 @@ class FileStamp(NamedTuple):
     path: str
     size: int
     modified_ns: int
-
-
-class TableStamp(NamedTuple):
-    """What was read of a table. Its files alone cannot show an overlap, since compaction moves rows to new ones."""
-
-    id: str
-    # A Delta table's version, or the time of an Iceberg snapshot.
-    version: int
-    # The rows of versions from the first of these up to before the second may lie in other files by now.
-    moved_from: int
-    moved_until: int
-    partitions: tuple[str, ...]
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from fastcm.errors import InputError, listing
-from fastcm.sources.batch import Request, Split, TableStamp
+from fastcm.sources.batch import Request, Split
 from fastcm.sources.columns.decoder import needed_columns
 from fastcm.sources.columns.description import Description, arrow_sample, typed_columns
 from fastcm.sources.columns.partitions import partition_name
@@ -17,6 +17,7 @@ from fastcm.sources.formats import describe
 from fastcm.sources.lakehouse.snapshot import DataFile, Snapshot, refusing_failure
 from fastcm.sources.memory.tables import stream_splits
 from fastcm.storage import concurrently
+from fastcm.storage.table_stamp import TableStamp
 
 
 class OpenSnapshot(NamedTuple):

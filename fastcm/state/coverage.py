@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fastcm.errors import InputError
-from fastcm.sources.batch import TableStamp
+from fastcm.storage.table_stamp import TableStamp
 
 # A file's resolved path, its size, and its modification time in nanoseconds.
 Stamp = tuple[str, int, int]
@@ -59,8 +59,7 @@ class OverlapGuard:
             for other in self.runs.values():
                 if shared := held.intersection(other.files):
                     yield other, min(shared)[0]
-        else:
-            yield from ((other, other.source) for other in self._sharing_moved_rows(run))
+        yield from ((other, other.source) for other in self._sharing_moved_rows(run))
 
     def add(self, name: str, runs: Iterable[Run]) -> None:
         for run in runs:

@@ -23,7 +23,7 @@ _WORDS = (
 _WORD = re.compile(rf"\W*(?:grand )?(?:{_WORDS})(?!\w)", re.IGNORECASE)
 # Averages and counts may follow the totals.
 _LAST_ROWS = 4
-# The rows that clear nearly every file at a glance, and the fewest whose sum is no chance.
+# The rows that are looked at first, and the fewest whose sum is no chance.
 _WINDOW, _FEWEST = 20, 5
 # No sheet is longer, so a longer file is spared the sums.
 _SHEET_ROWS = 2**20
@@ -65,8 +65,9 @@ def with_totals_apart(
         yield from held
         raise
     found = None
-    if held and not request.flatten and _first_total(held, sums, lines := last_lines(), _WINDOW):
-        found = _first_total(held, sums, lines, _SHEET_ROWS)
+    if held and not request.flatten and not all(_ends_as_usual(held[-1].columns[wanted]) for wanted in columns):
+        lines = last_lines()
+        found = _first_total(held, sums, lines, _WINDOW) and _first_total(held, sums, lines, _SHEET_ROWS)
     for batch in held:
         above = batch.rows if found is None else max(found[0] - batch.offset, 0)
         if found is None or above >= batch.rows:
@@ -78,6 +79,16 @@ def with_totals_apart(
         )
         yield from [_part(batch, 0, above)] if above else ()
         yield replace(_part(batch, above, batch.rows), fault=("totals_row", message))
+
+
+def _ends_as_usual(column: Column) -> bool:
+    """A quick look, which spares most files the rest."""
+    if column.values.ndim > 1 or column.missing is not None or len(column.values) < _WINDOW:
+        return False
+    above, last = column.values[-_WINDOW:-_LAST_ROWS].tolist(), column.values[-_LAST_ROWS:].tolist()
+    if column.levels is not None:
+        return set(last) <= set(above)
+    return bool(max(map(abs, last)) <= max(2 * max(map(abs, above)), 1))
 
 
 def _first_total(

@@ -11,13 +11,14 @@ import deltalake
 import numpy as np
 import pyarrow as pa
 
-from fastcm.sources.batch import TableStamp, Text
+from fastcm.sources.batch import Text
 from fastcm.sources.columns.from_arrow import is_text
 from fastcm.sources.columns.partitions import declared
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.lakehouse.delta_stores import files_of, latest_of, storage_options
 from fastcm.sources.lakehouse.snapshot import DataFile, partitions_of
 from fastcm.storage import Location, locate, redacted
+from fastcm.storage.table_stamp import TableStamp
 
 # These change nothing in the files, or are looked at below. Any other is left to the library.
 _KNOWN_FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 from fastcm.errors import InputError
-from fastcm.sources.batch import Partitions, TableStamp
+from fastcm.sources.batch import Partitions
 from fastcm.sources.columns.where import Condition
 from fastcm.storage import Location, reason
+from fastcm.storage.table_stamp import TableStamp
 
 
 class DataFile(NamedTuple):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -37,10 +38,16 @@ def duckdb_batches(
         if not widened:
             yield from reader.iter_batches(step, run, column_indices=leaves, use_threads=False)
             continue
-        schema = reader.read_row_groups([], leaves, use_threads=False).schema
         wide = reopen(_widened(reader.metadata, tuple(widened)))
         for batch in wide.iter_batches(step, run, column_indices=leaves, use_threads=False):
-            yield batch.cast(schema, safe=False)
+            yield batch.cast(pa.schema(_as_stored(batch.schema, reader.schema_arrow)), safe=False)
+
+
+def _as_stored(read: Any, stored: Any) -> Any:
+    """Of a struct, only some fields may have been read."""
+    if isinstance(read, pa.Schema | pa.StructType):
+        return pa.struct([field.with_type(_as_stored(field.type, stored.field(field.name).type)) for field in read])
+    return pa.list_(_as_stored(read.value_type, stored.value_type)) if pa.types.is_list(read) else stored
 
 
 @lru_cache(maxsize=4)

@@ -194,6 +194,7 @@ def test_hudi_is_refused(tmp_path):
 
 
 def test_delta_on_a_store(tmp_path, s3):
+    """A table object on a store needs all of the private names in delta_stores.py."""
     delta(tmp_path / "t", ROWS, partition_by=["k"]).delete("n = 1")
     import deltalake
 

@@ -19,6 +19,7 @@ def dataset():
 
 
 def test_the_selection_is_kept(dataset):
+    """It rests on the private `Dataset._indices`."""
     import datasets
 
     for chosen in (
