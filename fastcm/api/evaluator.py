@@ -7,7 +7,7 @@ from typing import Any, Unpack, cast
 import numpy as np
 
 from fastcm.api.baseline import Baseline
-from fastcm.api.columns import by_name, flattened, named_arrays, row_axes, with_stand_in_labels
+from fastcm.api.columns import by_name, flattened, named_arrays, row_axes, with_stand_in_labels, without_unlabelled
 from fastcm.api.entry_point import entry_point
 from fastcm.api.frames import Names
 from fastcm.api.question import Question
@@ -250,6 +250,7 @@ class Evaluator:
 
     def _add_shaped(self, roles: Mapping[str, Any], arrays: dict[str, Any], names: dict[str, Any]) -> None:
         """Add what may be frames, or have more axes."""
+        arrays = without_unlabelled(roles["label"], arrays, names, self._keywords)
         label_axes = getattr(arrays[names["label"]], "ndim", 1)
         axes = label_axes if self._flatten_all or label_axes == 1 else row_axes(arrays, names, self._keywords)
         settings = self._settings()

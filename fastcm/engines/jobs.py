@@ -14,6 +14,7 @@ from fastcm.kernels.threads import usable_cores
 from fastcm.sources import open_source
 from fastcm.sources.batch import FileStamp, Request, Source, Split
 from fastcm.sources.kinds import is_a, source_kind
+from fastcm.storage.table_stamp import TableStamp
 
 # Below this, starting threads costs more than it gains.
 _FEW_ROWS = 2**14
@@ -47,6 +48,7 @@ class Job:
     repeatable_here: bool = False
     # Whether one more can run at all.
     repeatable: bool = True
+    tables: tuple[TableStamp, ...] = ()
 
 
 @contextmanager
@@ -79,7 +81,18 @@ def open_job(
         repeatable = passes > 1 or not is_stream
         here = repeatable and not (remote and any("://" in each[0] for each in opened.files))
         everywhere = partial(run, run_splits)
-        yield Job(opened.name, opened.files, everywhere, remote, opened.notes, shuffle, run_here, here, repeatable)
+        yield Job(
+            opened.name,
+            opened.files,
+            everywhere,
+            remote,
+            opened.notes,
+            shuffle,
+            run_here,
+            here,
+            repeatable,
+            opened.tables,
+        )
 
 
 def _dask_shuffle(client: Any, splits: Iterable[Split]) -> Callable[[Shuffle[Any]], Any] | None:

@@ -43,7 +43,8 @@ class Work:
 
     def runs(self, model: int = 0) -> tuple[Run, ...]:
         """The record of what was read for one model."""
-        return (Run.of(self.job.name, self.options._replace(**self.scan.models[model]._asdict()), self.job.files),)
+        options = self.options._replace(**self.scan.models[model]._asdict())
+        return (Run.of(self.job.name, options, self.job.files, self.job.tables),)
 
     @property
     def threads(self) -> int:

@@ -66,6 +66,7 @@ def request_for(options: Options, models: Sequence[Model]) -> Request:
         keys=only_keys,
         flatten=flatten,
         accept=options.accept,
+        keeps_unlabelled=options.label if -1 in options.ignore_label else (),
     )
 
 

@@ -7,22 +7,27 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from fastcm.errors import listing, suggestion
+from fastcm.storage.table_stamp import TableStamp
 
 # "number": scores, weights and keys cut into ranges. "time": keys grouped by the hour, day, week or month.
 # "value": labels, predictions and plain keys, of any type. "id": the columns of `--group`.
 # "kept": the columns of `--keep`, of any type, of which few rows are looked at.
 Role = Literal["number", "time", "value", "id", "kept"]
-# The hash of a text. Text that spells an integer has that for its word, and the check 0, or 1 past int64.
+# The hash of a text. An integer, a bool or a time in text has that for its word, and the check 0, or 1 past int64.
 TEXT_ID = np.dtype([("word", "u8"), ("check", "u8")])
 # The way down from a column: a struct's field by its name, a list's element by its number.
 Fields = tuple[Any, ...]
-# Values that all rows of a file share: the text of the key=value folders above it, or what a table's log states, which
-# may be a number. None is a null.
+# Values that all rows of a file share: the text of the key=value folders above it, or what a table's log states: a
+# `Text`, an integer, a bool, or a NumPy float or time. None is a null.
 Partitions = Mapping[str, Any]
 
 BATCH_ROWS = 2**19
 BATCH_VALUES = 2**21
 SPLIT_ROWS = 2**20
+
+
+class Text(str):
+    """Text that is known to be text, and so stands for no number."""
 
 
 def batch_rows(values_a_row: float) -> int:
@@ -80,6 +85,8 @@ class Request:
     input_bytes: int = 0
     # The codes of `--accept`.
     accept: tuple[str, ...] = ()
+    # The labels, if `--ignore-label` names -1, which then is no null though their type may say so.
+    keeps_unlabelled: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -144,6 +151,8 @@ class Batch:
     keep: np.ndarray | None = None
     # With `--flatten`, a row of the origin makes any number of rows here. These are the ends of each one's.
     ends: np.ndarray | None = None
+    # Why these rows look like no data: a code of `--accept` and a message. It matters only if one of them is counted.
+    fault: tuple[str, str] | None = None
 
     @property
     def origin_rows(self) -> int:
@@ -193,3 +202,4 @@ class Source:
     rows: int | None = None
     # Warnings for the result, each a code and a message.
     notes: tuple[tuple[str, str], ...] = ()
+    tables: tuple[TableStamp, ...] = ()

@@ -20,19 +20,18 @@ _SCAN = {"batch_size": BATCH_ROWS, "batch_readahead": 1, "fragment_readahead": 1
 
 def open_dataset(source: Any, request: Request) -> Source:
     if isinstance(source, ds.Scanner):
-        decoder = BatchDecoder(source.projected_schema.names, request, _NAME)
+        decoder = BatchDecoder(source.projected_schema.names, request, _NAME, schema=source.dataset_schema)
         return Source(_NAME, iter([_ScannerSplit(source, decoder, [])]))
-    decoder = BatchDecoder(source.schema.names, request, _NAME)
+    decoder = BatchDecoder(source.schema.names, request, _NAME, schema=source.schema)
     try:
         splits = [_FragmentSplit(each, _files(each), source.schema, request) for each in source.get_fragments()]
     except ValueError:
         # A filtered dataset does not give up its fragments.
         files = _files(source)
-        return Source(
-            _NAME, [_ScannerSplit(source.scanner(columns=decoder.needed, **_SCAN), decoder, files)], notes=_notes(files)
-        )
+        scanner = source.scanner(columns=decoder.needed, **_SCAN)
+        return Source(_NAME, [_ScannerSplit(scanner, decoder, files)], notes=_notes(files, request))
     files = list(dict.fromkeys(file for split in splits for file in split.files))
-    return Source(_NAME, list[Split](splits), tuple(file.stamp for file in files), notes=_notes(files))
+    return Source(_NAME, list[Split](splits), tuple(file.stamp for file in files), notes=_notes(files, request))
 
 
 def _files(holder: Any) -> list[InputFile]:
@@ -44,13 +43,13 @@ def _files(holder: Any) -> list[InputFile]:
     return [InputFile.of(entry, entry.location.resolved(), named=True) for entry in entries]
 
 
-def _notes(files: list[InputFile]) -> tuple[tuple[str, str], ...]:
+def _notes(files: list[InputFile], request: Request) -> tuple[tuple[str, str], ...]:
     """A dataset is a list of files, which may be a table's live ones. deltalake's own reader has its own filesystem."""
     dead = DeadFiles()
     dead.look_above(files := [file for file in files if not file.stamp.path.startswith("py::")])
     for file in files:
         dead.keeps(file)
-    return dead.notes()
+    return dead.notes(request.accept)
 
 
 def _stored_fields(fragment: Any, schema: pa.Schema) -> list[pa.Field]:
@@ -71,7 +70,7 @@ class _FragmentSplit:
         origin = getattr(self.fragment, "path", _NAME)
         with refusing_damage(origin), unchanged(self.files):
             schema = pa.schema(_stored_fields(self.fragment, self.schema))
-            decoder = BatchDecoder(schema.names, self.request, origin)
+            decoder = BatchDecoder(schema.names, self.request, origin, schema=self.schema)
             yield from decoder.stream(self.fragment.to_batches(schema=schema, columns=decoder.needed, **_SCAN))
 
 
