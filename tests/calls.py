@@ -43,7 +43,9 @@ CALLS = {
     "plain": lambda: evaluate(),
     "points": lambda: evaluate(at=["fpr<=0.1", "top=0.1", "cost=1:5", "precision>=1"], beta=2, max_fpr=0.2, ci=True),
     "slices": lambda: evaluate(by=["shop", "paid:20"], weight="weight", ci=True, simultaneous=True, bins=64),
-    "amounts": lambda: evaluate(amount="paid", gains=4, worst=2, keep="user", tag={"model": "v2"}, ci=True),
+    "amounts": lambda: evaluate(
+        amount="paid", gains=4, calibration=3, worst=2, keep="user", tag={"model": "v2"}, ci=True
+    ),
     "chosen": lambda: evaluate(by="shop", metrics="recall,roc_auc,gap.recall", threshold="fpr<=0.1", sort="recall"),
     "groups": lambda: evaluate(group="user", top_k=2, amount="paid", at="max-f1", max_fpr=0.3, ci=True),
     "unlabelled": lambda: evaluate(no_label=True, by="shop", against=evaluate(2, by="shop")),

@@ -85,6 +85,20 @@ def leaderboard():
     return fastcm.compare(scored(), baseline="score", candidate=MODELS, by="country")
 
 
+def checkpoints():
+    data, names = (
+        scored(),
+        [f"runs/2026-03/gradient_boosted_trees/seed_{seed}/final_calibrated_score" for seed in range(3)],
+    )
+    return fastcm.compare(
+        data | dict(zip(names, map(data.get, MODELS), strict=True)), baseline="score", candidate=names
+    )
+
+
+def fraud():
+    return fastcm.evaluate(scored(), amount="amount", by="country", require="amount_recall>0.5")
+
+
 def trend():
     steps = [
         fastcm.evaluate(

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, signature
-from typing import ParamSpec, TypeVar, get_args
+from typing import get_args
 
+from fastcm.options.keyword_errors import Arguments, Returned, naming_keywords
 from fastcm.options.table import OPTIONS, Keywords, ReportKeywords, check_keywords
-
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
 
 
 def entry_point(name: str, command: str) -> Callable[[Callable[Arguments, Returned]], Callable[Arguments, Returned]]:
@@ -18,6 +16,7 @@ def entry_point(name: str, command: str) -> Callable[[Callable[Arguments, Return
         *named, rest = (shown := signature(function)).parameters.values()
         own = {parameter.name for parameter in named}
 
+        @naming_keywords
         @wraps(function)
         def checked(*values: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
             check_keywords(name, {key: value for key, value in keywords.items() if key not in own}, command)

@@ -12,6 +12,7 @@ from fastcm.api.entry_point import entry_point
 from fastcm.api.frames import Names
 from fastcm.api.question import Question
 from fastcm.errors import InputError
+from fastcm.options.keyword_errors import naming_keywords
 from fastcm.options.layout import Widths, settle
 from fastcm.options.points import PointRule
 from fastcm.options.refusals import Note, refuse_unless_accepted
@@ -90,6 +91,7 @@ class Evaluator:
         self._names: Mapping[str, Any] | None = None
         self._scan: Any = None
 
+    @naming_keywords
     def update(
         self,
         source: object = None,
@@ -129,6 +131,7 @@ class Evaluator:
             else:
                 self._add_shaped(roles, arrays, names)
 
+    @naming_keywords
     def merge(self, other: "Evaluator | Result", *, allow_overlap: bool = False) -> "Evaluator":
         """Add another evaluator's rows, or a result's, to this one. The other is left as it is."""
         allow_overlap = switch("allow_overlap", allow_overlap)
@@ -154,6 +157,7 @@ class Evaluator:
             self._question.accept(their_options.accept)
         return self
 
+    @naming_keywords
     def result(self) -> Result:
         """Evaluate the rows so far. More may be added afterwards."""
         state, runs = self._snapshot()

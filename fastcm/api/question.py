@@ -121,4 +121,4 @@ def _of_names(options: Options) -> Iterator[Demand]:
         for name in names:
             if (kind := POINT_OF.get(name)) and all(rule.kind != kind for rule in options.at):
                 raise InputError(f"{flag} {name} needs its operating point, as --at {kind}=....")
-            yield parse_term(name).demand(f"{flag} {name}", of_classes_too=True)
+            yield parse_term(name).demand(f"{flag} {name!r}", of_classes_too=True)

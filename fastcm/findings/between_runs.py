@@ -169,14 +169,15 @@ def _vanished(changed: Sequence[tuple[Selection, Changes]], is_trend: bool, leve
 
 
 def _drift(changed: Sequence[tuple[Selection, Changes]], is_trend: bool, level: float) -> Found:
-    """Of the whole or else of its slices, by Smirnov's tail. A step that only undoes the one before is passed over."""
+    """By Smirnov's tail. Slices that moved with most others are passed over, and so is a step that undoes the last."""
     bar, before = sqrt(log(2 * sum(part.model.state.subsets for part, _ in changed) / level) / 2), set[Hashable]()
     for part, changes in changed:
         model, ks, psi = part.model, changes.distances[KS], changes.distances[PSI]
         assert ks.noise is not None
         z = ks.ends()[0] / ks.noise.error
         moved = np.flatnonzero((z > bar) & (ks.ends()[0] >= _LEAST_KS) & model.has_enough_rows).tolist()
-        for subset in [0] if 0 in moved else moved:
+        is_general = 0 in moved and 2 * (len(moved) - 1) > model.has_enough_rows[1:].sum()
+        for subset in [0] if is_general else moved:
             if not before & {model.slices.identities[subset], ()}:
                 by, gap = model.slices.by(subset), ks.value(subset)
                 sizes = f"ks is {number(gap)}, and psi {number(psi.value(subset))}"

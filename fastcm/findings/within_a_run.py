@@ -23,7 +23,8 @@ def searches_within(part: Selection) -> list[Search]:
         found.append(
             Search("weak slices", lambda level: _weak_slices(part, tests, level), median(tests.error), tests.made)
         )
-    if model.bands:
+    chosen = model.options.metrics
+    if (not chosen or any(find(name.rpartition(".")[2]).family == "probability" for name in chosen)) and model.bands:
         found.append(Search("miscalibration", lambda level: _miscalibration(part, level)))
     if model.reading.confusion is not None and model.task.exclusive_classes and len(model.classes) > 2:
         found.append(Search("confused classes", lambda level: _confused_pairs(part, level)))

@@ -24,7 +24,7 @@ def summary_of(outcome: Outcome) -> Summary:
     if outcome.kind == "trend":
         found = {"steps": [{"name": part.name} | _result(outcome.of(part, kind="result")) for part in outcome.parts]}
     elif outcome.kind == "result":
-        found = _result(outcome)
+        found = ({} if first.model.has_bins else {"name": first.name}) | _result(outcome)
     elif outcome.kind == "comparison":
         found = _comparison(outcome, first) | ({"confidence": first.model.options.confidence} if first.is_whole else {})
     else:

@@ -13,6 +13,7 @@ from fastcm.estimates.terms import Term, parse_term
 from fastcm.findings.summary import weak_slices
 from fastcm.formulas.catalog import find
 from fastcm.formulas.estimate import Estimate
+from fastcm.options.keyword_errors import with_keywords
 from fastcm.options.labels import Label
 from fastcm.options.needs import refuse_unmet
 from fastcm.outputs import json_summary
@@ -82,7 +83,7 @@ class Result(Part):
             if own is None:
                 refuse_unmet([term.demand(name, part.of_classes)], part.model.options, part.model.settings)
         except InputError as error:
-            raise KeyError(str(error)) from None
+            raise KeyError(with_keywords(str(error))) from None
         if own is None:
             raise KeyError(f"This result has no {name}. It has {listing(self.metrics, 50)}.")
         if chosen and not term.point and term.name in part.block and term.name not in chosen:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 from fastcm import storage
 from fastcm.checks.gates import Check
 from fastcm.findings.finding import Finding
+from fastcm.options.keyword_errors import naming_keywords
 from fastcm.outputs import json_summary
 from fastcm.outputs.files import write_output
 from fastcm.outputs.json_columns import expanded
@@ -82,6 +83,7 @@ class View:
 
         return class_table(self._outcome)
 
+    @naming_keywords
     def curve(self) -> "pa.Table":
         """Return the ROC and PR curves: one row for each slice, class and threshold. Every row's counts are exact."""
         from fastcm.outputs.arrow_tables import curve_table
@@ -118,6 +120,7 @@ class View:
         """Write the metrics in Prometheus's text format."""
         self._write_to(path, "prometheus", filesystem)
 
+    @naming_keywords
     def _write_to(self, path: PathLike, output: str, filesystem: FileSystem) -> None:
         storage.check_ending(path, output)
         with storage.writing(path, filesystem) as file:

@@ -207,11 +207,11 @@ def test_the_table_the_curve_and_a_pickle_have_the_classes():
     [
         ({"candidate": classes()["candidate"][:, :3]}, "do not fit each other"),
         ({"candidate": classes()["candidate"][:, 0]}, "do not fit each other"),
-        (predicted(classes()), "To compare hard predictions, pass --predictions"),
-        ({"predictions": True}, "leave --predictions out"),
+        (predicted(classes()), "To compare hard predictions, pass predictions=True"),
+        ({"predictions": True}, "leave predictions=True out"),
         ({"require": "delta.roc_auc>0"}, "roc_auc_macro"),
         (predicted(classes()) | {"predictions": True, "require": "delta.f1>0"}, "f1_macro"),
-        (predicted(classes()) | {"predictions": True, "at": "max-f1"}, "--at needs scores, but --predictions"),
+        (predicted(classes()) | {"predictions": True, "at": "max-f1"}, "at= needs scores.* leave predictions=True out"),
     ],
 )
 def test_what_cannot_be_compared_is_refused(change, message):

@@ -96,11 +96,11 @@ def test_a_failed_first_update_settles_nothing():
 def test_refusals():
     with pytest.raises(fastcm.InputError, match="exact"):
         fastcm.Evaluator(exact=True)
-    with pytest.raises(fastcm.InputError, match="--bins"):
+    with pytest.raises(fastcm.InputError, match="bins="):
         fastcm.Evaluator(bins=1)
     one = filled(slice(10))
     for other in (filled(slice(10), threshold=0.3), fastcm.Evaluator(threshold=0.3)):
-        with pytest.raises(fastcm.InputError, match="--threshold"):
+        with pytest.raises(fastcm.InputError, match="threshold="):
             other.merge(one)
     with pytest.raises(fastcm.InputError, match="overlap"):
         one.merge(one)

@@ -49,7 +49,7 @@ def test_the_other_ways_to_say_what_they_are():
 
 def test_a_column_of_tensors():
     table = pa.table(list(map(pa.FixedShapeTensorArray.from_numpy_ndarray, (MASK, SCORE))), ["label", "score"])
-    with pytest.raises(fastcm.InputError, match=r"shape \(4, 5\).*--flatten"):
+    with pytest.raises(fastcm.InputError, match=r"shape \(4, 5\).*flatten=True"):
         fastcm.evaluate(table)
 
 

@@ -11,7 +11,7 @@ ROWS = {"label": [0, 1, 0, 1], "score": [0.1, 0.8, 0.6, 0.4]}
 @pytest.mark.parametrize("task", [None, "binary", "multiclass", "multilabel"])
 def test_padded_token_lists_are_told_to_flatten(task):
     table = pa.table({"label": [[3, 1, -100], [2, 0, 4]], "pred": [[3, 2, 0], [2, 0, 1]]})
-    with pytest.raises(fastcm.InputError, match="pass --flatten"):
+    with pytest.raises(fastcm.InputError, match="pass flatten=True"):
         fastcm.evaluate(table, pred="pred", task=task, ignore_label=-100)
 
 

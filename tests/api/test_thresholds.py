@@ -47,7 +47,7 @@ def test_a_state_keeps_the_rule_until_it_is_merged(tmp_path):
     first.save(tmp_path / "a.fcm")
     assert fastcm.load(tmp_path / "a.fcm").threshold_rule == "max-f1"
     assert fastcm.merge([first, fastcm.evaluate(TABLE, threshold=first.threshold)]).threshold_rule is None
-    with pytest.raises(fastcm.InputError, match="Pass --at max-mcc"):
+    with pytest.raises(fastcm.InputError, match="Pass at='max-mcc'"):
         fastcm.load(tmp_path / "a.fcm", threshold="max-mcc")
 
 
@@ -56,7 +56,7 @@ def test_refusals():
     for call, said in (
         (lambda: fastcm.evaluate(label=[1, 0], score=[0.1, 0.9], threshold="precision>=0.9"), "No threshold on score"),
         (lambda: fastcm.evaluate(label=y, score=p, threshold="max-f1"), "needs a binary task"),
-        (lambda: fastcm.evaluate("absent.parquet", pred="p", threshold="max-f1"), "predictions do"),
+        (lambda: fastcm.evaluate("absent.parquet", pred="p", threshold="max-f1"), "scores to decide the counts"),
         (lambda: fastcm.evaluate("absent.parquet", threshold="fpr<0.1"), "not an operating point"),
         (lambda: fastcm.Evaluator(threshold="max-f1"), "takes two passes"),
     ):

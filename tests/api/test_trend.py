@@ -35,8 +35,9 @@ def test_a_step_is_its_state_against_the_one_before(folder):
     found = fastcm.trend(str(folder / "*.fcm"), **options).to_dict()
     assert (found["schema"], found["warnings"]) == (1, [])
     assert [step["name"] for step in found["steps"]] == [f"day{number}" for number in range(1, 12)]
-    assert found["steps"][0] == {"name": "day1"} | day(1, **options).to_dict()
-    assert found["steps"][9] == {"name": "day10"} | day(10, against=day(9), **options).to_dict()
+    for step, alone in ((0, day(1, **options)), (9, day(10, against=day(9), **options))):
+        # A trend's findings allow for all of its steps.
+        assert found["steps"][step] | {"findings": []} == alone.to_dict() | {"name": f"day{step + 1}", "findings": []}
 
 
 def test_names_and_order(folder, tmp_path):
@@ -54,14 +55,14 @@ def test_the_command(folder, tmp_path, capsys):
     call = ["trend", str(folder / "*.fcm"), "--ci", "--name", "day"]
     outputs = ["--table", str(tmp_path / "t.csv"), "--report", str(tmp_path / "r.html")]
     assert commands.main([*call, *outputs, "--metrics", "auc,f1,drift.psi"], standalone_mode=False) == 0
-    steps, _, largest = capsys.readouterr().out.partition("Largest changes in roc_auc")
+    findings, _, steps = capsys.readouterr().out.partition("Steps")
     assert re.findall(r"^(03-\d\d) +1,200", steps, re.MULTILINE) == [f"03-{number:02}" for number in range(1, 12)]
-    assert largest.split()[6:8] == ["03-09", "k=DE"]
+    assert "* k=DE got worse at 03-09" in findings
     assert (tmp_path / "t.csv").read_text().startswith("step,by,slice")
     page = (tmp_path / "r.html").read_text()
-    assert re.findall(r"<h3>(\S+) over time", page) == ["roc_auc", "f1", "drift.psi", "drift.ks", "Rows"]
-    assert (page.count("<svg"), "<b>$x$" in page) == (3 * 4, False)
-    assert re.search(r"largest changes: 03-09 \(-0\.", page)
+    assert re.findall(r"<h3>(\S+) over time", page) == ["roc_auc", "f1", "drift.psi", "drift.ks", "rows"]
+    assert (page.count("<td><svg"), "<b>$x$" in page) == (3 * 5, False)
+    assert "Large dots mark findings" in page
     assert commands.main([*call, "--json"], standalone_mode=False) == 0
     assert json.loads(capsys.readouterr().out) == fastcm.trend(call[1], ci=True, name="day").to_dict()
 
@@ -130,6 +131,6 @@ def test_slices_by_day_get_the_same_charts(tmp_path):
     r = fastcm.evaluate(label=y, pred=p > 0.5, by={"time:day": time, ("time:day", "k"): (time, K)}, ci=True)
     [axes] = [axes for axes in r.plot().axes if axes.get_title("left") == "recall over time"]
     assert list(axes.lines[0].get_ydata()) == [part["recall"] for part in r.slices[:5]]
-    assert (axes.get_xticklabels()[0].get_text(), len(axes.collections)) == ("2026-03-01", 1)
+    assert (axes.get_xticklabels()[0].get_text(), len(axes.patches)) == ("2026-03-01", 1)
     r.report(tmp_path / "r.html")
-    assert (tmp_path / "r.html").read_text().count("<svg") == 3 * 3
+    assert (tmp_path / "r.html").read_text().count("<td><svg") == 3 * 4

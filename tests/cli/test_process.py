@@ -101,7 +101,7 @@ def test_a_signal_leaves_no_drafts(number, tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     run = merge_after(
         SIGNALLED_WHILE_WRITING.format(int(number)),
-        *("--beta", 2, "--save", "s.fcm", "--table", "t.csv"),
+        *("--beta", 2, "--markdown", "s.md", "--table", "t.csv"),
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
     assert run.returncode == 128 + number

@@ -124,12 +124,14 @@ def test_one_large_file_is_spread_by_its_row_groups(executor, tmp_path):
     large = pa.table({"label": rng.integers(0, 2, 2 * rows, np.int8), "score": rng.random(2 * rows, np.float32)})
     pq.write_table(large, path := tmp_path / "large.parquet", row_group_size=rows)
     steps = []
-    result = run_evaluation(path, parse_options({"executor": executor}), lambda *step: steps.append(step))
+    result = fastcm.Result(
+        run_evaluation(path, parse_options({"executor": executor}), lambda *step: steps.append(step))
+    )
     assert steps == [(0, 0), (rows, 0.5), (rows, 1)]
     assert_agree(result, fastcm.evaluate(large))
 
 
 def test_exact_is_refused(engine):
     source, where = engine
-    with pytest.raises(fastcm.InputError, match=r"--exact .* cannot run on (an executor|Dask|Spark)"):
+    with pytest.raises(fastcm.InputError, match=r"exact=True .* cannot run on (an executor|Dask|Spark)"):
         fastcm.evaluate(source, exact=True, **where)

@@ -126,7 +126,7 @@ def test_a_killed_worker_changes_nothing(client, many_tasks, table):
             os.kill(processes[holder], signal.SIGKILL)
             killed.append(holder)
 
-    result = run_evaluation(many_tasks, parse_options({"executor": client, **COARSE}), kill_half_way)
+    result = fastcm.Result(run_evaluation(many_tasks, parse_options({"executor": client, **COARSE}), kill_half_way))
     assert_agree(result, fastcm.evaluate(table, **COARSE))
     assert sum(read) == len(table)
     wait_for(lambda: len(workers := client.nthreads()) == 2 and killed[0] not in workers)

@@ -19,8 +19,7 @@ import pyarrow as pa
 import pytest
 
 import fastcm
-from fastcm.passes.exact import stretches
-from fastcm.passes.exact.exact_pass import Refining
+from fastcm.passes.exact import exact_pass, stretches
 from oracles import ranking_metrics
 from support import assert_metrics, assert_same, binary, command, multiclass
 
@@ -161,7 +160,7 @@ def test_hard_predictions_are_exact_already():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"memory": "1GB"}, "Add --exact"),
+        ({"memory": "1GB"}, "Add exact=True"),
         ({"exact": True, "memory": "lots"}, "such as 200MB"),
         ({"exact": True, "memory": 0}, "at least 1MB"),
         ({"exact": True, "scheduler": "unused"}, "cannot run on Dask"),
@@ -186,13 +185,13 @@ def test_an_executor_is_refused_before_it_gets_any_work():
 
 def test_data_that_changes_between_the_passes_is_refused(monkeypatch):
     y, p = binary(3000)
-    refined = Refining.refined
+    refined = exact_pass.make_exact
 
     def after_a_change(*arguments):
         y[0] = 1 - y[0]
         return refined(*arguments)
 
-    monkeypatch.setattr(Refining, "refined", after_a_change)
+    monkeypatch.setattr(exact_pass, "make_exact", after_a_change)
     with pytest.raises(fastcm.InputError, match="other rows when it was read again"):
         fastcm.evaluate(label=y, score=p, bins=8, exact=True)
 
@@ -204,7 +203,7 @@ def test_buffers_stay_within_the_memory(monkeypatch, kind):
     table = pa.table({"label": y, "score": scores, "part": np.arange(len(y)) % 7})
     options = {"exact": True, "bins": 4, "slice_bins": 4, "threads": 4, "at": "max-mcc", "max_fpr": 0.5}
     options |= {"by": "part", "weight": "score"} if kind == "weighted slices" else {}
-    refined, peaks = Refining.refined, []
+    refined, peaks = exact_pass.make_exact, []
 
     def traced(*arguments):
         tracemalloc.start()
@@ -216,7 +215,7 @@ def test_buffers_stay_within_the_memory(monkeypatch, kind):
 
     # The first run loads the kernels.
     fastcm.evaluate(table, memory="9MB", **options)
-    monkeypatch.setattr(Refining, "refined", traced)
+    monkeypatch.setattr(exact_pass, "make_exact", traced)
     # In small batches, since a reader's own memory is that of any run.
     fastcm.evaluate(table.to_reader(4096), memory="9MB", **options)
     assert 10**6 < peaks[0] < 9 * 10**6

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastcm
-from fastcm.passes.exact import external_sort, first_pass, refining
+from fastcm.passes.exact import exact_pass, external_sort, first_pass
 from fastcm.passes.exact.external_sort import Budget
 from fastcm.passes.exact.sorting import ScoreRanges, stable_sort
 from oracles import ranking_metrics
@@ -27,7 +27,7 @@ CELLS = ("tp", "fp", "fn", "tn")
 
 def cramp(patch, chunk=200, sort_rows=150, stretches=1, range_rows=700):
     """Make a few thousand rows take the paths of billions."""
-    patch.setattr(refining, "share_out", lambda memory, threads, *_: Budget(threads, 0, chunk, sort_rows, stretches))
+    patch.setattr(exact_pass, "share_out", lambda memory, threads, *_: Budget(threads, 0, chunk, sort_rows, stretches))
     patch.setattr(first_pass, "_RANGE_ROWS", range_rows)
     patch.setattr(external_sort, "_MOST_PIVOTS", 3)
 

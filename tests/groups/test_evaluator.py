@@ -67,7 +67,7 @@ def test_each_update_needs_its_groups():
     evaluator.update(**arrays, group=(users := np.copy(DATA["user"])))
     users[:] = 0
     assert evaluator.result()["gauc"] == fastcm.evaluate(DATA, group="user")["gauc"]
-    with pytest.raises(fastcm.InputError, match="--group is"):
+    with pytest.raises(fastcm.InputError, match="group= is"):
         evaluator.update(**arrays)
 
 

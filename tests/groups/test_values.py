@@ -113,7 +113,7 @@ def test_what_is_undefined_says_why():
 
 def test_a_null_group_is_a_missing_value():
     data = DATA | {"user": np.where(np.arange(1500) == 9, np.nan, DATA["user"])}
-    with pytest.raises(fastcm.InputError, match=r"column 'user', row 10 is null or NaN\. Pass --drop-missing"):
+    with pytest.raises(fastcm.InputError, match=r"column 'user', row 10 is null or NaN\. Pass drop_missing=True"):
         evaluate(data)
     assert_metrics(evaluate(data, drop_missing=True), group_metrics(rows_of(DATA, np.arange(1500) != 9)), 1e-12)
 
@@ -125,12 +125,12 @@ def test_a_null_group_is_a_missing_value():
         ({"group": "huge"}, "too large for float32 to tell from its neighbours"),
         ({"group": "pairs"}, r"is a list\. Group by one element, as pairs\[0\]"),
         ({"group": "usr"}, "There is no column 'usr'"),
-        ({"pred": "label"}, "--group needs a binary task with scores"),
-        ({"score": ["score", "new"]}, "--group needs a binary task with scores"),
+        ({"pred": "label"}, "group= needs scores"),
+        ({"score": ["score", "new"]}, "group= needs a binary task"),
         ({"top_k": 10**6}, "at most 100,000"),
-        ({"group": None, "require": "gauc>0.5"}, "needs groups: evaluate with --group"),
-        ({"top_k": 3, "require": "ndcg_at_5>0.5"}, "needs an evaluation with that --top-k"),
-        ({"top_k": 5, "require": "top_5_accuracy>0.5"}, "is for a multiclass task"),
+        ({"group": None, "require": "gauc>0.5"}, "needs group="),
+        ({"top_k": 3, "require": "ndcg_at_5>0.5"}, "needs top_k=5"),
+        ({"top_k": 5, "require": "top_5_accuracy>0.5"}, "needs a multiclass task"),
         ({"top_k": 5, "weight": "weight", "require": "ndcg_at_5>0.5"}, "needs rows with no weights"),
     ],
 )
@@ -166,7 +166,7 @@ def test_states_keep_it_all_and_merge_by_adding_up(tmp_path):
         assert merged[name] == apart[name]
     for name, tolerance in (("gauc", 1e-12), ("f1", 1e-12), ("log_loss", 1e-12), ("roc_auc", 1e-3)):
         assert merged.ci[name] == pytest.approx(apart.ci[name], abs=tolerance)
-    with pytest.raises(fastcm.InputError, match=r"--group is \['user'\] in one and \['device'\] in the other"):
+    with pytest.raises(fastcm.InputError, match=r"group= is \['user'\] in one and \['device'\] in the other"):
         fastcm.merge([evaluate(), evaluate(group="device")])
 
 

@@ -40,7 +40,9 @@ def test_a_list_of_items_in_each_row():
 
 @pytest.mark.parametrize("metrics", ["gauc,ndcg_at_3", "accuracy", "roc_auc"])
 def test_only_some_metrics(metrics):
-    found = run_evaluation(DATA, parse_options(OPTIONS | {"metrics": metrics}), only_shown=True).to_dict()
+    found = fastcm.Result(
+        run_evaluation(DATA, parse_options(OPTIONS | {"metrics": metrics}), only_shown=True)
+    ).to_dict()
     whole = fastcm.evaluate(DATA, **OPTIONS)
     assert_same(found["ci"], {name: whole.ci[name] for name in metrics.split(",")}, exact=False)
 

@@ -42,9 +42,9 @@ def test_every_output_shows_the_scores_as_given(tmp_path):
     assert fastcm.load(tmp_path / "a.fcm", threshold=650, pin=700).to_dict() == result.to_dict()
     assert sum(300 < low < high < 900 for low, high in (axes.get_xlim() for axes in result.plot().axes)) == 2
     other = fastcm.evaluate(label=Y, score=CREDIT, threshold=650)
-    with pytest.raises(fastcm.InputError, match="--direction is 'lower' in one"):
+    with pytest.raises(fastcm.InputError, match="direction= is 'lower' in one"):
         fastcm.merge([result, other])
-    with pytest.raises(fastcm.InputError, match="its --direction is 'higher'"):
+    with pytest.raises(fastcm.InputError, match="its direction= is 'higher'"):
         fastcm.load(tmp_path / "a.fcm", against=other)
 
 

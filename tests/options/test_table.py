@@ -33,7 +33,7 @@ def test_each_option_reaches_its_commands():
 def test_a_setting_is_saved_and_must_match(name, tmp_path):
     assert OPTIONS[name].effect is MATCH
     fastcm.evaluate(label=Y, score=P, **{name: OTHERS[name]}).save(path := tmp_path / "other.fcm")
-    with pytest.raises(fastcm.InputError, match=f"{flag(name)} is .* in one and .* in the other"):
+    with pytest.raises(fastcm.InputError, match=f"{name}=.* is .* in one and .* in the other"):
         fastcm.merge([path, fastcm.evaluate(label=Y, score=P)])
     assert fastcm.merge(path, **{name: OTHERS[name]}).rows["read"] == 50
 

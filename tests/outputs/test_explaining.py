@@ -15,7 +15,7 @@ def test_the_list_has_every_metric(capsys):
     explain(None, as_json=False)
     lines = capsys.readouterr().out.splitlines()
     assert {line.split()[0] for line in lines if line} >= set(CATALOG)
-    assert max(map(len, lines)) <= 80
+    assert max(map(len, lines)) <= 100
 
 
 def test_a_metric_is_explained_under_any_of_its_names(capsys):

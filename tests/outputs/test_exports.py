@@ -86,7 +86,9 @@ def test_flat_names_are_plain_and_values_defined():
     flat = r.flat()
     assert (flat["roc_auc"], flat["the key/US/accuracy"]) == (r["roc_auc"], r.slice({"the key": "US"})["accuracy"])
     assert "the key/US/roc_auc" not in flat
-    assert len(flat) == sum(len(part.metrics) - len(part.undefined) for part in (r, *r.slices))
+    assert sum("/gap." not in name and "/ratio." not in name for name in flat) == sum(
+        len(part.metrics) - len(part.undefined) for part in (r, *r.slices)
+    )
     assert all(re.fullmatch(r"[\w.: /-]+", name) and "/../" not in name for name in flat)
 
 
@@ -108,13 +110,13 @@ def test_the_command_writes_them_all_and_a_merge_keeps_shared_tags(tmp_path, cap
         ('\'=odd,\n"key"', "x"),
         ("week", "a=b"),
     ]
-    assert {(row["by"], row["rows"]) for row in rows} == {("", "1400"), ("the key", "200")}
+    assert {(row["by"], row["rows"]) for row in rows} == {("", "1400"), ("the key", "200"), ("the key", "")}
     assert [(row["metric"], row["verdict"]) for row in rows if row["verdict"]] == [("rows>200", "fail")] * 7
 
 
 @pytest.mark.parametrize("tag", ["model", "=v2", {"model": None}, ["a=1", "a=2"]])
 def test_a_bad_tag_is_refused(tag):
-    with pytest.raises(fastcm.InputError, match="--tag"):
+    with pytest.raises(fastcm.InputError, match="tag="):
         fastcm.evaluate("no such file", tag=tag)
 
 
@@ -148,7 +150,7 @@ def test_flat_names_keep_within_mlflows_limits():
     keys = {"page": np.array(["東京" * 200, "東京" * 201, "a:b"])[np.arange(len(Y)) % 3], "p:0.5": P}
     r = fastcm.evaluate(label=Y, score=P, by=keys, metrics="f1")
     assert all(len(name) <= 250 and ":" not in name for name in r.flat())
-    assert list(r.flat().values()) == [part["f1"] for part in (r, *r.slices)]
+    assert list(r.flat().values())[:6] == [part["f1"] for part in (r, *r.slices)]
 
 
 @pytest.mark.parametrize(("output", "name"), [("report", "r.md"), ("junit", "j.html"), ("save", "s.JSON")])

@@ -10,9 +10,9 @@ import pytest
 
 import fastcm
 from fastcm.cli.commands import fastcm as command
-from fastcm.outputs.json_columns import Coded, Ragged, Sparse, expanded, is_wide, records
+from fastcm.outputs import json_summary
+from fastcm.outputs.json_columns import Coded, Ragged, Sparse, is_wide, records
 from fastcm.outputs.json_text import pieces, texts
-from fastcm.results import summary
 from support import binary, multiclass
 
 Y, P = binary(600)
@@ -47,7 +47,7 @@ def as_written(value):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(summary, "_BATCH_SLICES", 3)
+    monkeypatch.setattr(json_summary, "_BATCH_SLICES", 3)
 
 
 @pytest.mark.parametrize("call", CALLS)
@@ -55,9 +55,9 @@ def test_streamed_and_lazy_summaries_are_the_dict(call, request):
     result = CALLS[call]()
     expected = as_written(result.to_dict())
     request.getfixturevalue("small_batches")
-    assert is_wide(result._summary())
-    assert as_written(json.loads("".join(pieces(result._summary(), threads=2)))) == expected
-    assert as_written(expanded(result._summary(), lazily=True)) == as_written(result.to_dict()) == expected
+    assert is_wide(json_summary.summary_of(result._outcome))
+    assert as_written(json.loads("".join(pieces(json_summary.summary_of(result._outcome), threads=2)))) == expected
+    assert as_written(result.to_dict()) == expected
 
 
 def test_each_slice_has_in_the_dict_what_it_has_alone():

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 from click.testing import CliRunner
-from fastcm.render.model_charts import all_charts, chart_note
 
 import fastcm
 from fastcm.cli import commands
+from fastcm.outputs.charts.gallery import chart_note, charts_of
 from support import binary, multiclass, sigmoid
 
 MARKUP = "<b>$x$\x1b[31m"
@@ -42,18 +42,16 @@ def rows_under(text, title):
 def test_the_terminal_ranks_the_models_and_says_what_holds():
     board = board_of({"poor": -0.5, "same": 0, "fine": 0.5}, by="k", at="max-f1")
     text = repr(board)
-    ranking = [row[1] for row in rows_under(text, "Ranking by roc_auc")[1:]]
+    ranking = [row[0] for row in rows_under(text, "Ranking by roc_auc")[-4:]]
     assert (ranking[0], set(ranking[1:3]), ranking[3]) == ("fine", {"old", "same"}, "poor")
-    assert re.findall(r"^(BETTER|WORSE|UNCLEAR) +(\w+):", text, re.MULTILINE) == [
-        ("BETTER", "fine"),
-        ("UNCLEAR", "same"),
-        ("WORSE", "poor"),
-    ]
+    assert re.findall(r"^\* (\w+) is (better|worse)", text, re.MULTILINE) == [("poor", "worse"), ("fine", "better")]
     by_slice = rows_under(text, "Change in roc_auc by k")
-    assert float(by_slice[2][-1]) == pytest.approx(board.candidates[0].slices[1].delta["roc_auc"]["value"], abs=1e-4)
-    assert max(map(len, text.splitlines())) <= 80
-    assert "fine: better on roc_auc" in board._repr_html_()
-    assert repr(board.candidates[0]).count("Holm's p") == 2
+    assert f"{board.candidates[0].slices[1].delta['roc_auc']['value']:+.4f}" in next(
+        row for row in by_slice if row[0] == "1"
+    )
+    assert max(map(len, text.splitlines())) <= 100
+    assert "fine is better than old" in board._repr_html_()
+    assert "Holm's p" in repr(board.candidates[0])
 
 
 def test_models_have_no_rank_where_the_metric_is_undefined():
@@ -69,18 +67,18 @@ def test_a_difference_that_correction_undoes_does_not_hold():
     level = 1 - 2 * fastcm.compare(data, baseline="old", candidate="new").delta["roc_auc"]["p_value"]
     board = fastcm.compare(data, baseline="old", candidate=names, confidence=level)
     assert board.candidates[0].delta["roc_auc"]["ci"][0] > 0
-    assert "UNCLEAR  new:" in repr(board)
+    assert [each for each in board.findings if each["kind"] == "better"] == []
 
 
 def test_the_plots_overlay_the_curves_and_draw_each_interval():
     board = board_of({f"m{at}": at / 10 for at in range(9)})
-    charts = {chart.title: chart for chart in all_charts(board._view)}
-    assert [line.label for line in charts["ROC"].series] == ["old", *(f"m{at}" for at in range(8, 1, -1))]
-    assert "best 7" in chart_note(board._view)
-    drawn = {line.label: line.x.tolist() for line in charts["Change in log_loss"].series}
+    charts = {chart.title: chart for chart in charts_of(board._outcome)}
+    assert list(charts["ROC"].legend.values()) == ["old", *(f"m{at}" for at in range(8, 1, -1))]
+    assert "best 7" in chart_note(board._outcome)
+    drawn = {line.label: line.x.tolist() for line in charts["Change in roc_auc"].traces}
     for each in board.candidates:
-        delta = each.delta["log_loss"]
-        assert drawn[each.name] == [delta["ci"][0], delta["value"], delta["ci"][1]]
+        delta = each.delta["roc_auc"]
+        assert drawn[each.name] == delta["ci"]
 
 
 def test_the_report_keeps_names_as_text(open_report):
@@ -92,18 +90,17 @@ def test_the_report_keeps_names_as_text(open_report):
 
 
 @pytest.mark.parametrize("classes", [4, 30])
-def test_classes_that_gained_come_first_and_those_that_lost_last(classes):
+def test_the_classes_that_gained_and_lost_most_are_shown(classes):
     c = fastcm.compare(class_models(classes), baseline="old", candidate="new", at="max-f1")
     text = repr(c)
-    listed = [row[0] for row in rows_under(text, "Classes that gained and lost") if row[0].isdigit()]
-    assert (listed[0], listed[-1], len(listed)) == ("0", "1", min(classes, 12))
+    listed = [row[0] for row in rows_under(text, "By class, as predicted") if row[0].isdigit() and row[1] != "of"]
+    assert {"0", "1"} <= set(listed) and len(listed) == min(classes, 10)
     first = c.changed_confusions[0]
     expected = [str(first["actual"]), str(first["predicted"]), f"{first['delta']:+}"]
     assert rows_under(text, "Confusions that changed most")[1][:3] == expected
-    assert "The baseline is old, and the candidate new." in text
-    assert "Operating points by class and model" in text
+    assert "new against old" in text and "Operating points by class" in text
     assert "of class 1" in repr(c.classes[1])
-    for line, side in zip(all_charts(c._view)[1].series, (c.baseline, c.candidate), strict=True):
+    for line, side in zip(charts_of(c._outcome)[1].traces[1:], (c.baseline, c.candidate), strict=True):
         area = np.diff(line.x) @ (line.y[1:] + line.y[:-1]) / 2
         assert area == pytest.approx(side["roc_auc_macro"], abs=2e-3)
 

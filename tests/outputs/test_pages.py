@@ -1,10 +1,8 @@
 """Each kind of report in a browser: on a phone, on a desktop and on paper."""
 
 import re
-from base64 import b64decode
 from datetime import date
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 
@@ -90,10 +88,12 @@ def test_the_headings_of_the_slider_differ(show):
     assert [heading.rpartition("_")[2] for heading in headings] == ["yearly", "monthly"]
 
 
-def test_names_stay_in_view_while_a_table_scrolls(show):
-    box = show("binary", PHONE).locator("#slices .scroll").first
-    assert box.evaluate("box => { box.scrollLeft = 300; return box.scrollLeft }") > 100
-    assert box.locator("td.name").first.bounding_box()["x"] == pytest.approx(box.bounding_box()["x"], abs=1)
+@pytest.mark.parametrize("kind", ["binary", "leaderboard", "many_classes", "trend"])
+def test_the_key_column_stays_in_view_while_a_table_scrolls(show, kind):
+    scroll = """all => all.filter(box => (box.scrollLeft = 300, box.scrollLeft > 20)).map(box =>
+        box.querySelector('td').getBoundingClientRect().x - box.getBoundingClientRect().x)"""
+    offsets = show(kind, PHONE).locator(".scroll:has(td)").evaluate_all(scroll)
+    assert offsets and max(map(abs, offsets)) <= 1
 
 
 def test_the_theme_follows_the_system(show):
@@ -109,34 +109,42 @@ def test_the_theme_follows_the_system(show):
 @pytest.mark.parametrize(
     ("kind", "told"),
     [
-        ("small", ["roc_auc is", f"The weakest slice, by roc_auc, is country={sample_reports.PLACES[1]}"]),
-        ("binary", ["FAIL", "down", "worse, by more than chance explains"]),
-        ("multiclass", ["The class with the lowest f1 is"]),
-        ("comparison", [f"{sample_reports.MODELS[0]} is better than the baseline, score", "p <"]),
-        ("leaderboard", [f"Of 3 candidates, {sample_reports.MODELS[0]} ranks first", "Holm's p"]),
-        ("trend", ["At the last step, nightly-run-2026-03-05", "from nightly-run-2026-03-04: worse"]),
+        ("small", [f"country={sample_reports.PLACES[1]} is weak"]),
+        ("binary", ["FAIL", "The model got worse"]),
+        ("multiclass", ["The probabilities are off"]),
+        ("comparison", ["PASS", f"{sample_reports.MODELS[0]} is better than score"]),
+        ("leaderboard", ["small is worse than score", f"{sample_reports.MODELS[0]} is better"]),
+        ("trend", ["The model got worse at nightly-run-2026-03-05"]),
     ],
 )
-def test_the_conclusion_comes_first_with_the_date(show, kind, told):
+def test_the_verdict_and_the_findings_come_first_with_the_date(show, kind, told):
     started, page = date.today(), show(kind, PHONE)
-    conclusion = page.locator("#conclusion > p")
-    assert conclusion.bounding_box()["y"] < 300
-    assert [words for words in told if words not in conclusion.inner_text()] == []
+    lead = page.locator("#verdict, #findings")
+    assert lead.first.bounding_box()["y"] < 300 and page.locator("#findings").bounding_box()["y"] < 700
+    assert [words for words in told if words not in " ".join(lead.all_inner_texts())] == []
+    targets = page.locator("#findings a, nav a").evaluate_all("all => all.map(a => document.querySelector(a.hash))")
+    assert all(targets)
     assert abs(date.fromisoformat(page.inner_text("header time")) - started).days <= 1
 
 
-@pytest.mark.parametrize("kind", ["binary", "comparison", "class_comparison", "leaderboard", "trend"])
-def test_better_and_worse_are_words_too(show, kind):
-    coloured = show(kind, DESKTOP).locator(".good, .bad").all_text_contents()
-    assert coloured
-    assert [text for text in coloured if not re.search("better|worse|pass|fail", text, re.IGNORECASE)] == []
+def test_money_is_on_the_first_screen(show):
+    tile = show("fraud", DESKTOP).locator(".tile", has_text="fn_amount").bounding_box()
+    assert tile["y"] + tile["height"] < 900
 
 
-def test_plots_leave_names_in_any_script_to_the_browser(tmp_path, recwarn):
-    sample_reports.leaderboard().report(path := tmp_path / "report.html")
-    first_plot = re.search(r"svg\+xml;base64,([^\"]+)", path.read_text())[1]
-    assert sample_reports.MODELS[1] in ElementTree.fromstring(b64decode(first_plot)).itertext()
-    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+def test_paper_has_the_headings_of_a_sortable_table(show):
+    assert "roc_auc" in show("small", PAPER).locator("#slices thead").first.inner_text()
+
+
+def test_a_legend_tells_long_names_apart(show):
+    names = (
+        show("checkpoints", DESKTOP).locator("figure", has_text="ROC").first.locator(".legend span").all_inner_texts()
+    )
+    assert len(set(names)) == 4
+
+
+def test_plots_leave_names_in_any_script_to_the_browser(show):
+    assert sample_reports.MODELS[1] in show("leaderboard", DESKTOP).locator(".picture text").all_text_contents()
 
 
 @pytest.mark.parametrize(("kind", "unit"), [("small", "rows"), ("named_binary", "groups")])

@@ -3,9 +3,11 @@ import io
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from sklearn import metrics
 
 import fastcm
+import support
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -48,8 +50,9 @@ def test_rare_positives_get_log_axes_that_spread_the_scores():
         assert drawn[title].get_xscale() == "log"
     assert drawn["Precision and recall"].get_yscale() == "log"
     edges, shares = solid(drawn["Score distribution"])[1]
+    edges = np.unique(edges)
     expected, _ = np.histogram(np.clip(score[~label], edges[0], edges[-1]), edges)
-    assert shares[1:] == pytest.approx(expected / expected.sum(), abs=1e-4)
+    assert shares[::2] == pytest.approx(expected / expected.sum(), abs=1e-4)
     assert shares.max() < 0.1
 
 
@@ -101,3 +104,30 @@ def test_names_are_not_read_as_math(class_scores, hard):
 def test_odd_scores_are_drawn_without_a_warning(label, score, tmp_path):
     fastcm.evaluate(label=label, score=score).report(tmp_path / "report.html")
     assert "Score distribution" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("kind", ["roc", "pr", "calibration", "gains", "scores", "confusion"])
+def test_each_kind_is_drawn_on_the_users_axes(class_scores, kind):
+    (y, p), many = support.binary(), class_scores(3, rows=200)
+    for result in (
+        fastcm.evaluate(label=y, score=p),
+        fastcm.evaluate(**many),
+        fastcm.compare(label=y, baseline=p, candidate=p**2),
+    ):
+        figure = Figure()
+        untouched, axes = figure.subplots(2)
+        assert result.plot(kind, ax=axes) is figure
+        assert (axes.images if kind == "confusion" else axes.lines) and not untouched.has_data()
+    assert len(result.plot(kind).axes) == 1
+
+
+def test_the_heat_map_has_each_share_of_the_true_class(class_scores):
+    data = class_scores(30)
+    expected = metrics.confusion_matrix(data["label"], data["score"].argmax(axis=1), normalize="true")
+    assert np.allclose(fastcm.evaluate(**data).plot("confusion").axes[0].images[0].get_array(), expected)
+
+
+@pytest.mark.parametrize(("kind", "said"), [("rock", "The kinds are"), ("roc", "has no roc plot")])
+def test_a_plot_that_there_is_not_is_refused(kind, said):
+    with pytest.raises(fastcm.InputError, match=said):
+        fastcm.evaluate(label=[0, 1], pred=[0, 1]).plot(kind)

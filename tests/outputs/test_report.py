@@ -1,9 +1,12 @@
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import fastcm
+from fastcm.outputs.report import svg
 
 CELLS = ("tp", "fp", "fn", "tn")
 
@@ -48,9 +51,10 @@ def test_a_button_jumps_to_an_operating_point_and_the_mark_follows(binary, open_
     page = open_report(result)
     page.get_by_role("button", name="recall>=0.8").click()
     assert float(shown(page)["threshold"]) == point.threshold
-    mark = page.locator(".mark").first.evaluate("mark => [mark.style.left, mark.style.bottom].map(parseFloat)")
+    mark = page.locator(".mark").first.get_attribute("transform")
+    across, down = np.array(re.findall(r"\d+", mark), float) / (svg.WIDTH, svg.HEIGHT)
     # The axes run from -0.02 to 1.02.
-    assert np.array(mark) * 0.0104 - 0.02 == pytest.approx([point["fpr"], point["recall"]], abs=1e-3)
+    assert np.array([across, 1 - down]) * 1.04 - 0.02 == pytest.approx([point["fpr"], point["recall"]], abs=1e-3)
 
 
 def test_beside_hard_predictions_the_slider_follows_the_scores(binary, open_report):
@@ -58,12 +62,12 @@ def test_beside_hard_predictions_the_slider_follows_the_scores(binary, open_repo
     figures = shown(page)
     flagged = binary["score"] >= float(figures["threshold"])
     assert read(figures["fp"]) == np.count_nonzero(flagged & (binary["label"] == 0)) > 0
-    assert "the confusion matrix above from --pred" in page.inner_text("#slider .note")
+    assert "with no --pred" in page.inner_text("#slider .note")
 
 
 def test_a_constant_score_has_one_threshold(open_report):
     page = open_report(fastcm.evaluate(label=[0, 1, 1], score=[0.5] * 3))
-    assert page.inner_text("#slider .note").startswith("1 threshold, with exact counts")
+    assert page.inner_text("#slider .note").startswith("1 threshold with exact counts")
 
 
 @pytest.mark.parametrize("direction", ["higher", "lower"])
@@ -79,11 +83,11 @@ def test_a_threshold_can_be_typed(open_report, direction):
 def test_verdicts_come_first_and_metrics_explain_themselves(binary, open_report):
     result = fastcm.evaluate(binary, by="country", require="roc_auc>=0.5", require_each="roc_auc>=0.8")
     page = open_report(result)
-    opening = page.inner_text("main").split("\n")
+    opening = " ".join(page.inner_text("main").split())
     [failure] = [check for check in result.to_dict()["checks"] if check["verdict"] == "fail"]
-    assert opening[0].startswith("FAIL 4 checks: 1 failed")
-    assert page.locator(".verdict span").all_inner_texts()[0] == failure["message"]
-    assert page.locator("figure img").evaluate_all("all => all.map(image => image.naturalWidth > 0)") == [True] * 6
+    assert opening.startswith("FAIL 4 checks: 1 failed")
+    assert page.locator(".verdict span").all_inner_texts()[1] == failure["message"]
+    assert page.locator("figure .picture").count() == 6
     page.locator(".tile").get_by_text("precision", exact=True).click()
     assert "A strict threshold buys it" in page.inner_text("#metric-precision")
 
@@ -121,7 +125,7 @@ def test_ranges_sort_by_their_numbers(open_report):
     age = np.repeat([-20, -7, 1, 7, 50, 200], 2)
     result = fastcm.evaluate({"label": [0, 1] * 6, "score": [0.2, 0.7] * 6, "age": age}, by="age:-10:-5:5:10:100")
     table = open_report(result).locator("#slices .listing")
-    in_order = [next(iter(part.by.values())) for part in result.slices]
+    in_order = ["<-10", "-10 to -5", "-5 to 5", "5 to 10", "10 to 100", ">=100"]
     for order in (in_order, in_order[::-1]):
         table.get_by_role("button", name="age:").click()
         assert column(table, 0) == order
@@ -139,6 +143,37 @@ def test_a_long_table_can_be_filtered(open_report):
     page.get_by_role("searchbox").fill("shop 2")
     found = page.locator("#slices .listing td.name:visible").all_inner_texts()
     assert sorted(found) == sorted({name for name in shop if name.startswith("Shop 2")})
+
+
+def test_the_filter_takes_a_slice_as_the_page_writes_it(open_report):
+    page = open_report(fastcm.evaluate(label=[0, 1] * 130, score=[0.2, 0.7] * 130, by={"store": np.arange(260) // 2}))
+    page.get_by_role("searchbox").fill("store=12")
+    assert page.locator("#slices .listing td.name:visible").all_inner_texts() == ["12"]
+
+
+def test_a_finding_leads_to_its_slice(open_report):
+    rng, store = np.random.default_rng(0), np.arange(20_000) % 50
+    label = rng.random(20_000) < 0.5
+    score = 1 / (1 + np.exp(-2 * rng.normal((2 * label - 1) * (store != 44))))
+    page = open_report(fastcm.evaluate(label=label, score=score, by={"store": store}))
+    page.get_by_role("link", name="store=44 is weak").click()
+    assert 0 < page.locator(".found [data-slice='store=44']").bounding_box()["y"] < page.viewport_size["height"]
+
+
+def test_the_worst_rows_sort_with_the_worst_first(binary, open_report):
+    result = fastcm.evaluate(binary | {"paid": binary["shop"] * 1234.5678}, worst=5, keep="paid")
+    for table, sign in zip(open_report(result).locator("#worst-rows .listing").all(), (-1, 1), strict=True):
+        table.get_by_role("button", name="score").click()
+        scores = list(map(read, column(table, 1)))
+        assert scores == sorted(scores, key=lambda score: sign * score)
+        assert all(re.fullmatch(r"[\d,]+(\.\d\d)?", text) for text in column(table, 0))
+
+
+def test_the_calibration_table_stands_beside_its_plot(binary, open_report):
+    result = fastcm.evaluate(binary, calibration=4)
+    bands = open_report(result).locator("#bands")
+    assert list(map(read, column(bands, 1))) == [band["rows"] for band in result.calibration_table]
+    assert bands.locator("figure").bounding_box()["y"] == bands.locator(".panel").bounding_box()["y"]
 
 
 def test_confused_pairs_show_both_directions(open_report):
@@ -181,12 +216,12 @@ def test_a_multilabel_report_lists_each_label(open_report):
     assert list(map(read, column(page.locator("#classes .listing"), 1))) == list(label.sum(axis=0))
 
 
-def test_a_comparison_overlays_the_models_and_colours_clear_changes(binary, open_report):
+def test_a_comparison_overlays_the_models_and_shows_the_changes(binary, open_report):
     page = open_report(fastcm.compare(binary, baseline="score", candidate="weaker", by="country"))
     assert page.locator(".legend").first.locator("span").all_inner_texts() == ["baseline", "candidate"]
     changes = page.locator("#changes tr")
-    assert read(changes.filter(has_text="roc_auc").locator(".bad").inner_text()) < 0
-    assert read(changes.filter(has_text="log_loss").locator(".bad").inner_text()) > 0
+    assert read(changes.filter(has_text="roc_auc").locator("td").nth(3).inner_text()) < 0
+    assert read(changes.filter(has_text="log_loss").locator("td").nth(3).inner_text()) > 0
     assert column(page.locator("#slices .listing"), 0) == ["DE", "FR", "US"]
 
 

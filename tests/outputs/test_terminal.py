@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from fastcm.render import terminal
-from fastcm.render.view import View
 
 import fastcm
+from fastcm.outputs import terminal
 from fastcm.text import width
+from support import command
 
 
 def words_of(text, first):
@@ -20,13 +20,12 @@ def words_of(text, first):
 
 
 def fits(text):
-    return max(map(width, text.splitlines())) <= 80
+    return max(map(width, text.splitlines())) <= 100
 
 
 def test_a_binary_result_fits_one_screen(binary, tmp_path):
     pq.write_table(pa.table(binary), tmp_path / "dump.parquet")
-    command = [sys.executable, "-m", "fastcm", "eval", tmp_path / "dump.parquet"]
-    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    text, in_full = (command("eval", tmp_path / "dump.parquet", *more).stdout for more in ([], ["--all"]))
     result = fastcm.evaluate(binary)
     assert fits(text)
     assert len(text.splitlines()) <= 22
@@ -35,7 +34,21 @@ def test_a_binary_result_fits_one_screen(binary, tmp_path):
     assert words_of(text, "actual 1")[2:] == [f"{result['tp']:,}", f"{result['fn']:,}"]
     assert words_of(text, "actual 0")[2:] == [f"{result['fp']:,}", f"{result['tn']:,}"]
     for name in set(result.metrics) - {"tp", "fp", "fn", "tn", "jaccard_macro"}:
-        assert float(re.search(rf"\b{name} +([\d.]+)", text)[1]) == pytest.approx(result[name], abs=5e-5)
+        assert float(re.search(rf"\b{name} +([\d.]+)", in_full)[1]) == pytest.approx(result[name], abs=5e-5)
+
+
+def test_two_keys_with_intervals_and_gates_fit_a_screen(binary, tmp_path):
+    pq.write_table(pa.table(binary | {"band": binary["shop"] % 40}), tmp_path / "dump.parquet")
+    call = ["eval", tmp_path / "dump.parquet", "--by", "band", "--by", "shop", "--ci", "--require-each", "roc_auc>0.8"]
+    text = command(*call).stdout
+    assert fits(text) and len(text.splitlines()) <= 50
+    assert text.index("FAIL") < text.index("probabilities are off") < text.index("Metrics") < text.index("--all")
+    assert len(command(*call, "--all").stdout.splitlines()) > 1240
+
+
+def test_what_was_named_is_shown(binary):
+    text = repr(fastcm.evaluate(binary, by="weaker:0.1:0.5", beta=2, max_fpr=0.1, sort="npv", amount="shop"))
+    assert [name for name in ("fbeta", "partial_auc", "npv", "fn_amount", "0.1 to 0.5") if name not in text] == []
 
 
 def test_bounds_are_shown_only_where_they_are_not_exact(binary):
@@ -62,22 +75,13 @@ def test_intervals_and_operating_points(binary):
     assert fits(text)
 
 
-def test_many_slices_are_capped_but_the_worst_is_found_among_all(binary):
-    result = fastcm.evaluate(binary, by="shop")
-    text = repr(result)
-    assert "The 12 largest of 1,200 slices" in text
-    assert len(text.splitlines()) < 60
-    aucs = {part.by["shop"]: part["roc_auc"] for part in result.slices if not np.isnan(part["roc_auc"])}
-    worst, best, gap = re.search(r"roc_auc +worst +(\d+).*\n +best +(\d+).* (\S+)\n", text).groups()
-    assert (aucs[int(worst)], aucs[int(best)]) == (min(aucs.values()), max(aucs.values()))
-    assert float(gap) == pytest.approx(aucs[int(best)] - aucs[int(worst)], abs=5e-5)
-
-
-def test_the_worst_log_loss_is_the_highest(class_scores):
-    data = class_scores(3)
-    lucky = data["score"].argmax(axis=1) == data["label"]
-    text = repr(fastcm.evaluate(**data, by={"luck": np.where(lucky, "right", "wrong")}))
-    assert re.search(r"log_loss +worst +wrong .*\n +best +right ", text)
+def test_of_many_slices_the_weak_and_the_largest_are_shown(binary):
+    shop = np.where(np.arange(100_000) < 2000, binary["shop"] % 2, binary["shop"] % 30 + 2)
+    score = np.where(shop == 1, 1 - binary["score"], binary["score"])
+    text = repr(fastcm.evaluate(label=binary["label"], score=score, by={"shop": shop}))
+    listed = [line.split()[0] for line in text.partition("By shop")[2].splitlines()[2:4]]
+    assert listed == ["1", str(np.bincount(shop).argmax())]
+    assert "* shop=1 is weak" in text and "10 of 32 slices" in text
 
 
 def test_thousands_of_classes_stay_readable():
@@ -87,7 +91,7 @@ def test_thousands_of_classes_stay_readable():
     assert fits(text)
     assert len(text.splitlines()) < 60
     assert "of 2,000 classes" in text
-    assert words_of(text, "1234")[:3] == ["1234", "77", "10"]
+    assert re.search(r"1234 +77 +10 ", text)
 
 
 def test_a_comparison_shows_both_models_and_the_change(binary):
@@ -117,7 +121,7 @@ def test_failures_come_first_and_long_lists_of_checks_are_capped(binary):
     failed = sum(check["verdict"] == "fail" for check in result.to_dict()["checks"])
     text = repr(result)
     assert f"{failed:,} failed" in text
-    assert re.findall(r"^(?:FAIL|PASS)", text, re.MULTILINE) == ["FAIL"] * 12
+    assert re.findall(r"^(?:FAIL|PASS)", text, re.MULTILINE) == ["FAIL"] * 5
 
 
 def test_names_cannot_reach_the_terminal_as_escape_sequences():
@@ -129,14 +133,15 @@ def test_names_cannot_reach_the_terminal_as_escape_sequences():
 
 
 def test_colour_needs_a_terminal_and_any_encoding_will_do(monkeypatch):
-    view = View(fastcm.evaluate(label=["é", "b", "c"], pred=["é", "b", "b"]).to_dict())
+    outcome = fastcm.evaluate(label=["é", "b", "c"], pred=["é", "b", "b"])._outcome
     monkeypatch.setenv("TERM", "xterm")
 
     def shown(no_color):
         monkeypatch.setenv("NO_COLOR", no_color)
         file = io.TextIOWrapper(io.BytesIO(), "ascii")
         file.isatty = lambda: True
-        terminal.show(view, file)
+        monkeypatch.setattr(sys, "stdout", file)
+        terminal.show(outcome, in_full=False, seconds=None)
         return file.buffer.getvalue()
 
     assert b"\x1b[1m" in shown("")

@@ -14,7 +14,7 @@ CHOSEN = ["recall", "roc_auc"]
 def listed(result, title):
     """The first column of a table on the terminal."""
     lines = repr(result).partition(f"\n{title}")[2].partition("\n\n")[0].splitlines()[2:]
-    return [line.split()[0] for line in lines if not re.match(r" *(The |±|\[|-|─|all)", line)]
+    return [line.split()[0] for line in lines if not re.match(r" *(\d+ of |±|\[|-|─|all)", line)]
 
 
 def test_only_those_metrics_in_that_order(tmp_path):
@@ -30,6 +30,7 @@ def test_only_those_metrics_in_that_order(tmp_path):
     assert list(found["disparities"][0]["gap"]) == CHOSEN
     assert result.confusion_matrix == full.confusion_matrix and result.checks[0]["value"] == full["mcc"]
     besides = {"delta.recall", "delta.roc_auc", "threshold", "drift.psi", "drift.ks", "mcc>0"}
+    besides |= {f"{kind}.{name}" for kind in ("gap", "ratio") for name in CHOSEN}
     assert set(result.table()["metric"].to_pylist()) == {*CHOSEN, *besides}
     assert "precision" not in repr(result)
     result.save(tmp_path / "a.fcm")
@@ -54,7 +55,7 @@ def test_classes_and_comparisons_show_those_that_they_have(metrics):
 def test_the_worst_come_first(name, sign):
     result = fastcm.evaluate(label=Y, score=P, by={"key": KEY}, sort=name)
     worst = sorted(result.slices, key=lambda part: sign * part[name])
-    assert listed(result, "By key")[:12] == [str(part.by["key"]) for part in worst[:12]]
+    assert listed(result, "By key")[:10] == [str(part.by["key"]) for part in worst[:10]]
     assert [part.by["key"] for part in result.slices] == list(range(15))
 
 
@@ -67,14 +68,14 @@ def test_classes_and_candidates_are_sorted():
     board = fastcm.compare(
         {"y": Y, "a": P, "b": P**2, "c": P**9}, label="y", baseline="a", candidate=["b", "c"], sort="recall"
     )
-    assert listed(board, "Metrics")[:3] == ["c", "b", "a"]
+    assert listed(board, "Ranking by recall")[-3:] == ["c", "b", "a"]
 
 
 def test_min_rows_keeps_a_small_slice_from_being_the_worst():
     key, score = np.where(np.arange(1500) < 10, "tiny", KEY % 2), np.where(np.arange(1500) < 10, 1 - Y, P)
     for fewest in (1, 11):
-        text = repr(fastcm.evaluate(label=Y, score=score, by={"key": key}, min_rows=fewest))
-        assert ("tiny" in text.partition("Worst and best")[2]) == (fewest == 1)
+        text = repr(fastcm.evaluate(label=Y, score=score, by={"key": key}, min_rows=fewest, sort="accuracy"))
+        assert ("tiny is weak" in text, text.partition("By key")[2].split("\n")[2][:4] == "tiny") == (fewest == 1,) * 2
 
 
 def test_times_and_ranges_keep_their_order():
@@ -85,16 +86,16 @@ def test_times_and_ranges_keep_their_order():
         )
     cut = "n:" + ":".join(map(str, range(1, 14)))
     text = repr(fastcm.evaluate(label=Y, score=P, by={cut: np.arange(1500)}))
-    assert text.index("<1 ") < text.index("[2, 3)") < text.index("[10, 11)") < text.index(">=13")
+    assert text.index("<1 ") < text.index("2 to 3") < text.index("10 to 11") < text.index(">=13")
 
 
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"metrics": "recal"}, "In --metrics: There is no metric 'recal'"),
-        ({"metrics": "fbeta"}, "--metrics fbeta needs --beta"),
-        ({"metrics": "lift"}, "--at top="),
-        ({"sort": "gauc"}, "--sort gauc needs groups"),
+        ({"metrics": "recal"}, "In metrics=: There is no metric 'recal'"),
+        ({"metrics": "fbeta"}, "metrics='fbeta' needs beta="),
+        ({"metrics": "lift"}, "at='top='"),
+        ({"sort": "gauc"}, "sort='gauc' needs group="),
         ({"metrics": "roc_auc", "pred": "p"}, "needs scores"),
     ],
 )
@@ -104,5 +105,5 @@ def test_refusals_come_before_the_scan(options, said):
 
 
 def test_a_metric_of_another_task_is_refused():
-    with pytest.raises(fastcm.InputError, match="--metrics f1_macro is for a multiclass or multilabel task"):
+    with pytest.raises(fastcm.InputError, match="metrics='f1_macro' needs a multiclass or multilabel task"):
         fastcm.evaluate(label=Y, score=P, metrics="f1_macro")

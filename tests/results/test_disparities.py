@@ -92,14 +92,14 @@ def test_a_named_gap_is_in_the_table_and_on_the_terminal():
     ]
     last = result.table().to_pylist()[-1]
     assert (last["by"], last["metric"], last["value"]) == ("key", "ratio.selection_rate", 0.5)
-    assert "Across key" in repr(result)
+    assert "Gaps between slices" in repr(result)
 
 
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"require": "gap.recall<=0.1"}, "evaluate with --by"),
-        ({"require_each": "gap.recall<=0.1", "by": "sex"}, "give it to --require"),
+        ({"require": "gap.recall<=0.1"}, "needs by="),
+        ({"require_each": "gap.recall<=0.1", "by": "sex"}, "give it to require="),
         ({"require": "equalized_odds<=0.1", "by": "sex"}, "gap.equalized_odds"),
     ],
 )

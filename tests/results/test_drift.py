@@ -84,7 +84,7 @@ def test_states_with_and_without_labels_are_baselines_but_do_not_merge():
     assert r["drift.ks"] == pytest.approx(unlabelled(P**2, against=r).drift["ks"])
     assert r.warnings == []
     assert pickle.loads(pickle.dumps(r)).to_dict() == r.to_dict()
-    with pytest.raises(fastcm.InputError, match="--no-label"):
+    with pytest.raises(fastcm.InputError, match="no_label=True"):
         fastcm.merge([early, fastcm.evaluate(label=Y, score=P, by=K)])
     with pytest.raises(fastcm.InputError, match="does not have"):
         fastcm.evaluate(**late, against=early, require="delta.roc_auc>=0")
@@ -96,10 +96,10 @@ def test_drift_in_gates_tables_and_plots(tmp_path):
     assert [check["verdict"] for check in r.checks] == ["pass", "fail", "pass"] * 2
     rows = {(row["slice"], row["metric"]): row["value"] for row in r.table().to_pylist()}
     assert rows["1", "drift.psi"] == r.slice(k=1).drift["psi"] == r.flat()["k/1/drift.psi"]
-    whole, worst, _ = r.plot().axes
-    assert (worst.get_title("left"), len(whole.lines)) == ("Drift where k=1", 2)
+    whole, worst = r.plot().axes
+    assert (worst.get_title("left"), len(whole.lines)) == ("Scores where k=1", 2)
     r.report(tmp_path / "r.html")
-    assert "Drift of the scores" in (tmp_path / "r.html").read_text()
+    assert "Scores, now and before" in (tmp_path / "r.html").read_text()
 
 
 def test_drift_is_undefined_where_it_cannot_be_told():
@@ -112,15 +112,15 @@ def test_drift_is_undefined_where_it_cannot_be_told():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"no_label": True, "label": "y"}, "--label"),
-        ({"no_label": True, "at": "max-f1"}, "--at needs labels"),
+        ({"no_label": True, "label": "y"}, "label="),
+        ({"no_label": True, "at": "max-f1"}, "at= needs labels"),
         ({"no_label": True, "threshold": "max-f1"}, "needs labels"),
         ({"no_label": True, "metrics": "f1"}, "needs labels"),
-        ({"no_label": True, "flatten": True}, "--flatten needs labels"),
-        ({"no_label": True, "exact": True}, "--exact needs labels"),
-        ({"no_label": True, "group": "user"}, "--group needs labels"),
+        ({"no_label": True, "flatten": True}, "flatten=True needs labels"),
+        ({"no_label": True, "exact": True}, "exact=True needs labels"),
+        ({"no_label": True, "group": "user"}, "group= needs labels"),
         ({"no_label": True, "require": "roc_auc>0"}, "needs labels"),
-        ({"require": "drift.psi<1"}, "--against"),
+        ({"require": "drift.psi<1"}, "against="),
         ({"require": "delta.drift.psi<1"}, "no delta"),
     ],
 )

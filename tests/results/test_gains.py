@@ -47,5 +47,5 @@ def test_with_no_positive_the_lift_is_undefined():
 
 
 def test_gains_need_scores():
-    with pytest.raises(fastcm.InputError, match="--gains needs scores"):
+    with pytest.raises(fastcm.InputError, match="gains= needs scores"):
         fastcm.evaluate(label=[0, 1], pred=[0, 1], gains=3)

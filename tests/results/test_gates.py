@@ -112,12 +112,12 @@ def test_unpaired_intervals_add_the_two_variances():
         ({"require": "roc_auc>=high"}, "number"),
         ({"require": "roc_auc[max-f1]>0"}, "threshold"),
         ({"require": "recall[fpr<0.1]>0"}, "operating point"),
-        ({"require": "fbeta>0"}, "--beta"),
+        ({"require": "fbeta>0"}, "beta="),
         ({"require": "lift>1"}, "top="),
-        ({"require": "top_3_accuracy>0"}, "--top-k"),
-        ({"require": "delta.f1>0"}, "--against"),
-        ({"require_each": "f1>0"}, "--by"),
-        ({"require": "roc_auc>0", "pred": "p"}, "--score"),
+        ({"require": "top_3_accuracy>0"}, "top_k="),
+        ({"require": "delta.f1>0"}, "against="),
+        ({"require_each": "f1>0"}, "by="),
+        ({"require": "roc_auc>0", "pred": "p"}, "score="),
     ],
 )
 def test_a_bad_rule_is_refused_before_the_source_is_opened(options, words):
@@ -160,7 +160,7 @@ def test_several_baselines_are_merged(tmp_path):
         r = fastcm.evaluate(label=Y, score=P, by={"k": K}, against=against)
         for part in (r, *r.slices):
             assert (part.delta["roc_auc"]["value"], part.delta["tp"]["value"]) == pytest.approx((0, part["tp"] * 2 / 3))
-    with pytest.raises(fastcm.InputError, match=r"--against merges its states.*overlap"):
+    with pytest.raises(fastcm.InputError, match=r"against= merges its states.*overlap"):
         verdicts(against=[paths[0], paths[0]])
 
 
@@ -184,7 +184,7 @@ def test_paired_intervals_can_be_simultaneous():
     joint = fastcm.compare(**options, simultaneous=True)
     assert joint.delta == fastcm.compare(**options).delta
     assert joint.slices[0].delta == fastcm.compare(**options, confidence=1 - 0.05 / 3).slices[0].delta
-    with pytest.raises(fastcm.InputError, match="needs --ci"):
+    with pytest.raises(fastcm.InputError, match="needs ci=True"):
         verdicts(simultaneous=True)
 
 
@@ -214,6 +214,6 @@ def test_failed_checks_are_listed_worst_first_and_the_rest_in_a_line():
     failed.sort(key=lambda check: -abs(check["value"] - check["limit"]))
     text = repr(r).partition("40 checks: ")[2]
     assert text.startswith(f"{len(failed)} failed, {40 - len(failed)} passed.")
-    assert re.findall(r"FAIL +\w+ for k=(\d+)", text) == [str(check["by"]["k"]) for check in failed[:12]]
+    assert re.findall(r"FAIL +\w+ for k=(\d+)", text) == [str(check["by"]["k"]) for check in failed[:4]]
     assert "PASS" not in text
-    assert repr(fastcm.evaluate(label=Y, score=P, by={"k": k}, require_each="rows>0")).endswith("20 checks: 20 passed.")
+    assert repr(fastcm.evaluate(label=Y, score=P, by={"k": k}, require_each="rows>0")).count("PASS") == 1

@@ -7,7 +7,7 @@ import pytest
 
 import fastcm
 from fastcm.formulas import ranking
-from fastcm.results import binary as binary_tables
+from fastcm.statistics.histogram import units
 from support import binary
 
 pytestmark = pytest.mark.kernels
@@ -20,7 +20,7 @@ def test_threads_change_no_bit(monkeypatch):
     score = np.where(keys == 99, np.nan, score)
     call = {"by": {"k": keys}, "drop_missing": True, "ci": True, "at": "max-f1", "max_fpr": 0.1, "slice_bins": 64}
     expected = fastcm.evaluate(label=label, score=score, bins=128, threads=1, **call).to_dict()
-    monkeypatch.setattr(binary_tables, "_BINS_A_THREAD", 8)
+    monkeypatch.setattr(units, "_BINS_A_THREAD", 8)
     for threads in (2, 5, 40):
         assert fastcm.evaluate(label=label, score=score, bins=128, threads=threads, **call).to_dict() == expected
 

@@ -122,7 +122,7 @@ def test_a_poor_threshold_gets_a_note_and_a_poor_model_a_warning(tmp_path):
         assert "badly" not in repr(r)
     both = fastcm.compare(label=y, baseline=random, candidate=good)
     assert [message[:16] for message in messages(both, "no_better_than_majority")] == ["For the baseline"]
-    assert "Candidate at threshold 0.5, which suits" in repr(both)
+    assert repr(both).count("This threshold suits these scores badly") == 1
     classes = fastcm.evaluate(label=y * 1, score=np.column_stack([1 - good, good]), task="multiclass")
     assert classes.warnings == []
     assert "suits these scores badly" in repr(classes)

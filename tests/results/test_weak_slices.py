@@ -25,7 +25,7 @@ def test_the_planted_slices_come_first(sort):
     first, name = result.weak_slices[0], sort or "roc_auc"
     assert (first["metric"], first["whole"]) == (name, result[name])
     assert first["value"] == result.slices[first["by"]["key"]][name]
-    assert repr(result).index("Weak slices") < repr(result).index("By key")
+    assert repr(result).index("is weak") < repr(result).index("By key")
 
 
 def test_even_data_has_no_weak_slice():

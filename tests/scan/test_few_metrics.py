@@ -28,14 +28,15 @@ WIDE = 5000
         ({"metrics": "f1", "sort": "roc_auc"}, {"losses"}),
         ({"metrics": "f1", "at": "max-f1"}, set()),
         ({"metrics": "f1", "require": "mcc>0"}, set()),
-        (OF_CLASSES | {"metrics": "accuracy,top_2_accuracy", "top_k": 2}, {"histogram", "losses"}),
+        (OF_CLASSES | {"metrics": "accuracy,top_2_accuracy", "top_k": 2}, {"histogram", "top_scores", "losses"}),
         (OF_CLASSES | {"metrics": "roc_auc_macro"}, {"losses"}),
         (OF_LABELS | {"metrics": "f1_micro,precision"}, {"losses"}),
     ],
 )
 def test_what_is_shown_is_the_same(options, left_out, more):
     lean, full = (run_evaluation(COLUMNS, parse_options(options | more), only_shown=only) for only in (True, False))
-    assert set(full._evaluation.state.parts) - set(lean._evaluation.state.parts) == left_out
+    assert set(full.main.model.state.parts) - set(lean.main.model.state.parts) == left_out
+    lean, full = fastcm.Result(lean), fastcm.Result(full)
     assert_same(lean, full)
     assert lean.table() == full.table() and repr(lean) == repr(full)
 
@@ -63,7 +64,8 @@ def test_more_classes_than_can_be_kept(logits, tmp_path):
     assert result.worst_rows[0]["row"] == p[np.arange(60), y].argmin() + 1
     assert (result.classes, result.confusion_matrix, result.warnings) == ([], None, [])
     assert "top_5_accuracy" in repr(result)
-    assert sorted(result.table()["metric"].to_pylist()) == sorted([*3 * names.split(","), "accuracy>0"])
+    listed = [name for name in result.table()["metric"].to_pylist() if not name.startswith(("gap.", "ratio."))]
+    assert sorted(listed) == sorted([*3 * names.split(","), "accuracy>0"])
     assert_same(pickle.loads(pickle.dumps(result)), result)
     (evaluator := fastcm.Evaluator(**options)).update(**columns)
     evaluator.result().save(tmp_path / "a.fcm")
@@ -77,5 +79,5 @@ def test_wide_ties_go_to_the_first_class_and_logits_are_noticed():
     result = fastcm.evaluate(label=[0, 1, 2], score=scores, metrics="accuracy,top_2_accuracy,log_loss", top_k=2)
     assert_metrics(result, {"accuracy": 1 / 3, "top_2_accuracy": 2 / 3, "log_loss": np.nan})
     assert [warning["code"] for warning in result.warnings] == ["scores_out_of_range"]
-    with pytest.raises(fastcm.InputError, match="--metrics among accuracy"):
+    with pytest.raises(fastcm.InputError, match="metrics= among accuracy"):
         fastcm.evaluate(label=[0, 1, 2], score=scores, metrics="accuracy,f1_macro")

@@ -59,7 +59,7 @@ def test_two_classes():
     ):
         assert fastcm.evaluate(rows, **options)["log_loss"] == pytest.approx(metrics.log_loss(y, p))
     for options in ({}, {"positive": "FRAUD"}):
-        with pytest.raises(fastcm.InputError, match="--class-names"):
+        with pytest.raises(fastcm.InputError, match="class_names="):
             fastcm.evaluate(rows, label="y", score="out", **options)
 
 
@@ -69,7 +69,7 @@ def test_several_labels_a_row():
     for options in ({"label": "y", "classes": NAMES}, {"label": NAMES}):
         result = fastcm.evaluate(rows, score="out", **options)
         assert result["f1_macro"] == pytest.approx(metrics.f1_score(truth, P >= 0.5, average="macro"))
-    with pytest.raises(fastcm.InputError, match="order with --classes"):
+    with pytest.raises(fastcm.InputError, match="order with classes="):
         fastcm.evaluate(rows, label="y", score="out")
 
 

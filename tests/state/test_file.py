@@ -87,7 +87,7 @@ def test_days_merged_in_any_order_equal_one_scan(tmp_path):
     whole = fastcm.evaluate(tmp_path / "preds", **options, at="fpr<=0.1", beta=2)
     assert_same(fastcm.merge(tmp_path / "*.fcm", at="fpr<=0.1", beta=2), whole)
     assert_same(fastcm.merge([tmp_path / f"{day}.fcm" for day in (3, 0, 4, 2, 1)], at="fpr<=0.1", beta=2), whole)
-    with pytest.raises(fastcm.InputError, match=r"overlap.*day=2.*--allow-overlap"):
+    with pytest.raises(fastcm.InputError, match=r"overlap.*day=2.*allow_overlap=True"):
         fastcm.merge([tmp_path / "2.fcm", whole])
 
 
@@ -115,7 +115,7 @@ def test_a_run_overlaps_with_itself_and_with_what_it_was_merged_into(saved):
     ],
 )
 def test_differing_settings_are_named(saved, change, named):
-    with pytest.raises(fastcm.InputError, match=f"day.fcm and result 2 .*{named} "):
+    with pytest.raises(fastcm.InputError, match=f"day.fcm and result 2 .*{named[2:].replace('-', '_')}="):
         fastcm.merge([saved, fastcm.evaluate(**{"label": Y, "score": 4 * P - 2} | change)])
 
 
@@ -129,7 +129,7 @@ def test_the_task_of_predictions_is_settled_on_the_merged_state():
 def test_what_a_state_cannot_answer_is_refused_with_the_way_out(saved):
     assert fastcm.merge([saved], threshold=0.5).threshold == 0.5
     for question, way_out in (
-        ({"threshold": 0.3}, "--at threshold=0.3"),
+        ({"threshold": 0.3}, "at='threshold=0.3'"),
         ({"by": "k"}, "again"),
         ({"top_k": 2}, "again"),
     ):

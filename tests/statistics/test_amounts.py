@@ -47,7 +47,7 @@ def test_amounts_are_saved_merged_gated_and_compared(tmp_path):
     compared = fastcm.compare(label=Y, baseline=P, candidate=P**2, amount=AMOUNT)
     change = expected(KEY >= 0, P**2 >= 0.5, AMOUNT)["fn_amount"] - whole["fn_amount"]
     assert compared.delta["fn_amount"]["value"] == pytest.approx(change)
-    with pytest.raises(fastcm.InputError, match="--amount is given in one"):
+    with pytest.raises(fastcm.InputError, match="amount= is given in one"):
         fastcm.merge([tmp_path / "0.fcm", fastcm.evaluate(label=Y, score=P)])
 
 
@@ -61,7 +61,7 @@ def test_a_bad_amount_is_named(bad, said):
 
 def test_refusals():
     y, p = multiclass(30)
-    with pytest.raises(fastcm.InputError, match="--amount needs a binary task"):
+    with pytest.raises(fastcm.InputError, match="amount= needs a binary task"):
         fastcm.evaluate(label=y, score=p, amount=y)
-    with pytest.raises(fastcm.InputError, match="evaluate with --amount"):
+    with pytest.raises(fastcm.InputError, match="needs amount="):
         fastcm.evaluate("absent.parquet", require="amount_recall>0.5")

@@ -101,7 +101,7 @@ def test_a_label_may_be_missing_on_its_own():
     assert (r.rows["evaluated"], r.rows["dropped"]) == (4, 1)
     assert (buy.class_, buy.rows["evaluated"], buy["accuracy"], click["accuracy"]) == ("buy", 2, 1, 0.75)
     assert (r["hamming_loss"], r["subset_accuracy"]) == (1 / 6, 0.75)
-    with pytest.raises(fastcm.InputError, match="--drop-missing"):
+    with pytest.raises(fastcm.InputError, match="drop_missing=True"):
         fastcm.evaluate(columns, label=["click", "buy"], score=["p", "q"])
 
 

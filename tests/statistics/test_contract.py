@@ -1,20 +1,16 @@
-"""The laws, over every registered statistic, and a statistic that is defined here alone."""
+"""The laws, over every registered statistic."""
 
 import io
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import fastcm
-from fastcm.formulas.catalog import CATALOG, declare
 from fastcm.options.table import parse_options
 from fastcm.state import file
 from fastcm.state.merging import merge_states
-from fastcm.statistics.contract import STATISTICS, Estimate, Summed, register
+from fastcm.statistics.contract import STATISTICS
 from fastcm.statistics.worst_rows import listed
 from support import binary, multiclass
 
@@ -48,41 +44,10 @@ CALLS = {
 }
 
 
-class MeanSpent(Summed):
-    name = "spent"
-
-    def enabled(self, settings):
-        return True
-
-    def columns(self, options):
-        return {"spent": "spent"}
-
-    def shapes(self, settings):
-        return {"total": (), "rows": ()}
-
-    def sums(self, rows):
-        return {"total": rows.total(rows.extra["spent"]), "rows": rows.counts()}
-
-    def compute(self, part, settings, options):
-        return {"mean_spent": Estimate(part["total"] / part["rows"])}
-
-
-def install():
-    register(MeanSpent)
-    declare("mean_spent", "any task", formula="the mean of spent", prefer="", misleads="", range=(0, np.inf))
-
-
-@pytest.fixture
-def installed():
-    install()
-    yield
-    del STATISTICS[MeanSpent.name], CATALOG["mean_spent"]
-
-
 def saved_of(table, call):
     options = call | {"bins": 32, "slice_bins": 8}
     if not options.pop("evaluator", False):
-        return fastcm.evaluate(table, **options)._evaluation.saved()
+        return fastcm.evaluate(table, **options)._outcome.main.model.saved()
     (evaluator := fastcm.Evaluator(**options)).update(table)
     return file.Saved(*evaluator._snapshot(), parse_options({}))
 
@@ -108,8 +73,8 @@ def assert_alike(ours, theirs, name, exact):
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize("name", [*(name for name in STATISTICS if name != "ties"), MeanSpent.name])
-def test_the_laws(installed, name):
+@pytest.mark.parametrize("name", [name for name, each in STATISTICS.items() if name != "ties" and not each.source])
+def test_the_laws(name):
     """Ties need more rows than bins, so test_ties.py has theirs."""
     tried, rng = 0, np.random.default_rng(0)
     for call in (
@@ -119,7 +84,7 @@ def test_the_laws(installed, name):
         if name not in (whole := saved.state).parts:
             continue
         tried += 1
-        exact = name in ("cells", "class_pairs", "histogram") and "weight" not in call
+        exact = name in ("cells", "class_pairs", "histogram", "top_scores") and "weight" not in call
         file.write(saved, content := io.BytesIO())
         assert_alike(file.read(content.getvalue(), "it").state, whole, name, exact=True)
         shuffled = TABLE.take(rng.permutation(ROWS))
@@ -133,22 +98,3 @@ def test_the_laws(installed, name):
         empty = fastcm.Evaluator()._snapshot()[0]
         assert_alike(merge_states([empty, whole]), whole, name, exact=True)
     assert tried, "Add a call that collects this statistic."
-
-
-@pytest.mark.parametrize("call", ["binary", "multiclass"])
-def test_a_new_statistic_reaches_every_output(installed, tmp_path, call):
-    spent, keys, options = TABLE["spent"].to_numpy(), TABLE["key"].to_numpy(), CALLS[call] | {"by": "key"}
-    for number, part in enumerate((TABLE[:500], TABLE[500:])):
-        pq.write_table(part, tmp_path / f"{number}.parquet")
-        fastcm.evaluate(part, **options).save(tmp_path / f"{number}.fcm")
-    gates = {"require": "mean_spent>0", "require_each": "mean_spent>1000"}
-    with ProcessPoolExecutor(1, get_context("fork")) as pool:
-        pooled = fastcm.evaluate(tmp_path / "*.parquet", executor=pool, **options, **gates)
-    for result in (pooled, fastcm.merge(tmp_path / "*.fcm", **gates)):
-        found = result.to_dict()
-        assert found["metrics"]["mean_spent"] == pytest.approx(spent.mean())
-        assert [part["metrics"]["mean_spent"] for part in found["slices"]] == pytest.approx(
-            [spent[keys == key].mean() for key in np.unique(keys)]
-        )
-        assert [check["verdict"] for check in found["checks"]] == ["pass"] + ["fail"] * len(found["slices"])
-        assert "mean_spent" in result.table()["metric"].to_pylist()

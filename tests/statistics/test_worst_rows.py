@@ -108,13 +108,13 @@ def test_each_compared_model_has_its_own():
     y, p = binary()
     compared = fastcm.compare(label=y, baseline=p, candidate=1 - p, worst=3)
     assert compared.to_dict()["candidate"]["worst_rows"] == fastcm.evaluate(label=y, score=1 - p, worst=3).worst_rows
-    assert "Worst false positives of the baseline" in repr(compared)
+    assert "Worst false positives: baseline" in repr(compared)
 
 
 def test_refusals():
     for call, said in (
-        (lambda: fastcm.evaluate("absent.parquet", keep="id"), "needs --worst"),
-        (lambda: fastcm.evaluate(label=[0, 1], pred=[0, 1], worst=1), "by their scores"),
+        (lambda: fastcm.evaluate("absent.parquet", keep="id"), "needs worst="),
+        (lambda: fastcm.evaluate(label=[0, 1], pred=[0, 1], worst=1), "worst= needs scores"),
         (lambda: fastcm.Evaluator(worst=1), "no file"),
     ):
         with pytest.raises(fastcm.InputError, match=said):

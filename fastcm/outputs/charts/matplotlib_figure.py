@@ -39,8 +39,9 @@ def figure(outcome: Outcome) -> Figure:
     canvas = Figure((side * columns, (side - 0.4) * rows), layout="constrained", facecolor="white")
     for place, panel in enumerate(panels, 1):
         _draw(axes := canvas.add_subplot(rows, columns, place), panel)
-        caption = "\n".join(wrapped(panel.caption, 70)) if isinstance(panel, Chart) else ""
-        axes.annotate(caption, (0, 0), (0, -36), "axes fraction", "offset points", va="top", size=7.5, color=GREY)
+        if isinstance(panel, Chart):
+            caption = "\n".join(wrapped(panel.caption, 70))
+            axes.annotate(caption, (0, 0), (0, -36), "axes fraction", "offset points", va="top", size=7.5, color=GREY)
     if note := chart_note(outcome):
         canvas.suptitle(note, size=9, color=GREY)
     return canvas

@@ -31,7 +31,7 @@ from fastcm.text import name_of, printable
 _OF_CLASSES = ("f1", "precision", "recall", "roc_auc", "average_precision"), ("tp", "fp", "fn")
 _OF_POINTS = ("precision", "recall", "fpr", "lift", "cost", "f1"), ("mcc", "tp", "fp", "fn", "tn")
 # The lines that a screen has for all tables of slices, and those that each takes besides its rows.
-_SLICE_LINES, _FRAME = 20, 4
+_SLICE_LINES, _FRAME = 24, 4
 
 
 def class_table(outcome: Outcome, layout: Layout) -> Table | None:
@@ -44,8 +44,7 @@ def class_table(outcome: Outcome, layout: Layout) -> Table | None:
 
 def slice_tables(outcome: Outcome, layout: Layout) -> Iterator[Table]:
     model, task = outcome.main.model, outcome.main.task
-    if not layout.detailed:
-        layout = layout._replace(rows=min(max(_SLICE_LINES // len(model.settings.by) - _FRAME, 3), layout.rows + 2))
+    room = max(_SLICE_LINES // len(model.settings.by) - _FRAME, 3)
     usual = (model.headline or "", *model.main_metrics)
     shown = _metrics(outcome.main, layout, usual, tuple(model.overall) if layout.rows > 10**6 else task.lesser_metrics)
     failed = sorted((check for check in outcome.checks if check["verdict"] == "fail"), key=severity)
@@ -57,7 +56,8 @@ def slice_tables(outcome: Outcome, layout: Layout) -> Iterator[Table]:
         is_ordered = all(
             key.cuts or model.slices.is_time(number, at) for at, key in enumerate(model.settings.by[number])
         )
-        yield _breakdown(outcome, parts, layout, shown, (printable(", ".join(keys)), "slices"), flagged, is_ordered)
+        own = layout if layout.detailed else layout._replace(rows=room if is_ordered else min(room, layout.rows))
+        yield _breakdown(outcome, parts, own, shown, (printable(", ".join(keys)), "slices"), flagged, is_ordered)
 
 
 def _metrics(part: Selection, layout: Layout, main: Sequence[str], lesser: Sequence[str]) -> list[str]:

@@ -116,7 +116,7 @@ def test_a_fault_is_placed_in_the_row_as_stored(form, change, message):
 
 
 def test_ragged_lists_are_told_of_the_option():
-    with pytest.raises(fastcm.InputError, match="pass --flatten"):
+    with pytest.raises(fastcm.InputError, match="pass flatten=True"):
         fastcm.evaluate(TABLE, pred="pred")
 
 

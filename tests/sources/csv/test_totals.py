@@ -40,7 +40,7 @@ SHEETS = [
 
 @pytest.mark.parametrize(("content", "options"), SHEETS, ids=range(len(SHEETS)))
 def test_totals_are_refused(file, content, options):
-    with pytest.raises(InputError, match=r"row 81 looks like a row of totals.*--accept totals_row"):
+    with pytest.raises(InputError, match=r"row 81 looks like a row of totals.*accept='totals_row'"):
         fastcm.evaluate(file(content), **options)
 
 

@@ -168,7 +168,7 @@ def test_the_version_is_pinned_and_saved(tmp_path, form):
     assert sum(batch.rows for split in opened.splits for batch in split.batches()) == 4
     assert version in opened.name
     fastcm.evaluate(table).save(tmp_path / "s.fcm")
-    assert latest in fastcm.load(tmp_path / "s.fcm")._evaluation.runs[0].source
+    assert latest in fastcm.load(tmp_path / "s.fcm")._outcome.main.model.runs[0].source
     with pytest.raises(fastcm.InputError, match="overlap"):
         fastcm.merge([tmp_path / "s.fcm", fastcm.evaluate(table)])
 

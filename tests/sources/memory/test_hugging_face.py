@@ -59,7 +59,7 @@ def test_a_class_label_of_minus_one_is_missing(tmp_path):
     rows.save_to_disk(tmp_path / "saved")
     sources = [rows, rows.to_iterable_dataset(), rows.data.table, tmp_path / "a.parquet", f"{tmp_path}/saved/*.arrow"]
     for call in [*({"source": source} for source in sources), {"label": rows["label"], "score": rows["score"]}]:
-        with pytest.raises(fastcm.InputError, match="--drop-missing"):
+        with pytest.raises(fastcm.InputError, match="drop_missing=True"):
             fastcm.evaluate(**call)
         evaluator = fastcm.Evaluator(drop_missing=True)
         evaluator.update(**call)

@@ -1,8 +1,8 @@
 import pytest
-from fastcm.render import formats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fastcm import figures
 from fastcm.text import name_of, printable, shortened, width
 
 values = st.floats(-1, 1) | st.floats(0.9999, 1) | st.floats(0, 1e-3) | st.floats(-1e12, 1e12)
@@ -20,29 +20,29 @@ def read(text):
         (2.5e-7, "2.50e-07"),
         (0.999996, "0.999996"),
         (-0.0, "0.0000"),
-        (None, "undefined"),
+        (float("nan"), "undefined"),
         ("inf", "inf"),
     ],
 )
 def test_numbers(value, text):
-    assert formats.number(value) == text
+    assert figures.number(value) == text
 
 
 def test_counts_keep_every_digit():
-    assert [formats.count(value) for value in (16_777_217, 3.0, 2.5, 0.004)] == ["16,777,217", "3", "2.50", "0.00400"]
-    assert formats.count("inf") == "inf"
+    assert [figures.count(value) for value in (16_777_217, 3.0, 2.5, 0.004)] == ["16,777,217", "3", "2.50", "0.00400"]
+    assert figures.count("inf") == "inf"
 
 
 @settings(max_examples=300)
 @given(st.floats(0, 1, exclude_min=True, exclude_max=True) | st.floats(0.9999, 1, exclude_max=True))
 def test_only_0_and_1_look_like_0_and_1(value):
-    assert 0 < read(formats.number(value)) < 1
+    assert 0 < read(figures.number(value)) < 1
 
 
 @settings(max_examples=300)
 @given(st.lists(values, min_size=2, max_size=2).map(sorted))
 def test_a_written_range_contains_the_range(ends):
-    low, high = map(read, formats.span(ends)[1:-1].split(", "))
+    low, high = map(read, figures.span(ends)[1:-1].split(", "))
     assert low <= ends[0] <= ends[1] <= high
 
 
@@ -50,9 +50,9 @@ def test_a_written_range_contains_the_range(ends):
 @given(st.lists(st.floats(0, 1), min_size=3, max_size=3).map(sorted))
 def test_a_margin_covers_the_bounds(three):
     low, value, high = three
-    margin = formats.margin(value, [low, high])
+    margin = figures.margin(value, [low, high])
     reach = read(margin[1:]) if margin else 1e-4
-    shown = read(formats.number(value))
+    shown = read(figures.number(value))
     assert shown - reach - 1e-15 <= low <= high <= shown + reach + 1e-15
 
 
