@@ -3,11 +3,8 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from fastcm.kernels.jit import helper, subroutine
+from fastcm.kernels.jit import helper, intrinsic, ir, subroutine, types
 from fastcm.kernels.raw_bytes import ZERO, address, byte_at, load, load_padded, move, store, varint
 
 

@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from fastcm.kernels.jit import cgutils, intrinsic, ir, types
 
 
 @intrinsic

@@ -3,12 +3,8 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from fastcm.kernels.jit import helper
+from fastcm.kernels.jit import cgutils, helper, intrinsic, ir, types
 
 ABSENT = -1
 # A helper that is given a literal 0 is compiled for it alone, and again for other numbers.

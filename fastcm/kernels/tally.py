@@ -4,11 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from fastcm.kernels.jit import helper, kernel, summing_kernel
+from fastcm.kernels.jit import helper, intrinsic, ir, kernel, summing_kernel, types
 
 # A block stays in L1, its float sums stay accurate, and a product of its mantissas cannot overflow.
 BLOCK = 512

@@ -3,12 +3,8 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from fastcm.kernels.jit import helper
+from fastcm.kernels.jit import cgutils, helper, intrinsic, ir, types
 
 SIGN, MAGNITUDE = np.uint64(2**63), np.uint64(2**63 - 1)
 _HIGH_BITS = np.uint64(2**64 - 2**29)

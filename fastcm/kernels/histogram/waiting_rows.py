@@ -3,12 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from fastcm.kernels.histogram.entries import MAGNITUDE, ONE, ZERO, add_row, bit_length, magnitude_of, region_of, zone_of
 from fastcm.kernels.histogram.windows import AHEAD, FIRST_ENTRY, FIRST_KEY, KEYS, SHIFT, find_slots
-from fastcm.kernels.jit import helper, kernel
+from fastcm.kernels.jit import helper, intrinsic, kernel, types
 from fastcm.kernels.prefetch import prefetch
 
 HASH_BITS = 17

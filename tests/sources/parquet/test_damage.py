@@ -6,13 +6,13 @@ import sys
 import zlib
 from pathlib import Path
 
-import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from fastcm.kernels.crc import WORK_BYTES, crc32
+from fastcm.kernels.jit import kernel
 from fastcm.sources.folders.local_file import open_local
 from fastcm.sources.parquet.chunks import Chunk, FlatColumn
 from fastcm.sources.parquet.pages import ChunkReader
@@ -148,10 +148,14 @@ def test_checksums_are_verified(tmp_path, version, dictionary):
         list(page_columns(path, "x"))
 
 
+@kernel
+def checksum(data, work):
+    return crc32(data, work)
+
+
 def test_crc_is_zlibs_with_and_without_shortening():
     data, work = np.random.default_rng(0).integers(0, 256, 200_000, np.uint8), np.empty(WORK_BYTES, np.uint8)
     ends = [*range(3, 700), *range(9590, 9700), *range(10_000, 200_000, 4999)]
-    checksum = numba.njit(lambda data, work: crc32(data, work))
     assert [checksum(data[3:end], work) for end in ends] == [zlib.crc32(data[3:end]) for end in ends]
 
 
