@@ -107,3 +107,12 @@ def metrics(name: str | None, json: bool) -> None:
     from fastcm.cli.explaining import explain
 
     explain(name, json)
+
+
+@fastcm.command("compile", short_help="Compile the kernels ahead of time.")
+def compile_kernels() -> None:
+    """Compile into the cache any kernels that the install lacks for this processor, as when building an image."""
+    from fastcm.kernels.native.shipped import compile_missing
+
+    compiled, needed = compile_missing()
+    click.echo(f"All {needed} kernels are ready; {compiled} had to be compiled.")

@@ -70,7 +70,9 @@ def user_folders() -> list[Path]:
     """Where code that was not shipped is kept: in the first of these that can be written."""
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     usual = _HERE.parent / "__pycache__", os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [Path(folder, f"fastcm-{VERSION}") for folder in ([chosen] if chosen else usual)]
+    # A user with no home is left with the ~.
+    folders = [chosen] if chosen else [folder for folder in usual if os.path.isabs(folder)]
+    return [Path(folder, f"fastcm-{VERSION}") for folder in folders]
 
 
 def is_empty() -> bool:

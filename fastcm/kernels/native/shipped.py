@@ -47,9 +47,9 @@ def compile_missing() -> tuple[int, int]:
     return len(missing), len(keys)
 
 
-def build(folder: Path) -> None:
-    """Fill the folder that becomes `cache.SHIPPED`."""
-    keys = _keys()
+def build(root: str) -> None:
+    """Put all the code into the copy of the package that lies in `root`."""
+    keys, folder = _keys(), root / cache.SHIPPED.relative_to(cache.ROOT)
     copied = [(code := cache.read(key)) and cache.write(key, code, [folder]) for key in keys]
     _compile_in_processes([number for number, done in enumerate(copied) if not done], [folder])
     if not all(cache.read(key, [folder]) for key in keys):

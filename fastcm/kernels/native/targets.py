@@ -34,6 +34,7 @@ def host() -> str:
     return repr((*_processor(), os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")))
 
 
+@cache
 def _processor() -> tuple[str, list[str]]:
     import llvmlite.binding as llvm
 
