@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 from pathlib import Path
 
@@ -24,22 +25,17 @@ def get_requires_for_build_wheel(config_settings: dict | None = None) -> list[st
 
 class BuildPackage(build_py):
     def run(self) -> None:
-        if self.editable_mode:
-            return super().run()
         # An earlier build may have left the code of other sources, or of another processor.
-        shutil.rmtree(Path(self.build_lib, "fastcm"), ignore_errors=True)
+        shutil.rmtree(Path(self.build_lib, "fastcm", "kernels"), ignore_errors=True)
         super().run()
-        subprocess.run(
-            [sys.executable, "-c", _BUILD, self.build_lib], env=os.environ | {"NUMBA_BOUNDSCHECK": "0"}, check=True
-        )
+        if not self.editable_mode:
+            unchecked = os.environ | {"NUMBA_BOUNDSCHECK": "0"}
+            subprocess.run([sys.executable, "-c", _BUILD, self.build_lib], env=unchecked, check=True)
 
 
 class PlatformWheel(bdist_wheel):
     """The machine code is for one platform, but for any version of Python."""
 
     def finalize_options(self) -> None:
+        self.plat_name = self.plat_name or sysconfig.get_platform()
         super().finalize_options()
-        self.root_is_pure = False
-
-    def get_tag(self) -> tuple[str, str, str]:
-        return "py3", "none", super().get_tag()[2]

@@ -35,6 +35,8 @@ def compile_kernel(kernel: Function, signature: Signature) -> Code:
     dispatcher, arguments = _dispatcher(kernel, repr((kernel.allocates, kernel.options))), tuple(_type(signature))
     dispatcher.compile(arguments)
     compiled = dispatcher.overloads[arguments]
+    if compiled.library.has_dynamic_globals:
+        raise TypeError(f"{kernel.name} holds an address of this process, as of a large global array. Pass that in.")
     _, _, (machine_code, bitcode) = compiled.library.serialize_using_object_code()
 
     module = ir.Module()

@@ -19,7 +19,7 @@ from fastcm.kernels.native.signatures import Signature
 from fastcm.kernels.threads import usable_cores
 
 LIST = Path(__file__).with_name("shipped.txt")
-# Each takes about 400 MB, and a container may see many cores that it cannot use.
+# Each takes about 300 MB, and a container may see many cores that it cannot use.
 _MOST_PROCESSES = 4
 
 
@@ -79,9 +79,8 @@ def _compile(numbers: list[int], folders: Sequence[Path]) -> None:
     from fastcm.kernels.native.compiler import compile_kernel
 
     for kernel, signature in map(listed().__getitem__, numbers):
-        if not cache.write(
-            kernel.key(signature, os.environ["NUMBA_CPU_NAME"]), compile_kernel(kernel, signature), folders
-        ):
+        key = kernel.key(signature, os.environ["NUMBA_CPU_NAME"])
+        if not cache.write(key, compile_kernel(kernel, signature), folders):
             return
 
 
