@@ -1,26 +1,85 @@
-import itertools
+"""The fixed cost of a command, as installed from a wheel."""
+
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from harness import FASTCM
+from harness import FASTCM, TINY
+from layouts import CLASS_COLUMNS, CLASS_SCORES
+from wheels import build, copy_source
+
+ROUNDS = 1 if TINY else 5
+NIGHTLY = "--by country --weight weight --ci --save today.fcm --against yesterday.fcm --report report.html"
+COMMANDS = {
+    "CSV": "eval tiny.csv",
+    "plain": "eval {clicks}",
+    "sliced": "eval {clicks} --by country",
+    "nightly": f"eval {{clicks}} {NIGHTLY}",
+    "multiclass": "eval {classes} --label class --classes 0,1,2,3,4,5,6,7,8,9 --score "
+    + " --score ".join(CLASS_SCORES),
+    "compare by group": "compare {clicks} --baseline score --candidate score_2 --group user_id",
+}
 
 
-def run(command, **environment):
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True).stdout
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    wheel = build(copy_source(folder), "--wheel")
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", folder / "site", wheel]
+    subprocess.run(install, capture_output=True, check=True)
+    return folder / "site"
 
 
-@pytest.mark.parametrize(("case", "at_most"), [("help", 0.08), ("1M rows", 0.8), ("1M rows with an empty cache", 4)])
-def test_start_up(contest, dump, scratch, case, at_most):
-    arguments, caches = ["--help"] if case == "help" else ["eval", dump(1)[0]], itertools.count()
+def new_machine(site, folder):
+    """Give a way to run commands with a fresh install and an empty home, where no library has cached anything."""
+    shutil.copytree(site, folder / "site")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA_", "XDG_", "MPL"))}
+    environment = kept | {"PYTHONPATH": str(folder / "site"), "HOME": str(folder)}
+    (folder.parent / "tiny.csv").write_text("label,score\n0,0.1\n1,0.8\n0,0.4\n1,0.35\n")
 
-    def ours():
-        cold = {"NUMBA_CACHE_DIR": str(scratch / str(next(caches)))} if "empty" in case else {}
-        return run([*FASTCM, *arguments], **cold)
+    def run(*command):
+        done = subprocess.run(command, env=environment, cwd=folder.parent, capture_output=True, text=True, check=True)
+        assert "Compiling" not in done.stderr
+        return done.stdout
 
-    assert ("Usage" if case == "help" else "roc_auc") in contest.ours(ours, rounds=2 if "empty" in case else 7)
-    imports = [sys.executable, "-c", "import pandas, sklearn.metrics"]
-    contest.relative_to("importing pandas and scikit-learn", lambda: run(imports), at_most=at_most)
+    return run
+
+
+@pytest.mark.parametrize("case", COMMANDS)
+def test_first_run(contest, site, layout, scratch, case):
+    data = {"classes": layout("spark", CLASS_COLUMNS, 5)[0]} if case == "multiclass" else {"clicks": layout("spark")[0]}
+    command = [*FASTCM, *(word.format(**data) for word in COMMANDS[case].split())]
+    earlier, *machines = (new_machine(site, scratch / str(number)) for number in range(ROUNDS + 1))
+    if case == "nightly":
+        yesterday = layout("spark", millions=1)[0]
+        earlier(*FASTCM, "eval", yesterday, "--by", "country", "--weight", "weight", "--save", "yesterday.fcm")
+    # The data and the libraries are in the page cache for both.
+    earlier(*command)
+    fresh = iter(machines)
+    assert "roc_auc" in contest.ours(lambda: next(fresh)(*command), rounds=ROUNDS, warm=False)
+    contest.relative_to("the second run", lambda: machines[0](*command), at_most=1.3, rounds=ROUNDS)
+    contest.record("seconds", contest.seconds)
+
+
+@pytest.mark.parametrize("case", ["CSV", "Parquet"])
+def test_tiny_file(contest, site, layout, scratch, case):
+    run, file = (
+        new_machine(site, scratch / "home"),
+        "tiny.csv" if case == "CSV" else layout("pandas", millions=0.001)[0],
+    )
+    assert "roc_auc" in contest.ours(lambda: run(*FASTCM, "eval", file), rounds=15)
+    imports = sys.executable, "-c", "import numba, pyarrow.parquet"
+    contest.relative_to("importing Numba and pyarrow", lambda: run(*imports), at_most=1.15, rounds=15)
+    contest.record("seconds", contest.seconds)
+
+
+@pytest.mark.parametrize(("case", "at_most"), [("help", 0.08), ("1M rows", 0.8)])
+def test_start_up(contest, site, dump, scratch, case, at_most):
+    run, arguments = new_machine(site, scratch / "home"), ["--help"] if case == "help" else ["eval", dump(1)[0]]
+    assert ("Usage" if case == "help" else "roc_auc") in contest.ours(lambda: run(*FASTCM, *arguments), rounds=7)
+    imports = sys.executable, "-c", "import pandas, sklearn.metrics"
+    contest.relative_to("importing pandas and scikit-learn", lambda: run(*imports), at_most=at_most)
     contest.record("seconds", contest.seconds)

@@ -71,9 +71,9 @@ def assert_same(ours, theirs, exact=True, path=""):
         assert ours == pytest.approx(theirs, rel=1e-12, abs=1e-12), path
 
 
-def python(*arguments, env=None, **options):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=300, **options)
+def python(*arguments, env=None, timeout=300, **options):
+    command, env = [sys.executable, *map(str, arguments)], os.environ | (env or {})
+    return subprocess.run(command, capture_output=True, text=True, env=env, timeout=timeout, **options)
 
 
 def command(*arguments, **options):

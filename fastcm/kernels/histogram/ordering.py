@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from fastcm.kernels.histogram.entries import ONE, ZERO, bit_length
-from fastcm.kernels.jit import helper, kernel
+from fastcm.kernels.jit import helper, subroutine
 
 DIGIT_BITS = 11
 # So few entries are left to an insertion sort.
 _SHORT = np.uint64(16)
 
 
-@kernel
+@subroutine
 def _sort(start: Any, stop: Any, scratch: tuple[np.ndarray, ...]) -> None:
     """Sort keys with their order: by two leading digits, again where many keys share those, and then by insertion."""
     keys, order, spare_keys, spare_order, counts, pending = scratch

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcm.kernels.histogram.entries import MAGNITUDE, ONE, ZERO, add_row, bit_length, magnitude_of, region_of, zone_of
 from fastcm.kernels.histogram.windows import AHEAD, FIRST_ENTRY, FIRST_KEY, KEYS, SHIFT, find_slots
-from fastcm.kernels.jit import helper, intrinsic, kernel, types
+from fastcm.kernels.jit import helper, intrinsic, kernel, subroutine, types
 from fastcm.kernels.prefetch import prefetch
 
 HASH_BITS = 17
@@ -68,7 +68,7 @@ def _fold_bitmap(marks: np.ndarray, budget: int) -> tuple[Any, Any]:
     return folds, marked
 
 
-@kernel
+@subroutine
 def _rank_rows(
     scores: np.ndarray, shift: int, budget: int, windows: np.ndarray, scratch: tuple[np.ndarray, ...]
 ) -> tuple[int, int]:

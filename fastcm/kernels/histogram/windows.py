@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.kernels.histogram.entries import ONE, ZERO, add_row, magnitude_of, region_of
-from fastcm.kernels.jit import helper, kernel
+from fastcm.kernels.jit import helper, kernel, subroutine
 from fastcm.kernels.prefetch import prefetch
 
 BLOCK, AHEAD = 2048, 64
@@ -16,7 +16,7 @@ _SPARSEST = 8
 _FEWEST_KEYS = 16
 
 
-@kernel
+@subroutine
 def find_slots(scores: np.ndarray, windows: np.ndarray, slots: np.ndarray) -> None:
     """Give each row its entry in one unit's windows, or 0."""
     firsts = windows[0, FIRST_KEY], windows[1, FIRST_KEY], windows[2, FIRST_KEY], windows[3, FIRST_KEY]

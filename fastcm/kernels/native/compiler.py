@@ -17,8 +17,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from fastcm.errors import InputError
+from fastcm.kernels import compile_listeners
 from fastcm.kernels.native import runtime
-from fastcm.kernels.native.cache import BOUNDS_CHECKED, Code
+from fastcm.kernels.native.cache import BOUNDS_CHECKED, Code, is_empty
 from fastcm.kernels.native.entry import Array, Entry
 from fastcm.kernels.native.function import Function
 from fastcm.kernels.native.signatures import ArrayType, Signature, parse
@@ -32,6 +33,8 @@ def compile_kernel(kernel: Function, signature: Signature) -> Code:
             "NUMBA_DISABLE_JIT is set, but fastcm's loops use machine instructions and run only when compiled. "
             "Unset it, or set NUMBA_DISABLE_JIT=0."
         )
+    for listener in compile_listeners:
+        listener(is_empty())
     dispatcher, arguments = _dispatcher(kernel, repr((kernel.allocates, kernel.options))), tuple(_type(signature))
     dispatcher.compile(arguments)
     compiled = dispatcher.overloads[arguments]

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from fastcm.kernels import compile_listeners
 from fastcm.kernels.native import cache, loader, targets
 from fastcm.kernels.native.function import Function
 from fastcm.kernels.native.signatures import Signature, classes_of, signature_of
@@ -63,8 +62,6 @@ class Kernel(Function):
         for target in targets.level, targets.host:
             if code := cache.read(self.key(signature, target())):
                 return loader.load(code)
-        for listener in compile_listeners:
-            listener(cache.is_empty())
         from fastcm.kernels.native.compiler import compile_kernel
 
         code = compile_kernel(self, signature)
