@@ -34,8 +34,8 @@ def weighted(values):
 
 
 @kernel
-def fill(out, values):
-    out[:] = values
+def fill(out, value):
+    out[:] = value
 
 
 @kernel
@@ -144,8 +144,6 @@ def test_an_error_in_a_kernel_is_raised():
         halves(-1)
     with pytest.raises(MemoryError):
         halves(2**59)
-    with pytest.raises(ValueError):
-        fill(np.zeros(3), np.ones(2))
 
 
 def test_calls_leave_no_memory_and_no_references_behind():

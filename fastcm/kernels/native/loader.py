@@ -13,7 +13,7 @@ METHOD = "fastcm_method"
 # The start of a 64-bit ELF file, and the number at byte 18 of one for x86-64.
 _ELF, _X86_64 = b"\x7fELF\x02\x01", b"\x3e\x00"
 _SYMBOLS, _RELOCATIONS, _NO_CONTENT, _UNWINDING = 2, 4, 8, 0x70000001
-_IN_MEMORY, _ABSOLUTE_64, _ZEROS = 2, 1, 0xFFF2
+_IN_MEMORY, _ABSOLUTE_64 = 2, 1
 
 _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
@@ -94,10 +94,7 @@ def _lay_out(content: bytes, image: bytearray, exported: dict[str, int], patches
     symbols: list[int | str] = []
     for kind, body, linked, patched in sorted(tables):
         if kind == _SYMBOLS:
-            for at, binding, section, value, size in struct.iter_unpack("<IBxHQQ", body):
-                if section == _ZEROS:
-                    starts[section], value = len(image), 0
-                    image += bytes(size)
+            for at, binding, section, value in struct.iter_unpack("<IBxHQ8x", body):
                 name = bodies[linked][at : bodies[linked].index(0, at)].decode()
                 symbols.append(starts[section] + value if section in starts else name)
                 if section in starts and binding >> 4:

@@ -19,8 +19,8 @@ def call(builder: Any, name: str, returned: Any, *arguments: Any) -> Any:
     return builder.call(builder.module.declare_intrinsic(name, (), kind), arguments)
 
 
-def _allocate(builder: Any, size: Any, alignment: Any = None) -> None:
-    alignment = builder.zext(alignment or INT(16), WORD)
+def _allocate(builder: Any, size: Any, alignment: Any) -> None:
+    alignment = builder.zext(alignment, WORD)
     block = call(builder, "PyMem_RawMalloc", POINTER, builder.add(size, builder.add(alignment, WORD(_HEADER_BYTES))))
     with builder.if_then(builder.icmp_unsigned("!=", block, POINTER(None))):
         header = builder.bitcast(block, WORD.as_pointer())
@@ -51,9 +51,6 @@ def _reshape(builder: Any, *arguments: Any) -> None:
 
 # What takes each one's place, by its name or by a writer of its body; then the types of its result and arguments.
 _STAND_INS: dict[str, tuple[Any, ...]] = {
-    "NRT_Allocate": ("PyMem_RawMalloc", POINTER, WORD),
-    "NRT_Free": ("PyMem_RawFree", VOID, POINTER),
-    "NRT_MemInfo_alloc": (_allocate, POINTER, WORD),
     "NRT_MemInfo_alloc_aligned": (_allocate, POINTER, WORD, INT),
     "NRT_MemInfo_call_dtor": ("PyMem_RawFree", VOID, POINTER),
     "numba_attempt_nocopy_reshape": (_reshape, INT, *(WORD, WORD.as_pointer(), WORD.as_pointer()) * 2, WORD, INT),
