@@ -35,7 +35,10 @@ def wrapped(text: str, room: int, indent: str = "") -> list[str]:
 
 
 def lay_out(tables: list[Table], room: int, colour: bool, in_full: bool) -> list[str]:
-    """Lay out tables, side by side where they fit. Each band of tables ends with a blank line."""
+    """Lay out tables, side by side where they fit. Each band of tables ends with a blank line.
+
+    The columns that find no room are left out or, `in_full`, continued below.
+    """
     bands: list[tuple[list[Line], list[str]]] = []
     for lines, notes in (block for table in tables for block in _blocks(table, room, colour, in_full)):
         if bands and _breadth(bands[-1][0]) + _GUTTER + _breadth(lines) <= room:
@@ -74,7 +77,7 @@ def _blocks(table: Table, room: int, colour: bool, in_full: bool) -> list[tuple[
             named=tuple(range(names)),
         )
         return [([title, *lines], []), *_blocks(rest, room, colour, in_full)]
-    return [([title, *lines], [" ".join([*table.notes, *[f"No room for {', '.join(left_out)}."] * bool(left_out)])])]
+    return [([title, *lines], [" ".join(table.notes)])]
 
 
 def _leading_names(table: Table) -> int:

@@ -60,4 +60,4 @@ def _lines(outcome: Outcome, room: int, colour: bool, in_full: bool = False, sec
         first, *rest = wrapped(message, room - 2)
         lines += [styled("  " if tone == "faint" else "* ", tone, colour) + first, *(f"  {line}" for line in rest)]
     tables = [table for tables in outline(outcome, layout).values() for table in tables]
-    return [*lines, "", *lay_out(tables, room, colour, in_full)][:-1]
+    return [*lines, "", *lay_out(tables, room, colour, in_full or bool(outcome.main.model.options.metrics))][:-1]

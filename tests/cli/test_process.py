@@ -127,7 +127,7 @@ def test_a_signal_just_as_a_draft_is_created():
 def test_a_hangup_that_nohup_ignores_stays_ignored():
     run = merge_after(
         SIGNALLED_WHILE_WRITING.format(int(signal.SIGHUP)),
-        *("--save", "new.fcm", "--table", "t.csv"),
+        *("--markdown", "s.md", "--save", "new.fcm", "--table", "t.csv"),
         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
     )
     assert run.returncode == 0

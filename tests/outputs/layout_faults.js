@@ -8,12 +8,12 @@
 
   function place(element, rect, text) {
     // Lines of type may touch, so only the middle of each counts.
-    const inset = element.matches("img, svg") ? 0 : rect.height / 4;
+    const inset = element.matches("svg") ? 0 : rect.height / 4;
     const seen = { left: rect.left, right: rect.right, top: rect.top + inset, bottom: rect.bottom - inset };
     let scrolls = false;
     for (let box = element; box !== document.body; box = box.parentElement) {
       const style = getComputedStyle(box);
-      if (style.display === "inline") continue;
+      if (style.display === "inline" || box.matches("svg *")) continue;
       const edges = box.getBoundingClientRect();
       if (style.overflowX === "auto" && !onPaper) {
         // The reader can scroll to the rest.
@@ -26,7 +26,7 @@
       if (beyond > SLACK) return faults.push(`"${text}" leaves its ${box.tagName}.${box.className}`);
     }
     if (!scrolls && seen.right > pageWidth + SLACK) faults.push(`"${text}" leaves the page`);
-    drawn.push({ ...seen, text });
+    drawn.push({ ...seen, text, element });
   }
 
   const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
@@ -37,7 +37,7 @@
     range.selectNodeContents(node);
     for (const rect of range.getClientRects()) if (rect.width) place(node.parentElement, rect, node.data.trim());
   }
-  for (const plot of document.querySelectorAll("img, svg")) {
+  for (const plot of document.querySelectorAll("svg:not(svg svg)")) {
     if (plot.checkVisibility()) place(plot, plot.getBoundingClientRect(), "a plot");
   }
 
@@ -45,7 +45,8 @@
   for (const [at, a] of drawn.entries()) {
     for (let next = at + 1; next < drawn.length && drawn[next].top < a.bottom - SLACK; next++) {
       const b = drawn[next];
-      if (Math.min(a.right, b.right) - Math.max(a.left, b.left) > SLACK) faults.push(`"${a.text}" overlaps "${b.text}"`);
+      const isOwnText = [a, b].some(({ element }) => element.matches("svg") && element.contains(a.element) && element.contains(b.element));
+      if (!isOwnText && Math.min(a.right, b.right) - Math.max(a.left, b.left) > SLACK) faults.push(`"${a.text}" overlaps "${b.text}"`);
     }
   }
   return faults;

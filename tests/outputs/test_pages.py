@@ -138,7 +138,7 @@ def test_paper_has_the_headings_of_a_sortable_table(show):
 
 def test_a_legend_tells_long_names_apart(show):
     names = (
-        show("checkpoints", DESKTOP).locator("figure", has_text="ROC").first.locator(".legend span").all_inner_texts()
+        show("checkpoints", DESKTOP).locator("figure:has(h3:text-is('ROC'))").locator(".legend span").all_inner_texts()
     )
     assert len(set(names)) == 4
 

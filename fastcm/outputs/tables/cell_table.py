@@ -132,7 +132,7 @@ def legend(part: Selection, rows: Iterable[Sequence[Cell]]) -> list[str]:
     cells = [cell for row in rows for cell in row]
     marks = ["± proven bounds"] if any(cell.margin for cell in cells) else []
     marks += [f"[ ] {interval_title(part)}"] if any(cell.interval for cell in cells) else []
-    return ["; ".join(marks)] if marks else []
+    return ["; ".join(marks) + "."] if marks else []
 
 
 def reason_notes(block: Block, shown: Iterable[str], item: int, of_intervals: bool = False) -> list[str]:

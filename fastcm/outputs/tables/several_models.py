@@ -33,8 +33,11 @@ _AT_POINTS = ("precision", "recall")
 def change_table(part: Selection, layout: Layout, title: str) -> Table:
     """One row a metric."""
     assert part.changes is not None
-    shown, [item] = [name for name in shown_metrics(part, layout) if name in part.deltas], part.items
-    sides, notes = part.sides() if part.changes.baseline else {"now": part}, reason_notes(part.deltas, shown, item)
+    shown, [item] = shown_metrics(part, layout), part.items
+    sides, notes = (
+        part.sides() if part.changes.baseline else {"now": part},
+        reason_notes({**part.block, **part.deltas}, shown, item),
+    )
     extra = [] if part.changes.baseline or layout.detailed else list(part.distances)
     columns: list[Column] = [("metric", names([*shown, *extra]))]
     for caption, side in sides.items():
@@ -42,7 +45,7 @@ def change_table(part: Selection, layout: Layout, title: str) -> Table:
         cells = [
             cells_of(name, block[name], side.items, layout.detailed or len(sides) == 1)[0] for name in (*shown, *extra)
         ]
-        columns += [(caption, cells)] if layout.detailed else apart(caption, cells, part)
+        columns += [(caption, cells)] if layout.detailed and len(sides) > 1 else apart(caption, cells, part)
     deltas = [part.deltas.get(name) for name in (*shown, *extra)]
     columns += apart(
         "change",
