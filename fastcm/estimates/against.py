@@ -100,6 +100,9 @@ class Against:
         if new.task.has_classes or new.histograms is None or old.histograms is None:
             return {}
         rows = np.array([new.cells.effective_rows(*CELLS), old.cells.effective_rows(*CELLS)[self._places]])
+        if new.settings.group and old.settings.group:
+            # At worst, the rows of a group count as one.
+            rows = np.fmin(rows, [new.overall["groups"].values, old.overall["groups"].values[self._places]])
         z, types = self._new.critical if new.options.ci else None, new.score_types | old.score_types
         block = score_drift(old.histograms, new.histograms, self._places, rows, types, z)
         return {

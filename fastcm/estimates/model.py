@@ -17,7 +17,7 @@ from fastcm.formulas.histograms import HIGH, LOW
 from fastcm.formulas.points import THRESHOLD
 from fastcm.options.class_names import check_count, check_named, shown_names
 from fastcm.options.labels import Label, canonical
-from fastcm.options.points import PointRule
+from fastcm.options.points import PointRule, parse_point
 from fastcm.options.refusals import Note
 from fastcm.options.table import REPORT, Options
 from fastcm.options.values import Json
@@ -45,7 +45,9 @@ class Estimates:
         self.options = options.only(REPORT)._replace(threads=options.threads)
         self.settings, self.task, self.slices = state.settings, state.task, Slices(self.state)
         ignored = (canonical(text) for run in runs for text in run.options.get("ignored labels", ()))
-        self.reading = self.state.reading(self.options, ignored)
+        self.reading = self.state.reading(
+            self.options, ignored, parse_point(rule) if (rule := self.threshold_rule) else None
+        )
         # Bonferroni's level, over the slices that gates judge.
         judged = np.count_nonzero(self.has_enough_rows[1:]) if options.simultaneous else 0
         self.slice_confidence = level or 1 - (1 - options.confidence) / max(int(judged), 1)

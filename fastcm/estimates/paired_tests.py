@@ -1,7 +1,7 @@
 """Paired intervals and tests: the same rows judge both models, so what they get right together cancels."""
 
 from collections.abc import Sequence
-from functools import partial
+from math import comb
 
 import numpy as np
 
@@ -9,17 +9,23 @@ from fastcm.estimates.changes import Changes, difference, differences_of, p_valu
 from fastcm.estimates.model import Estimates
 from fastcm.estimates.terms import Term
 from fastcm.formulas import intervals
-from fastcm.formulas.catalog import family, find
-from fastcm.formulas.counts import CELLS, SIDES, Counts, of_cells
+from fastcm.formulas.catalog import find
+from fastcm.formulas.counts import CELLS, SIDES, Counts
 from fastcm.formulas.estimate import Estimate, Noise
+from fastcm.formulas.influence import precision_excess
+from fastcm.statistics.class_means import has_rare_classes
 from fastcm.statistics.contract import Part
+from fastcm.statistics.count_metrics import count_formulas
 from fastcm.statistics.group_blocks import group_means
 from fastcm.statistics.group_errors import ByGroup
 from fastcm.statistics.paired import CandidateSums, PairedSums
+from fastcm.statistics.picked import picked_on_the_whole
 from fastcm.statistics.row_means import measure_names, moments_of
+from fastcm.statistics.units import over_units
 
 # The most that one row's log loss can be, at the clip.
 _WORST_LOSS = 52 * np.log(2)
+_UNSEEN, _MOST_FOR_EXACT = 0.75, 200
 Deltas = dict[str, Estimate]
 
 
@@ -49,7 +55,15 @@ class Paired:
         self._only_right = self._item_only_right
         with np.errstate(all="ignore"):
             self._add_count_tests(discordant[1])
-            _add_mcnemar(self.item_deltas, "accuracy", np.diff(self._only_right, axis=0)[0], squares.sum(axis=0))
+            if not new.threshold_rule:
+                lead = np.diff(self._only_right, axis=0)[0]
+                _add_mcnemar(
+                    self.item_deltas,
+                    "accuracy",
+                    lead,
+                    squares.sum(axis=0),
+                    intervals.typical_weight(self._cells.counts, self._cells.squares, CELLS),
+                )
             if scores:
                 self._add_score_tests(scores)
             if new.task.has_classes:
@@ -84,22 +98,42 @@ class Paired:
         # Each joint cell: the baseline's cell, the candidate's, and the sum of w².
         joint = [("tp", "fn", a2), ("fn", "tp", b2), ("fp", "tn", c2), ("tn", "fp", d2)]
         joint += [(cell, cell, np.maximum(getattr(squares, cell) - left, 0)) for cell, _, left in joint]
-        for metric in family("counts"):
-            if metric.name in self.item_deltas and metric.interval and metric.name != "prevalence":
-                formula = partial(of_cells, metric.name, self.new.options.beta)
-                of_old, of_new = (Counts(*intervals.slopes(formula, side)) for side in (counts, self._cells.counts))
-                variance = sum(
-                    np.where(w2 > 0, (getattr(of_new, to) - getattr(of_old, was)) ** 2 * w2, 0) for was, to, w2 in joint
-                )
-                rows = self._rows(metric.among) if metric.among else self._rows(*SIDES)
-                self._add(self.item_deltas, metric.name, np.sqrt(variance), rows)
+        was, to, masses = zip(*joint, strict=True)
+        # Few rows may tell the models apart, so each way of disagreeing gets a part of one more (Bonett and Price).
+        unseen = [_UNSEEN * intervals.typical_weight(counts, squares, side) ** 2 for side in SIDES for _ in range(2)]
+        padded, picked = (
+            [*map(np.add, masses[:4], unseen), *masses[4:]],
+            [picked_on_the_whole(own.reading) for own in (self.old, self.new)],
+        )
+
+        def changes(of_old: Counts, of_new: Counts) -> list[np.ndarray]:
+            return [getattr(of_new, new) - getattr(of_old, old) for old, new in zip(was, to, strict=True)]
+
+        for name, formula in count_formulas(self.new.reading).items():
+            if name in self.item_deltas and find(name).interval and name != "prevalence":
+                own = changes(*(intervals.cell_slopes(formula, side) for side in (counts, self._cells.counts)))
+                error = intervals.error_of(own, padded)
+                if picked[0] and picked[1]:
+                    # The rows outside a slice move its thresholds too.
+                    pulls, others = (
+                        changes(picked[0].pull(formula), picked[1].pull(formula)),
+                        [np.maximum(own[0] - own, 0) for own in masses],
+                    )
+                    error = np.fmax(error, intervals.error_of([*map(np.add, own, pulls), *pulls], [*padded, *others]))
+                self._add(self.item_deltas, name, error, self._rows(*[find(name).among] if find(name).among else SIDES))
 
     def _add_score_tests(self, sums: PairedSums) -> None:
         c, squares = self._cells.counts, self._cells.squares
         negatives = intervals.pairs_of(c.fp + c.tn, squares.fp + squares.tn)
         positives = intervals.pairs_of(c.tp + c.fn, squares.tp + squares.fn)
         error = np.sqrt(sums.roc_auc[0] / negatives + sums.roc_auc[1] / positives)
-        errors = {"roc_auc": error, "gini": 2 * error, "average_precision": np.sqrt(sums.average_precision) + 0 * error}
+        unseen = [
+            over_units(own.reading, lambda _, bins: {"": precision_excess(bins)})[""]
+            for own in (self.old, self.new)
+            if own.settings.weighted
+        ]
+        of_precision = np.sqrt(sums.average_precision + np.sum(np.square(unseen), axis=0)) + 0 * error
+        errors = {"roc_auc": error, "gini": 2 * error, "average_precision": of_precision}
         for name, error in errors.items():
             self._add(self.item_deltas, name, error, self._rows(*SIDES))
         ones = np.stack([c.total, squares.total], axis=-1)
@@ -112,18 +146,19 @@ class Paired:
             ones = np.column_stack([cells.total(c.tp + c.fn) for c in (cells.counts, cells.squares)])
         else:
             ones = moments_of(state.parts, state.settings)["one"]
-        rows = ones[:, 0] ** 2 / ones[:, 1]
+        rows, weight = ones[:, 0] ** 2 / ones[:, 1], ones[:, 1] / ones[:, 0]
         for name, variance in found.variances.items():
-            self._add(self.deltas, name, np.sqrt(variance), rows)
+            is_rare = has_rare_classes(cells) & name.endswith(("_macro", "balanced_accuracy"))
+            self._add(self.deltas, name, np.where(is_rare, np.nan, np.sqrt(variance + 2 * _UNSEEN / rows**2)), rows)
         for name, moments in zip(measure_names(state.settings), found.sums.get("moments", ()), strict=True):
             if name in self.deltas:
                 self._add(self.deltas, name, intervals.mean_error(ones, moments.T), rows)
                 if find(name).interval == "Wilson":
-                    _add_mcnemar(self.deltas, name, moments[0], moments[2])
+                    _add_mcnemar(self.deltas, name, moments[0], moments[2], weight)
         if state.task.exclusive_classes:
             (lost, gained), (lost2, gained2) = ([cells.total(each) for each in sums[:2]] for sums in discordant)
             self._only_right = np.array([lost, gained])
-            _add_mcnemar(self.deltas, "accuracy", gained - lost, lost2 + gained2)
+            _add_mcnemar(self.deltas, "accuracy", gained - lost, lost2 + gained2, weight)
         else:
             self._only_right = found.sums["only_right"]
 
@@ -142,13 +177,24 @@ class Paired:
         # Where no row tells the models apart, up to Wilson's share of the unseen rows still could.
         alike = (error < 1e-15) & (np.abs(delta) < 1e-15) & (rows > 1)
         error = np.where(error < 1e-15, np.nan, error)
-        half = np.where(alike & np.isfinite(span), span * z * z / (rows + z * z), z * error)
-        ci, test = np.clip([delta - half, delta + half], -reach, reach), np.where(alike, 1, p_value(delta / error))
-        deltas[name] = deltas[name]._replace(noise=Noise(error, rows), ci=ci, p_value=test)
+        half = np.where(
+            alike & np.isfinite(span), span * z * z / (rows + z * z), intervals.student(z, rows - 1) * error
+        )
+        ci, test = (
+            np.clip([delta - half, delta + half], -reach, reach),
+            np.where(alike, 1, p_value(intervals.as_normal(delta / error, rows - 1))),
+        )
+        deltas[name] = deltas[name]._replace(noise=Noise(error, rows, freedom=rows - 1), ci=ci, p_value=test)
 
 
-def _add_mcnemar(deltas: Deltas, name: str, lead: np.ndarray, discordant2: np.ndarray) -> None:
+def _add_mcnemar(deltas: Deltas, name: str, lead: np.ndarray, discordant2: np.ndarray, weight: np.ndarray) -> None:
+    """It is exact where few rows are discordant. With weights, those count in rows of the typical `weight`."""
     found = p_value(np.where(discordant2 > 0, lead / np.sqrt(discordant2), 0))
+    tosses = np.rint(discordant2 / weight**2)
+    for count in np.unique(tosses[tosses <= _MOST_FOR_EXACT]).astype(int).tolist():
+        tails = 2 * np.cumsum([comb(count, heads) / 2**count for heads in range(count + 1)])
+        fewer = np.rint(np.maximum(count - np.abs(lead / weight)[tosses == count], 0) / 2).astype(int)
+        found[tosses == count] = np.minimum(tails[fewer], 1)
     deltas[name] = deltas[name]._replace(p_value=np.where(np.isnan(deltas[name].values), np.nan, found))
 
 

@@ -13,6 +13,7 @@ from fastcm.figures import number, signed
 from fastcm.findings.finding import Finding, Search, critical, gain_of, least_change, mass_of, median, of_the_others
 from fastcm.formulas.catalog import find
 from fastcm.formulas.drift import KS, PSI
+from fastcm.formulas.intervals import as_normal
 from fastcm.text import name_of, plural, slice_name
 
 _LEAST_KS = 0.05
@@ -61,12 +62,11 @@ def _shift(part: Selection, changes: Changes) -> _Shift | None:
     model, name = part.model, part.model.headline
     if name is None or (delta := changes.deltas.get(name)) is None or delta.noise is None:
         return None
-    change, (error, units, _) = np.clip(0, *delta.ends()), delta.noise
-    if units is not None:
+    change, (error, _, _, freedom) = np.clip(0, *delta.ends()), delta.noise
+    if freedom is not None:
         # A paired error comes from the subset's own rows, so its tail is Student's.
-        t, freedom = np.abs(delta.values) / error, units - 1
-        error = error * np.where(t > 1e-6, t / np.sqrt((freedom - 0.5) * np.log1p(t * t / freedom)), 1)
-        error = np.where((units >= 5) & model.has_enough_rows, error, np.nan)
+        t = np.maximum(np.abs(delta.values) / error, 1e-6)
+        error = np.where(model.has_enough_rows, error * t / as_normal(t, freedom), np.nan)
     return _Shift(part, name, model.overall[name].values - delta.values, gain_of(name) * change, error)
 
 

@@ -71,7 +71,7 @@ def few_groups(model: Estimates) -> Iterator[Note]:
         yield (
             "few_groups",
             f"{','.join(model.settings.group or ())} makes {plural(count, 'group')}{sizes}. With fewer than "
-            f"{_FEW_GROUPS}, intervals are wide, or withheld. Group by a finer key or, if one id stands for unknown "
+            f"{_FEW_GROUPS}, intervals are wide or withheld. Group by a finer key or, if one id stands for unknown "
             "users, leave it out with --where.",
         )
 

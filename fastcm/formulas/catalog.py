@@ -61,7 +61,7 @@ class Metric:
     is_main: bool = False
     averages: tuple[str, ...] = ()
     # How `--ci` gets its interval; None for no interval.
-    interval: Literal["Wilson", "DeLong", "delta method", "Newcombe"] | None = "delta method"
+    interval: str | None = "delta method"
     # For a count metric: its function of the four cells and, if it is a proportion, the cells of its denominator.
     function: Callable[..., Any] | None = None
     among: tuple[str, ...] = ()

@@ -15,8 +15,10 @@ class Noise(NamedTuple):
     error: np.ndarray
     # The effective number of rows or groups that it rests on.
     units: np.ndarray | None = None
-    # By how much an unseen row might lower the value.
-    excess: np.ndarray | None = None
+    # By how much the value may be too high or, if negative, too low.
+    bias: np.ndarray | None = None
+    # Student's degrees of freedom, where the error comes from few units.
+    freedom: np.ndarray | None = None
 
 
 class Estimate(NamedTuple):

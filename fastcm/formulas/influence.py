@@ -31,6 +31,7 @@ def precision_influence(bins: CumulativeBins, average_precision: np.ndarray) -> 
     return -lowered / bins.all_positives, (precision - average_precision + raised) / bins.all_positives
 
 
+@np.errstate(all="ignore")
 def precision_excess(bins: CumulativeBins) -> np.ndarray:
     """How much lower average precision would be with a part of one heavy negative above all rows.
 

@@ -4,20 +4,22 @@ The variance of a metric that does not change when all weights are scaled is Σ 
 metric's derivative by a row's weight. Rows in one cell or bin share g, so the sums of w² are all that is needed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import inf
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from fastcm.formulas.catalog import CATALOG, find
-from fastcm.formulas.counts import CELLS, Counts, compute
+from fastcm.formulas.catalog import find
+from fastcm.formulas.counts import CELLS, SIDES, Counts
 from fastcm.formulas.estimate import Estimate, Noise
 
 _STEP = 1e-30
 # A standard error this small beside the value is rounding, not sampling.
 _NEGLIGIBLE = 1e-13
+# Both were chosen by simulation.
+_USUAL_ROWS, _LEAST_FREEDOM = 10, 3
 
 
 def critical(confidence: float) -> float:
@@ -41,17 +43,74 @@ def proportion_noise(hits: np.ndarray, misses: np.ndarray, hits2: np.ndarray, mi
     return Noise(np.sqrt(q * q * hits2 + p * p * misses2) / total, total / (hits2 + misses2) * total)
 
 
+@np.errstate(all="ignore")
 def interval(name: str, estimate: Estimate, z: float | np.ndarray) -> np.ndarray:
     """By the method that the catalog names."""
     metric, value = find(name), estimate.values
     assert estimate.noise is not None
-    (error, units, excess), limits = estimate.noise, estimate.limits or metric.range
-    if metric.interval == "Wilson":
-        return wilson(value, error, units, z)
-    ends = (symmetric if metric.interval == "DeLong" else transformed)(value, error, z, limits)
-    if excess is not None:
-        ends[0] = np.minimum(ends[0], np.nan_to_num(transformed(value - excess, error, z, limits)[0]))
-    return ends
+    (error, units, bias, freedom), (low, high) = estimate.noise, estimate.limits or metric.range
+    z = z if freedom is None else student(z, freedom)
+    if metric.interval in ("Wilson", "Newcombe") and units is not None:
+        p, error = (value - low) / (high - low), error / (high - low)
+        if metric.interval == "Newcombe":
+            # The spread of a nearly perfect ranking rests on its few errors.
+            error = np.sqrt(at_least_usual(error**2, p * (1 - p) / units, 2 * units * np.minimum(p, 1 - p)))
+        return low + (high - low) * wilson(p, error, units, z)
+    ends = transformed(value, error, z, (low, high))
+    if bias is None:
+        return ends
+    # It also takes in the interval around the value without its bias.
+    return np.clip([ends[0] - np.maximum(bias, 0), ends[1] - np.minimum(bias, 0)], low, high)
+
+
+@np.errstate(all="ignore")
+def student(z: float | np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Student's quantile for a normal one, by Wallace's approximation. NaN where it would rest on too little."""
+    return np.where(freedom >= _LEAST_FREEDOM, np.sqrt(freedom * np.expm1(z * z / (freedom - 0.5))), np.nan)
+
+
+def freedom_of(rows: np.ndarray) -> np.ndarray:
+    """Where a spread rests mostly on so many rows, but is known a little even with none."""
+    return np.fmax(rows, _LEAST_FREEDOM)
+
+
+@np.errstate(all="ignore")
+def as_normal(t: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """The inverse of `student`."""
+    return np.where(freedom >= _LEAST_FREEDOM, np.sqrt((freedom - 0.5) * np.log1p(t * t / freedom)), np.nan)
+
+
+@np.errstate(all="ignore")
+def at_least_usual(seen: np.ndarray, usual: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A variance from few rows is mostly too small, so it is drawn toward the usual one."""
+    return np.fmax(seen, (rows * np.nan_to_num(seen) + _USUAL_ROWS * usual) / (rows + _USUAL_ROWS))
+
+
+@np.errstate(all="ignore")
+def typical_weight(c: Counts, squares: Counts, cells: Sequence[str]) -> np.ndarray:
+    """Σw² / Σw over some cells, or 0 if they are empty."""
+    mass2, mass = (np.sum([getattr(sums, cell) for cell in cells], axis=0) for sums in (squares, c))
+    return np.nan_to_num(mass2 / mass)
+
+
+@np.errstate(all="ignore")
+def steadied(c: Counts, squares: Counts) -> Counts:
+    """A cell with few rows may have missed the heavy ones that its label has. Without weights it changes nothing."""
+    found, weights = {}, [typical_weight(c, squares, side) for side in SIDES]
+    for side, typical in zip(SIDES, weights, strict=True):
+        # After down-sampling, even an empty cell of the heavy label may stand for much.
+        unseen = 2 * np.where(np.minimum(*weights) > 0, typical - np.minimum(*weights), 0) ** 2
+        for cell in side:
+            mass, mass2 = getattr(c, cell), getattr(squares, cell)
+            found[cell] = unseen + np.where(mass2 > 0, at_least_usual(mass2, mass * typical, mass / mass2 * mass), 0)
+    return Counts(**found)
+
+
+@np.errstate(all="ignore")
+def area_trials(area: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+    """The rows that give a plain proportion Newcombe's variance of ROC AUC, which needs no spread to be seen."""
+    shape = (1 - area) / (2 - area) + area / (1 + area)
+    return positives * negatives / (1 + ((positives + negatives) / 2 - 1) * shape)
 
 
 def wilson(p: Any, error: Any, units: Any, z: float | np.ndarray) -> np.ndarray:
@@ -71,11 +130,6 @@ def usable(error: Any, value: Any) -> np.ndarray:
     return np.where((error > _NEGLIGIBLE * np.abs(value)) & np.isfinite(error), error, np.nan)
 
 
-def symmetric(value: Any, error: Any, z: float | np.ndarray, limits: tuple[float, float] = (-inf, inf)) -> np.ndarray:
-    half = z * usable(error, value)
-    return np.clip([value - half, value + half], *limits)
-
-
 def transformed(value: Any, error: Any, z: float | np.ndarray, limits: tuple[float, float]) -> np.ndarray:
     """The normal interval of the value's logit within its range, or of its logarithm where the range has no top."""
     low, high = limits
@@ -90,21 +144,24 @@ def transformed(value: Any, error: Any, z: float | np.ndarray, limits: tuple[flo
     return np.where(np.isfinite(ends).all(axis=0), ends, np.nan)
 
 
-def delta_method(formula: Callable[[Counts], Any], c: Counts, squares: Counts) -> np.ndarray:
-    """The standard error of a function of the four cells."""
-    by_cell = slopes(lambda *cells: formula(Counts(*cells)), c)
-    with np.errstate(all="ignore"):
-        return np.sqrt(sum(np.where(w2 > 0, g * g * w2, 0) for g, w2 in zip(by_cell, squares, strict=True)))
+def cell_slopes(formula: Callable[[Counts], np.ndarray], c: Counts) -> Counts:
+    return Counts(*slopes(lambda *cells: formula(Counts(*cells)), c))
 
 
-def count_noise(name: str, c: Counts, squares: Counts, beta: float | None) -> Noise:
-    metric = CATALOG[name]
-    if not metric.among:
-        return Noise(delta_method(lambda cells: compute(name, cells, beta), c, squares))
+@np.errstate(all="ignore")
+def error_of(influences: Iterable[np.ndarray], squares: Iterable[np.ndarray]) -> np.ndarray:
+    """From each cell's influence on a metric, and its sum of w²."""
+    return np.sqrt(sum(np.where(w2 > 0, g * g * w2, 0) for g, w2 in zip(influences, squares, strict=True)))
+
+
+def count_noise(formula: Callable[[Counts], np.ndarray], among: Sequence[str], c: Counts, squares: Counts) -> Noise:
+    """`among` has the cells of a proportion's denominator."""
+    if not among:
+        return Noise(error_of(cell_slopes(formula, c), squares))
     # The numerator's cells are those that, alone, make the proportion 1.
-    hit = {cell: compute(name, Counts(*(float(cell == other) for other in CELLS))) == 1 for cell in metric.among}
+    hit = {cell: formula(Counts(*(float(cell == other) for other in CELLS))) == 1 for cell in among}
     hits, misses, hits2, misses2 = (
-        np.sum([getattr(sums, cell) for cell in metric.among if hit[cell] == side], axis=0)
+        np.sum([getattr(sums, cell) for cell in among if hit[cell] == side], axis=0)
         for sums in (c, squares)
         for side in (True, False)
     )

@@ -147,7 +147,7 @@ def _merit(rule: PointRule, bins: CumulativeBins, c: Counts, score_types: Collec
         return np.where(compute("fpr", c) <= target, c.tp, np.nan)
     if rule.kind == "recall":
         return np.where(compute("recall", c) >= target, 0, np.nan)
-    if rule.kind == "top" and target > 1:
+    if rule.kind == "top" and np.all(target > 1):
         # A queue with room for more rows than there are takes them all.
         return np.where((c.tp + c.fp >= target) | (c.fn + c.tn == 0), 0, np.nan)
     if rule.kind == "top":

@@ -27,7 +27,7 @@ declare(
     "precision beside it. It says nothing of calibration.",
     undefined=ONE_CLASS,
     averages=("macro", "weighted"),
-    interval="DeLong",
+    interval="Newcombe",
 )
 declare(
     "average_precision",
@@ -55,7 +55,7 @@ declare(
     misleads="It is ROC AUC on another scale, with the same blind spots. It is not the Gini impurity of trees.",
     range=(-1, 1),
     undefined=ONE_CLASS,
-    interval="DeLong",
+    interval="Newcombe",
 )
 declare(
     "ks",

@@ -71,8 +71,10 @@ def _compare(old: np.ndarray, new: np.ndarray, row: float, gaps: np.ndarray, sha
         if high > low:
             most = max(most, old_after - new_before, new_after - old_before)
         while cut < BANDS - 1 and deciles[cut] <= high:
-            # A score at a cut belongs to the band above it.
-            past = not tied[cut] and deciles[cut] - low > high - deciles[cut]
+            # A score at a cut belongs to the band above it. A tie that holds two cuts is a band of its own.
+            past = (
+                cut > 0 and deciles[cut] == deciles[cut - 1] if tied[cut] else deciles[cut] - low > high - deciles[cut]
+            )
             shares[0, cut], shares[1, cut] = (old_after, new_after) if past else (old_before, new_before)
             cut += 1
     gaps[0], gaps[1] = least, max(least, most)

@@ -12,7 +12,6 @@ from fastcm.state.merging import distinct_slices
 from fastcm.statistics.contract import OtherRows, Part
 from fastcm.statistics.count_metrics import count_slopes
 from fastcm.statistics.histogram.ranking_metrics import average_weights
-from fastcm.statistics.histogram.units import influence_blocks
 from fastcm.statistics.paired import (
     CandidateSums,
     Differences,
@@ -24,6 +23,7 @@ from fastcm.statistics.paired import (
 from fastcm.statistics.paired_classes import ClassDecisions, Items, LabelDecisions, MeanDifferences
 from fastcm.statistics.reading import Reading
 from fastcm.statistics.row_means import measure_names
+from fastcm.statistics.units import influence_blocks
 
 # In the order of a bin's influences.
 _RANKING = ("roc_auc", "average_precision")

@@ -31,9 +31,11 @@ def _from_1(document: Document, arrays: Arrays) -> tuple[Document, Arrays]:
 
 
 def _from_2(document: Document, arrays: Arrays) -> tuple[Document, Arrays]:
-    """Version 3 refuses what version 2 warned of, and keeps ties by themselves."""
+    """Version 3 refuses what version 2 warned of, keeps ties by themselves, and has a row's wrong labels."""
     accepted = [*MIX_UPS, *(code for code, _ in document["notes"] if code == "groups_not_joined")]
     arrays = {name: array for name, array in arrays.items() if name != "exact/ties"}
+    if "row_means/unlabelled" in arrays:
+        arrays["row_means/moments"] = np.insert(arrays["row_means/moments"], 3, np.nan, axis=1)
     return document | {"options": document["options"] | {"accept": accepted}}, arrays
 
 

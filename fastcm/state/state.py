@@ -9,6 +9,7 @@ import numpy as np
 from fastcm.errors import InputError
 from fastcm.formulas.histograms import Histograms
 from fastcm.options.labels import Label, is_usual_pair
+from fastcm.options.points import PointRule
 from fastcm.options.refusals import Note
 from fastcm.options.settings import Settings
 from fastcm.options.spellings import SliceKey
@@ -60,10 +61,10 @@ class State:
         """The bins as the scan made them, in which a score's bits give its bin."""
         return Histograms(**self.parts["histogram"]) if "histogram" in self.parts else None
 
-    def reading(self, options: Options, ignored: Iterable[Label] = ()) -> Reading:
+    def reading(self, options: Options, ignored: Iterable[Label] = (), rule: PointRule | None = None) -> Reading:
         noted = frozenset(code for code, _ in self.notes)
         own = self.settings, self.task, self.labels, self.rows, self.parts, self.score_types
-        return Reading(*own, noted, options, frozenset(ignored))
+        return Reading(*own, noted, options, frozenset(ignored), rule)
 
     def to_save(self) -> "State":
         parts = {name: part for name, part in self.parts.items() if STATISTICS[name].is_saved}

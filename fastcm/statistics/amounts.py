@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from fastcm.formulas import intervals
 from fastcm.formulas.amounts import SHARES, TOTALS
 from fastcm.formulas.counts import Counts, compute
 from fastcm.formulas.estimate import Block, Estimate
 from fastcm.options.settings import Settings
 from fastcm.statistics.confusion import CellCounts
 from fastcm.statistics.contract import Part, Summed, register
+from fastcm.statistics.count_metrics import of_counts
 from fastcm.statistics.reading import Reading
 from fastcm.statistics.rows import Rows
 
@@ -34,10 +35,8 @@ class Amounts(Summed):
     def compute(self, part: Part, reading: Reading) -> Block:
         amounts, squares = (Counts(*sums) for sums in part["sums"][:, 0].transpose(1, 2, 0))
         block = dict(zip(TOTALS, map(Estimate, amounts), strict=True))
-        for name, of_counts in SHARES.items():
-            noise = intervals.count_noise(of_counts, amounts, squares, None) if reading.options.ci else None
-            block[name] = Estimate(compute(of_counts, amounts), noise=noise)
-        return block
+        shares = of_counts(amounts, squares, reading, {name: partial(compute, name) for name in SHARES.values()})
+        return block | dict(zip(SHARES, shares.values(), strict=True))
 
 
 class _AmountCounter:

@@ -1,46 +1,58 @@
 """The read-out of confusion counts: the metrics of each binary problem, and those over all classes."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from fastcm.formulas import intervals
 from fastcm.formulas.averages import OverClasses, over_classes
-from fastcm.formulas.catalog import family, find
-from fastcm.formulas.counts import Counts, compute, mean_iou
+from fastcm.formulas.catalog import CATALOG, family, find
+from fastcm.formulas.counts import CELLS, Counts, compute, mean_iou
 from fastcm.formulas.estimate import Block, Estimate, Noise
 from fastcm.statistics.cells import Cells
+from fastcm.statistics.class_means import RARE, error_over_labels, with_bias
 from fastcm.statistics.contract import Part, Statistic
+from fastcm.statistics.picked import Formula, Picked, picked_on_the_whole
 from fastcm.statistics.reading import Reading
 
 
 class CountsReadout(Statistic):
     def compute_problems(self, part: Part, reading: Reading) -> Block:
-        return of_counts(reading.cells.counts, reading.cells.squares, reading)
+        cells, moved = reading.cells, picked_on_the_whole(reading) if reading.options.ci else None
+        return of_counts(cells.counts, cells.squares, reading, count_formulas(reading), moved)
 
     def compute(self, part: Part, reading: Reading) -> Block:
         if reading.task.has_classes:
             return _over_classes(reading)
         # Masks of two classes are a binary task, and have a mean IoU too.
-        return {"jaccard_macro": of_formula(mean_iou, reading.cells.counts, reading.cells.squares, reading)}
+        cells, moved = reading.cells, picked_on_the_whole(reading) if reading.options.ci else None
+        return of_counts(cells.counts, cells.squares, reading, {"jaccard_macro": mean_iou}, moved)
 
 
-def of_counts(c: Counts, squares: Counts, reading: Reading) -> dict[str, Estimate]:
-    options, block = reading.options, {}
-    for metric in family("counts"):
-        if not metric.needs or options.beta is not None:
-            noise = (
-                intervals.count_noise(metric.name, c, squares, options.beta) if options.ci and metric.interval else None
-            )
-            is_count = metric.is_total and not reading.settings.weighted
-            block[metric.name] = Estimate(compute(metric.name, c, options.beta), noise=noise, is_count=is_count)
+def count_formulas(reading: Reading) -> dict[str, Formula]:
+    beta = reading.options.beta
+    return {
+        own.name: partial(compute, own.name, beta=beta) for own in family("counts") if not own.needs or beta is not None
+    }
+
+
+def of_counts(
+    c: Counts, squares: Counts, reading: Reading, formulas: Mapping[str, Formula], moved: Picked | None = None
+) -> dict[str, Estimate]:
+    """An interval holds for the threshold as it is and, where that is `moved`, also for the rule that picked it."""
+    block, steady = {}, intervals.steadied(c, squares) if reading.options.ci else None
+    for name, formula in formulas.items():
+        metric, noise = find(name), None
+        if steady and metric.interval:
+            noise = intervals.count_noise(formula, metric.among if name in CATALOG else (), c, steady)
+            if moved and name != moved.held:
+                noise = noise._replace(
+                    error=np.fmax(noise.error, moved.error(formula, c, steady)),
+                    freedom=intervals.freedom_of(moved.rows + 0 * c.tp),
+                )
+        block[name] = Estimate(formula(c), noise=noise, is_count=name in CELLS and not reading.settings.weighted)
     return block
-
-
-def of_formula(formula: Callable[[Counts], np.ndarray], c: Counts, squares: Counts, reading: Reading) -> Estimate:
-    return Estimate(
-        formula(c), noise=Noise(intervals.delta_method(formula, c, squares)) if reading.options.ci else None
-    )
 
 
 def _over_classes(reading: Reading) -> Block:
@@ -53,7 +65,10 @@ def _over_classes(reading: Reading) -> Block:
             noise = intervals.proportion_noise(*sides)
         elif reading.options.ci:
             noise = Noise(unit * _error(reading, _influence(formula, scaled, sums, cells.subsets)))
-        block[name] = Estimate(np.clip(formula.value(*sums), *find(name).range), noise=noise)
+        is_mean = name.endswith(("_macro", "_weighted", "balanced_accuracy"))
+        if noise and is_mean:
+            noise = with_bias(noise, formula, cells, not name.endswith("_weighted"))
+        block[name] = Estimate(np.clip(formula.value(*sums), *find(name).range), noise=noise, no_ci=RARE * is_mean)
     return block
 
 
@@ -86,10 +101,7 @@ def _influence(formula: OverClasses, c: Counts, sums: list[np.ndarray], subsets:
 def _error(reading: Reading, g: Counts) -> np.ndarray:
     cells = reading.cells
     if reading.confusion is None or cells.pair_items is None:
-        # How a row's labels go together is not kept, so take the worst case: the labels' errors add up.
-        return cells.total(
-            np.sqrt(sum(np.where(w2 > 0, slope**2 * w2, 0) for slope, w2 in zip(g, cells.squares, strict=True)))
-        )
+        return error_over_labels(reading, intervals.error_of(g, cells.squares))
     # A row is a true negative of every class but its true and its predicted one.
     subset, (truth, pred) = reading.confusion.pairs[0], cells.pair_items
     own = np.where(truth == pred, (g.tp - g.tn)[truth], (g.fn - g.tn)[truth] + (g.fp - g.tn)[pred])

@@ -8,10 +8,11 @@ import numpy as np
 
 from fastcm.formulas import points, ranking
 from fastcm.formulas.amounts import SHARES
-from fastcm.formulas.catalog import family
+from fastcm.formulas.catalog import family, find
 from fastcm.formulas.counts import CELLS, Counts, mean_iou, of_cells
 from fastcm.formulas.estimate import Block, Noise
 from fastcm.formulas.groups import Moments, change
+from fastcm.formulas.intervals import at_least_usual
 from fastcm.formulas.probability import entropy
 from fastcm.options.points import PointRule
 from fastcm.statistics import group_blocks as groups
@@ -98,7 +99,13 @@ class ByGroup:
         found = dict(block)
         for name, own in block.items():
             if own.noise:
-                noise = Noise(self.error(name), self.groups(name), own.noise.excess)
+                # The variance of few groups is mostly too small, and it is seldom less than that of their rows.
+                units = self.groups(name)
+                error = np.sqrt(
+                    at_least_usual(self.error(name) ** 2, np.nan_to_num(own.noise.error) ** 2, units)
+                ) + 0 * self.error(name)
+                trials = own.noise.units if find(name).interval == "Newcombe" else units
+                noise = Noise(error, trials, own.noise.bias, units - 1)
                 found[name] = own._replace(
                     noise=noise, no_ci=_TOO_FEW if self._formulas[name].block in self._part else _UNSUMMED
                 )

@@ -3,18 +3,20 @@
 import numpy as np
 
 from fastcm.float_types import epsilon
-from fastcm.formulas.catalog import Metric
+from fastcm.formulas.catalog import Metric, find
+from fastcm.formulas.counts import SIDES
 from fastcm.formulas.estimate import Block, Estimate, Noise
 from fastcm.formulas.influence import probability_errors
+from fastcm.formulas.intervals import freedom_of
 from fastcm.formulas.probability import calibration_error, probability_metrics
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.tally import LOSSES, carry_losses, loss_scratch, sum_losses, sum_losses_by_slice
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
 from fastcm.statistics.contract import Part, Summed, grown, register, with_whole
-from fastcm.statistics.histogram.units import of_units, over_units
 from fastcm.statistics.reading import Reading
 from fastcm.statistics.rows import Problems, Rows
+from fastcm.statistics.units import of_units, over_units
 
 
 @register
@@ -42,9 +44,17 @@ class Losses(Summed):
         if reading.options.ci and reading.histograms is not None:
             logits = reading.settings.raw_logits
             errors = over_units(reading, lambda units, bins: probability_errors(bins, of_units(values, units), logits))
-        block = {
-            name: Estimate(own, noise=Noise(errors[name]) if name in errors else None) for name, own in values.items()
-        }
+        block = {name: Estimate(own) for name, own in values.items()}
+        for name, error in errors.items():
+            # A loss has a long tail, which the rows of the scarcer label mostly make.
+            rows = (
+                np.min([reading.cells.effective_rows(*side) for side in SIDES], axis=0)
+                if find(name).needs_labels
+                else None
+            )
+            block[name] = Estimate(
+                values[name], noise=Noise(error, freedom=None if rows is None else freedom_of(rows / 4))
+            )
         return reading.of_probabilities(block, reading.outside_unit_interval)
 
     def compute(self, part: Part, reading: Reading) -> Block:

@@ -12,9 +12,10 @@ from fastcm.formulas.estimate import Block, Estimate, undefined
 from fastcm.formulas.histograms import HIGH
 from fastcm.options.points import PointRule
 from fastcm.statistics import exact
-from fastcm.statistics.count_metrics import of_counts, of_formula
-from fastcm.statistics.histogram.units import OfUnits, over_units
+from fastcm.statistics.count_metrics import count_formulas, of_counts
+from fastcm.statistics.picked import picked
 from fastcm.statistics.reading import Reading
+from fastcm.statistics.units import OfUnits, over_units
 
 
 def operating_point(reading: Reading, rule: PointRule) -> np.ndarray:
@@ -35,10 +36,9 @@ def operating_point(reading: Reading, rule: PointRule) -> np.ndarray:
 
 def at_point(reading: Reading, rule: PointRule, point: np.ndarray) -> Block:
     c, squares = Counts(*point[points.CELLS]), Counts(*point[points.SQUARES])
-    block = of_counts(c, squares, reading)
-    if rule.kind == "top":
-        block["lift"] = of_formula(points.lift, c, squares, reading)
-    elif rule.kind == "cost":
+    formulas = count_formulas(reading) | ({"lift": points.lift} if rule.kind == "top" else {})
+    block = of_counts(c, squares, reading, formulas, picked(reading, rule, c, squares) if reading.options.ci else None)
+    if rule.kind == "cost":
         block["cost"] = Estimate(points.cost(c, rule))
     return reading.revised(
         undefined(block, block, np.isnan(point[points.MERIT]), "no threshold satisfies the rule"), rule

@@ -36,6 +36,8 @@ class Reading:
     options: Options
     # The labels of `--ignore-label`.
     ignored: frozenset[Label] = frozenset()
+    # The rule that picked the threshold on these rows.
+    threshold_rule: PointRule | None = None
 
     @property
     def subsets(self) -> int:

@@ -19,9 +19,12 @@ _EPSILON = 2.0**-52
 _SUM_TOLERANCE = 1e-4
 
 
+_NO_METRICS = ("one", "out_of_range", "unnormalised", "wrong_labels")
+
+
 def measure_names(settings: Settings) -> tuple[str, ...]:
     if settings.task.label_per_class:
-        return ("one", "subset_accuracy", "f1_samples")
+        return ("one", "subset_accuracy", "f1_samples", "wrong_labels")
     if settings.task.exclusive_classes and settings.scored:
         # Otherwise the counts and the bins tell these.
         wide = ("accuracy", "out_of_range") if settings.is_wide else ()
@@ -49,7 +52,7 @@ class RowMeans(Summed):
 
     def compute(self, part: Part, reading: Reading) -> Block:
         measures, block = moments_of({self.name: part}, reading.settings), {}
-        ones, _, outside = (measures.pop(name, np.empty(0)) for name in ("one", "unnormalised", "out_of_range"))
+        ones, outside, *_ = (measures.pop(name, np.empty(0)) for name in _NO_METRICS)
         for name, moments in measures.items():
             metric, noise = find(name), None
             limits = (0, 2) if name == "brier" and reading.settings.width > 2 else metric.range
@@ -57,7 +60,9 @@ class RowMeans(Summed):
                 (hits, hits2), (misses, misses2) = moments.T[:2], np.maximum(ones - moments, 0).T[:2]
                 noise = intervals.proportion_noise(hits, misses, hits2, misses2)
             elif reading.options.ci:
-                noise = Noise(intervals.mean_error(ones, moments))
+                # A loss has a long tail, which few of the rows make.
+                freedom = intervals.freedom_of(ones[:, 0] ** 2 / ones[:, 1] / 20)
+                noise = Noise(intervals.mean_error(ones, moments), freedom=freedom)
             block[name] = Estimate(np.clip(moments[:, 0] / ones[:, 0], *limits), noise=noise, limits=limits)
         losses: Block = {name: block[name] for name in ("log_loss", "brier") if name in block}
         outside = outside[:, 0] if len(outside) else reading.cells.total(reading.outside_unit_interval * 1.0)
@@ -110,4 +115,4 @@ def _of_labels(rows: Rows) -> list[np.ndarray]:
     flagged = flags_of(rows)
     hits = (flagged & (rows.label == 1)).sum(axis=0, dtype=np.int32)
     wrong = ((flagged != rows.label) & (rows.label != UNKNOWN)).sum(axis=0, dtype=np.int32)
-    return [np.ones(len(rows), bool), wrong == 0, 2 * hits / np.maximum(2 * hits + wrong, 1)]
+    return [np.ones(len(rows), bool), wrong == 0, 2 * hits / np.maximum(2 * hits + wrong, 1), wrong]

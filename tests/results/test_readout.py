@@ -7,7 +7,7 @@ import pytest
 
 import fastcm
 from fastcm.formulas import ranking
-from fastcm.statistics.histogram import units
+from fastcm.statistics import units
 from support import binary
 
 pytestmark = pytest.mark.kernels

@@ -24,9 +24,9 @@ from fastcm.statistics.group_blocks import CELLS, partial_block, ranked_places
 from fastcm.statistics.group_rows import GroupRows
 from fastcm.statistics.groups import Groups
 from fastcm.statistics.histogram import Histogram
-from fastcm.statistics.histogram.units import influence_blocks
 from fastcm.statistics.operating_points import operating_point
 from fastcm.statistics.paired import Influences
+from fastcm.statistics.units import influence_blocks
 
 _MANY_ROWS, _ENOUGH_BINS = 2**20, 8192
 

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from fastcm.formulas import influence, ranking
+from fastcm.formulas import influence, intervals, ranking
 from fastcm.formulas.bands import gains
 from fastcm.formulas.catalog import family, find
-from fastcm.formulas.counts import ratio
+from fastcm.formulas.counts import SIDES, ratio
 from fastcm.formulas.estimate import Block, Estimate, Listing, Noise
 from fastcm.ragged import offsets_of
 from fastcm.statistics import exact
-from fastcm.statistics.histogram.units import of_units, on_threads, over_units
+from fastcm.statistics.class_means import RARE, of_ranking_mean
 from fastcm.statistics.reading import Reading
+from fastcm.statistics.units import of_units, on_threads, over_units
 
 _GAINS = ("threshold", "rows", "positives", "rate", "share", "recall", "lift")
 
@@ -26,9 +27,14 @@ def ranking_metrics(reading: Reading) -> Block:
         errors = over_units(
             reading, lambda units, bins: influence.ranking_errors(bins, of_units(values, units), max_fpr)
         )
+    positives, negatives = (reading.cells.effective_rows(*side) for side in SIDES)
     for name in (metric.name for metric in family("ranking") if metric.name in bounded):
-        excess = errors.get(influence.EXCESS) if name in ("average_precision", "pr_auc") else None
-        noise = Noise(errors[name], excess=excess) if name in errors else None
+        noise = Noise(errors[name]) if name in errors else None
+        if noise and find(name).interval == "Newcombe":
+            noise = noise._replace(units=intervals.area_trials(bounded["roc_auc"][0], positives, negatives))
+        elif noise and name in ("average_precision", "pr_auc"):
+            errs = 5 * np.minimum(positives, negatives) * (1 - bounded[name][0])
+            noise = noise._replace(bias=errors[influence.EXCESS], freedom=intervals.freedom_of(errs))
         limits = (0, max_fpr) if max_fpr and name == "partial_auc_raw" else None
         block[name] = Estimate(bounded[name][0], bounded[name][1:], noise, limits=limits)
     return block
@@ -45,13 +51,20 @@ def ranking_averages(reading: Reading) -> Block:
     for metric in (metric for metric in family("ranking") if metric.averages):
         own = reading.problems[metric.name]
         for name, weights in average_weights(metric.name, reading).items():
-            # The classes' standard errors are averaged too, which is the worst case of their dependence.
-            value, lower, upper, error = (
+            shares = np.where(weights > 0, ratio(weights, cells.total(weights)[cells.subsets]), 0)
+            value, lower, upper = (
                 np.minimum(ratio(cells.total(np.where(weights > 0, values, 0) * weights), cells.total(weights)), 1)
-                for values in (own.values, *own.ends(), own.noise.error if own.noise else 0)
+                for values in (own.values, *own.ends())
             )
+            noise = own.noise and of_ranking_mean(
+                reading, np.where(shares > 0, shares * np.nan_to_num(own.noise.error), 0), name.endswith("_macro")
+            )
+            if noise and metric.name == "average_precision":
+                # With few positives it is too high, and a mean over many classes does not shrink that.
+                excess = np.where(shares > 0, shares * (1 - own.values) / cells.effective_rows("tp", "fn"), 0)
+                noise = noise._replace(bias=cells.total(excess))
             reason = "no class has both rows of its own and other rows"
-            block[name] = Estimate(value, np.array([lower, upper]), own.noise and Noise(error), usual_reason=reason)
+            block[name] = Estimate(value, np.array([lower, upper]), noise, usual_reason=reason, no_ci=RARE)
     return block
 
 

@@ -28,15 +28,20 @@ def of_units(values: Mapping[str, np.ndarray], units: np.ndarray) -> OfUnits:
     return {name: own[units, None] for name, own in values.items()}
 
 
-def over_units(reading: Reading, formula: Callable[[np.ndarray, CumulativeBins], OfUnits]) -> OfUnits:
-    """Gather what a formula gives for each block of units."""
+def over_units(
+    reading: Reading, formula: Callable[[np.ndarray, CumulativeBins], OfUnits], only: int | None = None
+) -> OfUnits:
+    """Gather what a formula gives for each block of units, or of `only` the first."""
 
     def of_blocks(first: int, some: Histograms) -> OfUnits:
         order, found = zip(*((units, formula(first + units, bins)) for units, bins in blocks(some)), strict=True)
         places = np.argsort(np.concatenate(order))
         return {name: values[..., places] for name, values in _joined(found).items()}
 
-    return on_threads(reading, of_blocks)
+    if only is None or only == len(reading.bins.shifts):
+        return on_threads(reading, of_blocks)
+    bins, offsets, shifts = reading.bins
+    return of_blocks(0, Histograms(bins, offsets[: only + 1], shifts[:only]))
 
 
 def on_threads(reading: Reading, read: Callable[[int, Histograms], OfUnits]) -> OfUnits:
