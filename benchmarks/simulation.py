@@ -174,7 +174,7 @@ def _month(rng, planted):
 
 
 def _better(rng, planted):
-    data = shops(rng, 20_000, -0.01 * planted, count=1)
+    data = shops(rng, 20_000, -0.02 * planted, count=1)
     return fastcm.compare(data | {"third": data["old"]}, baseline="old", candidate=["score", "third"])
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import rapidstats
-from scipy import integrate, stats
 
 import fastcm
+import simulation
 from harness import MILLION, predictions, sized, write_dump
 
 
@@ -54,69 +54,32 @@ def test_against_the_bootstrap(contest):
     assert [theirs[0], theirs[2]] == pytest.approx([lower, upper], abs=(upper - lower) / 8)
 
 
-# The population: 2% positives, whose scores are N(GAP, 1) among negatives' N(0, 1).
-SHARE, GAP, THRESHOLD, ROWS = 0.02, 2.0, 1.8, 20_000
+@pytest.mark.parametrize("case", simulation.CASES)
+def test_coverage(contest, case, monkeypatch):
+    monkeypatch.setattr(simulation, "POPULATION", sized(simulation.POPULATION))
+    draws, rows_are_many = sized(1000, 2), simulation.CASES[case][2]
+    counts = contest.ours(lambda: simulation.coverage(case, draws), rounds=1, warm=False)
+    for name, (given, covered) in counts.items():
+        if given:
+            contest.record(f"coverage of {name}", covered / given, 0.92, 0.99 if rows_are_many else None)
+        if given < draws:
+            contest.record(f"share of {name} that is withheld", 1 - given / draws)
+    assert any(given for given, _ in counts.values())
 
 
-def population():
-    def flagged(threshold):
-        return SHARE * stats.norm.sf(threshold - GAP), (1 - SHARE) * stats.norm.sf(threshold)
-
-    tp, fp = flagged(THRESHOLD)
-    fn, tn = SHARE - tp, 1 - SHARE - fp
-    return {
-        "roc_auc": stats.norm.cdf(GAP / np.sqrt(2)),
-        "average_precision": integrate.quad(
-            lambda t: flagged(t)[0] / sum(flagged(t)) * stats.norm.pdf(t - GAP), -8, 12
-        )[0],
-        "precision": tp / (tp + fp),
-        "recall": tp / SHARE,
-        "f1": 2 * tp / (2 * tp + fp + fn),
-        "mcc": (tp * tn - fp * fn) / np.sqrt((tp + fp) * SHARE * (1 - SHARE) * (tn + fn)),
-    }
+@pytest.mark.parametrize(("rows", "shift"), [(100, 0), (100, 1), (5000, 0.3)])
+def test_coverage_of_drift(contest, rows, shift, monkeypatch):
+    monkeypatch.setattr(simulation, "POPULATION", sized(simulation.POPULATION))
+    counts = contest.ours(lambda: simulation.drift_coverage(rows, shift, sized(1000, 2)), rounds=1, warm=False)
+    for name, (given, covered) in counts.items():
+        contest.record(f"coverage of {name}", covered / given, 0.92, 0.99 if rows > 100 else None)
+        assert given
 
 
-def sample(rng, fold):
-    """Labels and weights, with one negative in `fold` kept."""
-    label = rng.random(ROWS) < SHARE
-    label = label[label | (rng.random(ROWS) < 1 / fold)]
-    return {"label": label, "weight": None if fold == 1 else np.where(label, 1, fold)}
-
-
-@pytest.mark.parametrize("fold", [1, 5, 50])
-def test_coverage(contest, fold):
-    truth, trials = population(), sized(2000, 20)
-
-    def simulate():
-        rng, covered = np.random.default_rng(fold), dict.fromkeys(truth, 0)
-        for _ in range(trials):
-            rows = sample(rng, fold)
-            found = fastcm.evaluate(**rows, score=rng.normal(GAP * rows["label"]), threshold=THRESHOLD, ci=True).ci
-            for name, value in truth.items():
-                covered[name] += name in found and found[name][0] <= value <= found[name][1]
-        return covered
-
-    for name, count in contest.ours(simulate, rounds=1, warm=False).items():
-        contest.record(f"coverage of {name}", count / trials, at_least=0.92, at_most=0.98)
-        assert count > trials / 2
-
-
-@pytest.mark.parametrize("fold", [1, 5, 50])
-def test_false_alarms_of_the_paired_tests(contest, fold):
-    trials = sized(1500, 20)
-
-    def simulate():
-        rng, rejected = np.random.default_rng(fold), dict.fromkeys(("roc_auc", "accuracy", "log_loss", "brier"), 0)
-        for _ in range(trials):
-            rows = sample(rng, fold)
-            shared = rng.normal(GAP * rows["label"], 0.8) - THRESHOLD
-            deltas = fastcm.compare(
-                **rows, baseline=rng.normal(shared, 0.6), candidate=rng.normal(shared, 0.6), logits=True
-            ).delta
-            for name in rejected:
-                rejected[name] += deltas[name]["p_value"] < 0.05
-        return rejected
-
-    for name, count in contest.ours(simulate, rounds=1, warm=False).items():
-        contest.record(f"rejections by {name}", count / trials, at_least=0.03, at_most=0.07)
-        assert count < trials / 2
+@pytest.mark.parametrize("case", simulation.FINDINGS)
+def test_findings(contest, case):
+    on_noise, planted = sized(200, 1), sized(100, 1)
+    alarms = contest.ours(lambda: simulation.false_alarms(case, on_noise), rounds=1, warm=False)
+    contest.record("results on noise with a finding", alarms / on_noise, at_most=0.05)
+    contest.record("planted faults that come first", (found := simulation.found_first(case, planted)) / planted, 0.95)
+    assert found

@@ -85,3 +85,19 @@ def command(*arguments, **options):
     run = python("-m", "fastcm", *arguments, **options)
     assert "Traceback" not in run.stderr, run.stderr
     return run
+
+
+def standard_error(result, name, of_delta=False):
+    """That which an interval is made from, for tests against slow derivatives."""
+    part = result._outcome.main
+    return (part.deltas if of_delta else part.block)[name].noise.error[part.items[0]]
+
+
+def assert_paired(comparison, name, delta, error, rows, tolerance=1e-10):
+    """Student's interval and test, on so many rows of the scarcest kind."""
+    from scipy import stats
+
+    found = comparison.delta[name]
+    assert found["value"] == pytest.approx(delta, abs=1e-12)
+    assert standard_error(comparison, name, of_delta=True) == pytest.approx(error, abs=tolerance)
+    assert np.ptp(found["ci"]) == pytest.approx(np.ptp(stats.t.interval(0.95, rows - 1, delta, error)), rel=0.02)

@@ -87,13 +87,15 @@ def _explained(error: BaseException) -> int:
 
 def _replace_verdict(message: str) -> None:
     """Write an error to the file of `--junit`, even if the rest of the call could not be parsed."""
-    words = [part for word in sys.argv[1:] for part in (word.split("=", 1) if word.startswith("--junit=") else [word])]
-    for path in [value for word, value in pairwise(words) if word == "--junit"][-1:]:
-        # The run's own error is the one to tell.
-        with suppress(Exception):
+    words = [part for word in sys.argv[1:] for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    given = dict(pairwise(words))
+    # The run's own error is the one to tell.
+    with suppress(Exception):
+        if {"--junit", "--config"} & given.keys():
+            from fastcm.cli.config import toml_of
             from fastcm.cli.outputs import write_junit_error
 
-            write_junit_error(path, message)
+            write_junit_error(given.get("--junit") or toml_of(given["--config"])["junit"], message)
 
 
 def _working_folder_is_gone() -> bool:

@@ -1,24 +1,25 @@
 """`--config`: options in a TOML file."""
 
+import tomllib
 from collections.abc import Collection
+from typing import Any
 
 from fastcm.errors import InputError, suggestion
 from fastcm.options.table import OPTIONS, OUTPUT, flag
+from fastcm.storage import read_bytes, redacted
+
+
+def toml_of(path: str) -> dict[str, Any]:
+    content = read_bytes(path)
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{redacted(path)} is not TOML in UTF-8: {error}.") from None
 
 
 def read_config(path: str, taken: Collection[str]) -> dict[str, object]:
     """`taken` has the keywords of the command."""
-    import tomllib
-
-    from fastcm.storage import read_bytes, redacted
-
-    name = redacted(path)
-    try:
-        given = tomllib.loads(read_bytes(path).decode("utf-8-sig"))
-    except ValueError as error:
-        raise InputError(
-            str(error) if isinstance(error, InputError) else f"{name} is not TOML in UTF-8: {error}."
-        ) from None
+    name, given = redacted(path), toml_of(path)
     known = [key for key in taken if key in OPTIONS]
     for key, value in given.items():
         if key not in known:

@@ -5,7 +5,6 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from fastcm.cli.config import read_config
 from fastcm.errors import listing
 from fastcm.options.table import COMMON, MATCH, OPTIONS, SCAN, SECTIONS, flag
 
@@ -34,6 +33,8 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         if path := ctx.params.pop("config", None):
+            from fastcm.cli.config import read_config
+
             unset = [name for name in ctx.params if ctx.get_parameter_source(name) is ParameterSource.DEFAULT]
             ctx.params |= {name: value for name, value in read_config(path, ctx.params).items() if name in unset}
         return super().invoke(ctx)

@@ -15,6 +15,7 @@ from fastcm.errors import InputError
 from fastcm.options.needs import CURVES, refuse_unmet
 from fastcm.options.settings import Settings
 from fastcm.options.table import OPTIONS, OUTPUT, parse_options
+from fastcm.options.values import several
 from fastcm.text import printable
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Outputs:
             )
             refuse_unmet([CURVES._replace(subject="--curve")], options, settings)
         self._refuse_to_overwrite(map(os.path.realpath, inputs), may_replace_input)
-        self._refuse_to_overwrite(map(os.path.realpath, paths_of(keywords.get("against", ()))), "save")
+        self._refuse_to_overwrite(map(os.path.realpath, paths_of(map(str, several(keywords.get("against"))))), "save")
         self._undecided = keywords.get("undecided")
 
     def deliver(self, outcome: "Outcome", seconds: float | None = None) -> int:

@@ -45,7 +45,7 @@ class Paired:
         self.item_deltas = (
             differences_of(new.problems, old.problems, self.places) if new.task.has_classes else self.deltas
         )
-        sums = found.sums
+        sums, self._stretch = found.sums, dict[str, np.ndarray]()
         scores = PairedSums.of(sums["scores"]) if "scores" in sums else None
         discordant = (
             np.array(scores[4:6]) if "discordant" not in sums and scores else sums["discordant"].transpose(1, 2, 0)
@@ -115,11 +115,10 @@ class Paired:
                 error = intervals.error_of(own, padded)
                 if picked[0] and picked[1]:
                     # The rows outside a slice move its thresholds too.
-                    pulls, others = (
-                        changes(picked[0].pull(formula), picked[1].pull(formula)),
-                        [np.maximum(own[0] - own, 0) for own in masses],
-                    )
-                    error = np.fmax(error, intervals.error_of([*map(np.add, own, pulls), *pulls], [*padded, *others]))
+                    pulls = changes(picked[0].pull(formula), picked[1].pull(formula))
+                    others = [np.maximum(mass[0] - mass, 0) for mass in masses]
+                    moved = intervals.error_of([*map(np.add, own, pulls), *pulls], [*padded, *others])
+                    self._stretch[name] = intervals.stretch_of(moved, error)
                 self._add(self.item_deltas, name, error, self._rows(*[find(name).among] if find(name).among else SIDES))
 
     def _add_score_tests(self, sums: PairedSums) -> None:
@@ -148,7 +147,7 @@ class Paired:
             ones = moments_of(state.parts, state.settings)["one"]
         rows, weight = ones[:, 0] ** 2 / ones[:, 1], ones[:, 1] / ones[:, 0]
         for name, variance in found.variances.items():
-            is_rare = has_rare_classes(cells) & name.endswith(("_macro", "balanced_accuracy"))
+            is_rare = has_rare_classes(self.new.reading) & name.endswith(("_macro", "balanced_accuracy"))
             self._add(self.deltas, name, np.where(is_rare, np.nan, np.sqrt(variance + 2 * _UNSEEN / rows**2)), rows)
         for name, moments in zip(measure_names(state.settings), found.sums.get("moments", ()), strict=True):
             if name in self.deltas:
@@ -176,7 +175,7 @@ class Paired:
         span = _WORST_LOSS if name == "log_loss" else reach
         # Where no row tells the models apart, up to Wilson's share of the unseen rows still could.
         alike = (error < 1e-15) & (np.abs(delta) < 1e-15) & (rows > 1)
-        error = np.where(error < 1e-15, np.nan, error)
+        error = np.where(error < 1e-15, np.nan, error) * self._stretch.get(name, 1)
         half = np.where(
             alike & np.isfinite(span), span * z * z / (rows + z * z), intervals.student(z, rows - 1) * error
         )

@@ -54,7 +54,7 @@ def searches_between(parts: Sequence[Selection], is_trend: bool) -> list[Search]
             for part, changes in changed
             if changes.distances and changes.distances[KS].noise and id(part) not in recovering
         ]
-        found.append(Search("drift", lambda level: _drift(moved, is_trend, level)))
+        found += [Search("drift", lambda level: _drift(moved, is_trend, level))] if moved else []
     return found
 
 
@@ -62,7 +62,7 @@ def _shift(part: Selection, changes: Changes) -> _Shift | None:
     model, name = part.model, part.model.headline
     if name is None or (delta := changes.deltas.get(name)) is None or delta.noise is None:
         return None
-    change, (error, _, _, freedom) = np.clip(0, *delta.ends()), delta.noise
+    change, error, freedom = np.clip(0, *delta.ends()), delta.noise.error, delta.noise.freedom
     if freedom is not None:
         # A paired error comes from the subset's own rows, so its tail is Student's.
         t = np.maximum(np.abs(delta.values) / error, 1e-6)

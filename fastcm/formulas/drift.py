@@ -78,7 +78,7 @@ def score_drift(
         low, high = np.maximum(np.maximum(roots, 0) ** 2 - chance, 0)
         of_psi = np.array([np.minimum(low, psi), np.maximum(high, psi)])
         # Noise adds to the largest gap, by Smirnov's tail, and takes from it no more than from one proportion.
-        smirnov = np.sqrt(-np.log(np.vectorize(erfc)(z / np.sqrt(2))) / 2)
+        smirnov = np.sqrt(-np.log(np.vectorize(erfc)(z / np.sqrt(2)) / 2) / 2)
         of_ks = np.clip([ks - smirnov * noise.error, ks + z / 2 * noise.error], 0, 1)
     return {
         PSI: Estimate(psi, None, noise, of_psi, usual_reason=_NO_ROWS),

@@ -19,6 +19,8 @@ class Noise(NamedTuple):
     bias: np.ndarray | None = None
     # Student's degrees of freedom, where the error comes from few units.
     freedom: np.ndarray | None = None
+    # By how many times the error grows, since a rule picked the threshold on the same rows.
+    stretch: np.ndarray | None = None
 
 
 class Estimate(NamedTuple):

@@ -48,11 +48,11 @@ def interval(name: str, estimate: Estimate, z: float | np.ndarray) -> np.ndarray
     """By the method that the catalog names."""
     metric, value = find(name), estimate.values
     assert estimate.noise is not None
-    (error, units, bias, freedom), (low, high) = estimate.noise, estimate.limits or metric.range
-    z = z if freedom is None else student(z, freedom)
+    (error, units, bias, freedom, stretch), (low, high) = estimate.noise, estimate.limits or metric.range
+    z, error = z if freedom is None else student(z, freedom), error if stretch is None else error * stretch
     if metric.interval in ("Wilson", "Newcombe") and units is not None:
         p, error = (value - low) / (high - low), error / (high - low)
-        if metric.interval == "Newcombe":
+        if metric.interval == "Newcombe" and freedom is None:
             # The spread of a nearly perfect ranking rests on its few errors.
             error = np.sqrt(at_least_usual(error**2, p * (1 - p) / units, 2 * units * np.minimum(p, 1 - p)))
         return low + (high - low) * wilson(p, error, units, z)
@@ -67,6 +67,12 @@ def interval(name: str, estimate: Estimate, z: float | np.ndarray) -> np.ndarray
 def student(z: float | np.ndarray, freedom: np.ndarray) -> np.ndarray:
     """Student's quantile for a normal one, by Wallace's approximation. NaN where it would rest on too little."""
     return np.where(freedom >= _LEAST_FREEDOM, np.sqrt(freedom * np.expm1(z * z / (freedom - 0.5))), np.nan)
+
+
+@np.errstate(all="ignore")
+def stretch_of(error: np.ndarray, plain: np.ndarray) -> np.ndarray:
+    """An interval must hold for the threshold as it is, and also for the rule that picked it."""
+    return np.fmax(np.where(plain > 0, error / plain, 1), 1)
 
 
 def freedom_of(rows: np.ndarray) -> np.ndarray:

@@ -6,14 +6,14 @@ from fastcm.formulas import intervals
 from fastcm.formulas.averages import OverClasses
 from fastcm.formulas.counts import CELLS
 from fastcm.formulas.estimate import Noise
-from fastcm.statistics.cells import Cells
 from fastcm.statistics.reading import Reading
 
 RARE = "some classes have too few rows to tell the bias and the spread of a mean over them"
 
 
-def with_bias(noise: Noise, formula: OverClasses, cells: Cells, is_plain: bool) -> Noise:
+def with_bias(noise: Noise, formula: OverClasses, reading: Reading, is_plain: bool) -> Noise:
     """A ratio of few rows is biased, and a mean over many classes shrinks the noise but not that."""
+    cells = reading.cells
     c, terms = cells.counts, np.array(formula.terms(cells.counts), float)
     curvature = np.zeros_like(terms)
     for cell, mass, mass2 in zip(CELLS, c, cells.squares, strict=True):
@@ -21,13 +21,15 @@ def with_bias(noise: Noise, formula: OverClasses, cells: Cells, is_plain: bool) 
         for step in (np.sqrt(mass2), -np.sqrt(mass2)):
             curvature += (np.array(formula.terms(c._replace(**{cell: np.maximum(mass + step, 0)}))) - terms) / 2
     seen, unbiased = (formula.value(*map(cells.total, own)) for own in (terms, terms - curvature))
-    return noise._replace(error=np.where(is_plain & has_rare_classes(cells), np.nan, noise.error), bias=seen - unbiased)
+    return noise._replace(
+        error=np.where(is_plain & has_rare_classes(reading), np.nan, noise.error), bias=seen - unbiased
+    )
 
 
-def has_rare_classes(cells: Cells) -> np.ndarray:
+def has_rare_classes(reading: Reading) -> np.ndarray:
     """Mark the subsets where classes with a handful of rows would decide the noise of a plain mean."""
-    rows = cells.effective_rows("tp", "fn")
-    scarcity = np.where(rows > 0, 1 / np.maximum(rows, 1), cells.counts.fp > 0)
+    cells, rows = reading.cells, reading.cells.effective_rows("tp", "fn")
+    scarcity = np.where(rows > 0, 1 / np.maximum(rows, 1), (cells.counts.fp > 0) & reading.averaged)
     return cells.total(scarcity * (rows < 10)) > cells.total(scarcity) / 2
 
 
@@ -54,4 +56,4 @@ def of_ranking_mean(reading: Reading, errors: np.ndarray, is_plain: bool) -> Noi
         # Each class has positives of its own, which are the others' negatives. With two classes, they move as one.
         others = np.maximum(cells.total((errors > 0) * 1.0) - 1, 1)
         error = np.sqrt(cells.total(errors**2) * (1 + 1 / np.sqrt(others)))
-    return Noise(np.where(is_plain & has_rare_classes(cells), np.nan, error))
+    return Noise(np.where(is_plain & has_rare_classes(reading), np.nan, error))

@@ -40,17 +40,15 @@ def count_formulas(reading: Reading) -> dict[str, Formula]:
 def of_counts(
     c: Counts, squares: Counts, reading: Reading, formulas: Mapping[str, Formula], moved: Picked | None = None
 ) -> dict[str, Estimate]:
-    """An interval holds for the threshold as it is and, where that is `moved`, also for the rule that picked it."""
+    """`moved` is given where a rule has picked the threshold."""
     block, steady = {}, intervals.steadied(c, squares) if reading.options.ci else None
     for name, formula in formulas.items():
         metric, noise = find(name), None
         if steady and metric.interval:
             noise = intervals.count_noise(formula, metric.among if name in CATALOG else (), c, steady)
             if moved and name != moved.held:
-                noise = noise._replace(
-                    error=np.fmax(noise.error, moved.error(formula, c, steady)),
-                    freedom=intervals.freedom_of(moved.rows + 0 * c.tp),
-                )
+                stretch = intervals.stretch_of(moved.error(formula, c, steady), noise.error)
+                noise = noise._replace(stretch=stretch, freedom=intervals.freedom_of(moved.rows + 0 * c.tp))
         block[name] = Estimate(formula(c), noise=noise, is_count=name in CELLS and not reading.settings.weighted)
     return block
 
@@ -67,7 +65,7 @@ def _over_classes(reading: Reading) -> Block:
             noise = Noise(unit * _error(reading, _influence(formula, scaled, sums, cells.subsets)))
         is_mean = name.endswith(("_macro", "_weighted", "balanced_accuracy"))
         if noise and is_mean:
-            noise = with_bias(noise, formula, cells, not name.endswith("_weighted"))
+            noise = with_bias(noise, formula, reading, not name.endswith("_weighted"))
         block[name] = Estimate(np.clip(formula.value(*sums), *find(name).range), noise=noise, no_ci=RARE * is_mean)
     return block
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from fastcm.formulas import points, ranking
 from fastcm.formulas.amounts import SHARES
-from fastcm.formulas.catalog import family, find
+from fastcm.formulas.catalog import family
 from fastcm.formulas.counts import CELLS, Counts, mean_iou, of_cells
-from fastcm.formulas.estimate import Block, Noise
+from fastcm.formulas.estimate import Block
 from fastcm.formulas.groups import Moments, change
-from fastcm.formulas.intervals import at_least_usual
 from fastcm.formulas.probability import entropy
 from fastcm.options.points import PointRule
 from fastcm.statistics import group_blocks as groups
@@ -99,13 +98,8 @@ class ByGroup:
         found = dict(block)
         for name, own in block.items():
             if own.noise:
-                # The variance of few groups is mostly too small, and it is seldom less than that of their rows.
                 units = self.groups(name)
-                error = np.sqrt(
-                    at_least_usual(self.error(name) ** 2, np.nan_to_num(own.noise.error) ** 2, units)
-                ) + 0 * self.error(name)
-                trials = own.noise.units if find(name).interval == "Newcombe" else units
-                noise = Noise(error, trials, own.noise.bias, units - 1)
+                noise = own.noise._replace(error=self.error(name), units=units, freedom=units - 1)
                 found[name] = own._replace(
                     noise=noise, no_ci=_TOO_FEW if self._formulas[name].block in self._part else _UNSUMMED
                 )

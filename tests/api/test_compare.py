@@ -6,7 +6,7 @@ from scipy import stats
 
 import fastcm
 import oracles
-from support import assert_same, awkward_scores, binary, seeds, sigmoid
+from support import assert_paired, assert_same, awkward_scores, binary, seeds, sigmoid
 
 pytestmark = pytest.mark.kernels
 
@@ -17,10 +17,9 @@ def models(rows=300, seed=0, digits=3):
     return {"label": y, "baseline": p.round(digits), "candidate": other.round(digits)}
 
 
-def assert_test(found, delta, error):
-    assert found["value"] == pytest.approx(delta, abs=1e-12)
-    assert found["ci"] == pytest.approx(stats.norm.interval(0.95, delta, error), abs=1e-10)
-    assert found["p_value"] == pytest.approx(2 * stats.norm.sf(abs(delta) / error), abs=1e-10)
+def assert_test(comparison, name, delta, error, rows):
+    assert_paired(comparison, name, delta, error, rows)
+    assert comparison.delta[name]["p_value"] == pytest.approx(2 * stats.t.sf(abs(delta) / error, rows - 1), abs=1e-4)
 
 
 @settings(max_examples=25)
@@ -29,17 +28,20 @@ def test_paired_tests_match_their_oracles(seed, digits, logits):
     y, old, new = (data := models(200, seed, digits)).values()
     c = fastcm.compare(**data, logits=logits, threshold=0.5, accept="probabilities_as_logits")
     areas, covariance = oracles.delong(y, old, new)
-    assert_test(c.delta["roc_auc"], areas[1] - areas[0], np.sqrt(np.array([-1, 1]) @ covariance @ [-1, 1]))
+    assert_test(
+        c, "roc_auc", areas[1] - areas[0], np.sqrt(np.array([-1, 1]) @ covariance @ [-1, 1]), min(np.bincount(y))
+    )
 
     shares = sigmoid(np.array([old, new])) if logits else np.array([old, new])
     losses = {"brier": (shares - y) ** 2, "log_loss": -np.log(np.clip(np.where(y, shares, 1 - shares), 2**-52, 1))}
     for name, (of_old, of_new) in losses.items():
-        assert_test(c.delta[name], np.mean(of_new - of_old), stats.sem(of_new - of_old))
+        assert_test(c, name, np.mean(of_new - of_old), stats.sem(of_new - of_old), 200)
 
     gain = ((new >= 0.5) == y).astype(int) - ((old >= 0.5) == y)
     assert c.only_right == {"baseline": np.sum(gain < 0), "candidate": np.sum(gain > 0)}
-    assert c.delta["accuracy"]["p_value"] == pytest.approx(stats.chi2.sf(gain.sum() ** 2 / np.abs(gain).sum(), 1))
-    assert c.delta["accuracy"]["ci"] == pytest.approx(stats.norm.interval(0.95, gain.mean(), stats.sem(gain, ddof=0)))
+    assert c.delta["accuracy"]["p_value"] == pytest.approx(stats.binomtest(np.sum(gain > 0), np.sum(gain != 0)).pvalue)
+    # Each of the four ways to disagree gets three quarters of a row more.
+    assert_paired(c, "accuracy", gain.mean(), np.hypot(stats.sem(gain, ddof=0), np.sqrt(3) / 200), 200, 1e-4)
     assert_same(
         c.candidate, fastcm.evaluate(label=y, score=new, logits=logits, threshold=0.5, accept="probabilities_as_logits")
     )

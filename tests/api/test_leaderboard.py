@@ -56,7 +56,7 @@ def test_each_entry_is_that_models_own_comparison(task):
     for same in parts:
         tested = [name for name, delta in same[0]["delta"].items() if "p_value" in delta]
         assert tested
-        for deltas in ([part["delta"][name] for part in same] for name in tested):
+        for deltas in ([part["delta"][name] for part in same if "p_value" in part["delta"][name]] for name in tested):
             assert [each["p_holm"] for each in deltas] == pytest.approx(slow_holm([each["p_value"] for each in deltas]))
 
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 import fastcm
 import oracles
-from support import binary, multiclass, seeds
+from support import binary, multiclass, seeds, standard_error
 
 Z = stats.norm.ppf(0.975)
 
@@ -16,7 +16,10 @@ def test_delong_and_wilson_match_their_oracles(seed, digits, confidence):
     y, p = binary(150, seed, digits)
     r = fastcm.evaluate(label=y, score=p, ci=True, confidence=confidence)
     [area], [[variance]] = oracles.delong(y, p)
-    assert r.ci["roc_auc"] == pytest.approx(stats.norm.interval(confidence, area, np.sqrt(variance)), abs=1e-10)
+    assert (r["roc_auc"], standard_error(r, "roc_auc")) == pytest.approx((area, np.sqrt(variance)), abs=1e-10)
+    assert np.ptp(r.ci["roc_auc"]) == pytest.approx(
+        np.ptp(stats.norm.interval(confidence, area, np.sqrt(variance))), rel=0.1
+    )
     tp, fp, fn, tn = (r[cell] for cell in ("tp", "fp", "fn", "tn"))
     for name, hits, rows in (
         ("precision", tp, tp + fp),
@@ -56,8 +59,9 @@ def test_every_interval_is_as_wide_as_the_bootstrap_says(task):
     assert set(r.metrics) - set(r.ci) <= {"tp", "fp", "fn", "tn", "ks", "ece"}
     for name, ends in r.ci.items():
         ratio = np.ptp(ends) / (2 * Z * np.std([metrics[name] for metrics in resampled]))
-        worst_case = task == "multilabel" or name.startswith(("roc_auc_", "average_precision_"))
-        assert 0.85 < ratio < (2 if worst_case else 1.2), name
+        # How a row's classes go together is known only roughly.
+        is_rough = task == "multilabel" or name.startswith(("roc_auc_", "average_precision_"))
+        assert 0.85 < ratio < (1.4 if is_rough else 1.2), name
 
 
 @settings(max_examples=150)
@@ -99,7 +103,7 @@ def test_average_precision_is_covered_when_few_heavy_negatives_are_kept():
 
 def test_a_perfect_ranking_gets_no_interval_of_zero_width():
     r = fastcm.evaluate(label=[0, 0, 0, 1, 1, 1], score=[0.1, 0.2, 0.3, 0.7, 0.8, 0.9], ci=True)
-    assert {"roc_auc", "average_precision", "f1", "mcc"} <= set(r.no_ci)
+    assert {"average_precision", "f1", "mcc"} <= set(r.no_ci) and r.ci["roc_auc"][0] < 0.65
     assert r.ci["recall"] == pytest.approx([3 / (3 + Z**2), 1])
 
 

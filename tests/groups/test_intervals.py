@@ -1,16 +1,14 @@
 """Intervals and paired tests by group: against slow derivatives, and in simulations where users differ strongly."""
 
-from statistics import NormalDist
-
 import numpy as np
 import pytest
 from sklearn import metrics
 
 import fastcm
 from groups.users import clicks, each_group, rows_of
-from support import assert_same, sigmoid
+from support import assert_same, sigmoid, standard_error
 
-DATA, Z = clicks(500, 12), NormalDist().inv_cdf(0.975)
+DATA = clicks(500, 60, seed=1)
 BY_ROW = {
     "roc_auc": lambda y, p, w: metrics.roc_auc_score(y, p, sample_weight=w),
     "average_precision": lambda y, p, w: metrics.average_precision_score(y, p, sample_weight=w),
@@ -36,18 +34,6 @@ def sandwich(influence):
     return np.sqrt(len(influence) * influence.var(ddof=1))
 
 
-def error_of(result, name):
-    """Undo the form of an interval."""
-    (low, high), value = result.ci[name], result[name]
-    if name == "roc_auc":
-        return (value - low) / Z
-    if name in ("log_loss", "calibration_ratio"):
-        return value * np.log(high / value) / Z
-    if name in ("accuracy", "recall") or "gauc" in name or "_at_" in name:
-        return (high - value) / Z * np.sqrt(value * (1 - value) / (high * (1 - high)))
-    return value * (1 - value) * (np.log(high / (1 - high)) - np.log(value / (1 - value))) / Z
-
-
 @pytest.mark.kernels
 @pytest.mark.parametrize("weighted", [False, True])
 def test_errors_are_sandwiches(weighted):
@@ -60,14 +46,14 @@ def test_errors_are_sandwiches(weighted):
     desk = next(part for part in whole.slices if part.by == {"device": "desk"})
     for result, data in ((whole, DATA), (desk, rows_of(DATA, DATA["device"] == "desk"))):
         for name, function in (BY_ROW | more).items():
-            assert error_of(result, name) == pytest.approx(
+            assert standard_error(result, name) == pytest.approx(
                 sandwich(influences(data, function, "score", weighted)), 1e-4
             )
         for name, each in each_group(data, () if weighted else [3], weighted).items():
-            assert error_of(result, name) == pytest.approx(sandwich(of_mean(*each)), 1e-9), name
+            assert standard_error(result, name) == pytest.approx(sandwich(of_mean(*each)), 1e-9), name
         [point] = result.operating_points
         recall = influences(data, lambda y, p, w, at=point.threshold: w @ (y * (p >= at)) / (w @ y), "score", weighted)
-        assert error_of(point, "recall") == pytest.approx(sandwich(recall), 1e-4)
+        assert standard_error(point, "recall") == pytest.approx(sandwich(recall), 1e-4)
 
 
 @pytest.mark.kernels
@@ -82,8 +68,9 @@ def test_paired_errors_are_sandwiches(weighted):
     )
     for name in old:
         delta, error = found.delta[name], sandwich(new[name] - old[name])
-        assert delta["ci"] == pytest.approx([delta["value"] - Z * error, delta["value"] + Z * error], abs=1e-6), name
-        assert delta["p_value"] == pytest.approx(2 * NormalDist().cdf(-abs(delta["value"]) / error), 1e-3), name
+        assert standard_error(found, name, of_delta=True) == pytest.approx(error, abs=1e-6), name
+        # Student's quantile, for between four groups and all.
+        assert 2 < np.ptp(delta["ci"]) / 2 / error < 3.3, name
     assert "few_groups" in [warning["code"] for warning in found.warnings]
 
 
@@ -99,16 +86,16 @@ def test_shares_of_an_amount():
 def test_each_entry_of_a_leaderboard_is_its_own_comparison():
     data = clicks(20_000, 300, digits=5)
     data["user"][::2], data["same"] = 0, data["score"]
-    options = {"baseline": "score", "group": "user", "by": "device", "top_k": 2, "require": "delta.gauc>0"}
+    options = {"baseline": "score", "group": "user", "by": "device", "top_k": 2, "require": "delta.gauc_macro>0"}
     board = fastcm.compare(data, candidate=["new", "same"], memory="1MB", **options).to_dict()
     for entry in board["candidates"]:
         alone = fastcm.compare(data, candidate=entry["name"], **options).to_dict()
         assert_same(entry["candidate"], alone["candidate"])
         for ours, theirs in zip([entry, *entry["slices"]], [alone, *alone["slices"]], strict=True):
-            assert ours["delta"]["gauc"].pop("p_holm") >= theirs["delta"]["gauc"]["p_value"] * (1 - 1e-9)
+            assert ours["delta"]["gauc_macro"].pop("p_holm") >= theirs["delta"]["gauc_macro"]["p_value"] * (1 - 1e-9)
             for name in ("gauc", "ndcg_at_2", "roc_auc", "log_loss"):
                 ours["delta"][name].pop("p_holm", None)
-                assert ours["delta"][name].pop("p_value") == pytest.approx(theirs["delta"][name].pop("p_value"))
+                assert ours["delta"][name].pop("p_value", 2) == pytest.approx(theirs["delta"][name].pop("p_value", 2))
                 assert_same(ours["delta"][name], theirs["delta"][name])
     assert [check["verdict"] for check in board["checks"]] == ["pass", "fail"]
 

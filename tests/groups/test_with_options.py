@@ -17,7 +17,10 @@ OPTIONS = {"group": "user", "top_k": 3, "ci": True}
 
 def test_a_threshold_that_a_rule_picks():
     picked = fastcm.evaluate(DATA, threshold="recall>=0.8", **OPTIONS)
-    assert_same(picked.ci, fastcm.evaluate(DATA, threshold=picked.threshold, **OPTIONS).ci)
+    fixed = fastcm.evaluate(DATA, threshold=picked.threshold, **OPTIONS)
+    assert picked.ci["gauc"] == fixed.ci["gauc"] and picked.ci["recall"] == fixed.ci["recall"]
+    # The threshold has noise of its own.
+    assert picked.ci["fpr"][0] < fixed.ci["fpr"][0] < fixed.ci["fpr"][1] < picked.ci["fpr"][1]
     assert_metrics(picked, EXPECTED, 1e-12)
     both = fastcm.compare(DATA, baseline="score", candidate="new", threshold="recall>=0.8", **OPTIONS)
     assert_same(both.baseline.ci, picked.ci, exact=False)

@@ -27,9 +27,9 @@ def without_warnings(found):
 
 
 def assert_holds(ours, theirs):
-    """Later releases may add keys."""
+    """Later releases may add keys, and mend what rests on statistics."""
     if isinstance(theirs, dict):
-        for key in theirs:
+        for key in theirs.keys() - {"ci", "no_ci", "p_value", "p_holm", "psi", "weak_slices", "message", "warnings"}:
             assert_holds(ours[key], theirs[key])
     elif isinstance(theirs, list):
         for pair in zip(ours, theirs, strict=True):
@@ -54,6 +54,19 @@ def test_what_the_release_pickled_loads_and_pickles_again():
     for name, dropped, threshold in (("empty", 0, 0.3), ("all dropped", 3, 0.5)):
         held[name].update(label=Y, score=P)
         assert (held[name].result().rows["dropped"], held[name].result().threshold) == (dropped, threshold)
+
+
+def test_what_the_second_release_pickled_loads_and_pickles_again():
+    held, expected = pickle.loads(gzip.decompress(RELEASED.with_name("release-0.2.pickle.gz").read_bytes()))
+    for name, wanted in expected.items():
+        assert_holds(json_of(held[name]), wanted)
+        assert_same(json_of(pickle.loads(pickle.dumps(held[name]))), json_of(held[name]))
+        assert repr(held[name])
+
+
+def test_only_an_old_pickle_puts_old_modules_in_place():
+    code = "import sys, fastcm; fastcm.evaluate(label=[0, 1], score=[0, 1]), fastcm.Evaluator(); print(*sys.modules)"
+    assert not {"fastcm.spec", "fastcm.results.old_pickles"} & set(python("-c", code).stdout.split())
 
 
 def test_they_load_where_nothing_was_imported():

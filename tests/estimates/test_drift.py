@@ -16,6 +16,8 @@ K = {"k": np.arange(2000) % 3}
 
 def psi(old, new):
     cuts = np.quantile(old, np.arange(1, 10) / 10)
+    # A tie that holds two cuts is a band of its own.
+    cuts = np.sort(np.where(np.diff(cuts, prepend=np.nan) == 0, np.nextafter(cuts, np.inf), cuts))
     before, now = (np.maximum(np.bincount(np.digitize(x, cuts), minlength=10) / len(x), 1e-4) for x in (old, new))
     return ((now - before) * np.log(now / before)).sum()
 
@@ -137,3 +139,23 @@ def test_only_binary_tasks_drift():
         fastcm.evaluate(label=y, score=p, against=fastcm.evaluate(label=y, score=p), require="drift.ks<1")
     with pytest.raises(fastcm.InputError, match="earlier state"):
         fastcm.compare(label=Y, baseline=P, candidate=P, require="drift.ks<1")
+
+
+def test_a_tie_that_fills_most_deciles_is_a_band_of_its_own():
+    old, new = (np.where(np.arange(2000) < zeros, 0, P) for zeros in (1840, 1000))
+    expected = 0.42 * np.log(0.92 / 0.5) + 0.42 * np.log(0.5 / 0.08)
+    assert unlabelled(new, against=unlabelled(old)).drift["psi"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("types", [("f4", "f8"), ("f8", "f2"), ("f2", "f4")])
+def test_the_same_scores_in_two_widths_have_not_drifted(types):
+    old, new = (P.round(1).astype(kind) for kind in types)
+    drift = unlabelled(new, against=unlabelled(old)).drift
+    assert (drift["psi"], drift["ks"]) == (0, 0)
+
+
+def test_with_intervals_a_gate_allows_for_the_noise_of_small_slices():
+    rng, k = np.random.default_rng(0), {"k": np.arange(10_000) % 100}
+    old, new = (sigmoid(rng.normal(shift * (k["k"] == 7), size=10_000)) for shift in (0, 1.5))
+    r = unlabelled(new, by=k, against=unlabelled(old, by=k), ci=True, require_each=["drift.psi<0.1", "drift.ks<0.1"])
+    assert [check["by"]["k"] for check in r.checks if check["verdict"] == "fail"] == [7, 7]

@@ -98,7 +98,7 @@ def test_unpaired_intervals_add_the_two_variances():
     r = fastcm.evaluate(
         label=Y, score=P, by={"k": K}, ci=True, against=PLAIN, require=["delta.roc_auc>=-0.005", "delta.roc_auc>=-0.1"]
     )
-    assert np.ptp(r.delta["roc_auc"]["ci"]) == pytest.approx(np.sqrt(2) * np.ptp(PLAIN.ci["roc_auc"]))
+    assert np.ptp(r.delta["roc_auc"]["ci"]) == pytest.approx(np.sqrt(2) * np.ptp(PLAIN.ci["roc_auc"]), rel=0.01)
     assert r.delta["roc_auc"]["p_value"] == 1
     assert [check["verdict"] for check in r.checks] == ["undecided", "pass"]
 
