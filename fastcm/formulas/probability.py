@@ -60,7 +60,7 @@ declare(
     "calibration_ratio",
     "probability",
     formula="Σ probability / Σ label: the expected positives over the observed",
-    prefer="To catch an overall bias, as after down-sampling or drift. The ideal is 1.",
+    prefer="To catch an overall bias, as after down-sampling. The ideal is 1.",
     misleads="Errors in opposite directions cancel.",
     range=(0, inf),
     better=None,

@@ -137,7 +137,7 @@ def _count(
     if weights is None:
         mass = np.tile(np.bincount(cells, minlength=len(keys)).astype(np.float64), (2, 1))
     else:
-        # The high bits add up exactly, so that a long run of equal weights does not drift.
+        # The high bits add up exactly, so that a long run of equal weights is not rounded off.
         high = (np.ascontiguousarray(weights).view(np.int64) & -(2**29)).view(np.float64)
         of_high, of_low, of_squares = (
             np.bincount(cells, part, len(keys)) for part in (high, weights - high, weights**2)

@@ -204,6 +204,6 @@ def add_at(total: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
 
 def with_whole(by_slice: np.ndarray, settings: Settings) -> np.ndarray:
     """Fill in subset 0 from the slices, among which each `--by` shares out every row."""
-    # Along a contiguous axis NumPy sums pairwise, so that many slices do not drift.
+    # Along a contiguous axis NumPy sums pairwise, so that many slices add little rounding.
     by_slice[0] = np.ascontiguousarray(np.moveaxis(by_slice[1:], 0, -1)).sum(axis=-1) / len(settings.by)
     return by_slice
