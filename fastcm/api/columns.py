@@ -1,6 +1,7 @@
 """A call with arrays in place of a source: name the arrays, and flatten those with more axes."""
 
 from collections.abc import Mapping
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastcm.options.keys import parse_key
 from fastcm.options.labels import canonical, is_usual_pair
 from fastcm.options.table import EXTRA_COLUMNS
 from fastcm.options.values import comma_separated, several
-from fastcm.sources.kinds import HUGGING_FACE, is_a
+from fastcm.sources.kinds import HUGGING_FACE, is_a, is_table
 from fastcm.sources.memory.arrays import as_array
 from fastcm.sources.memory.hugging_face import class_options, with_missing_labels
 
@@ -28,16 +29,13 @@ def with_stand_in_labels(roles: Mapping[str, Any]) -> dict[str, Any]:
 
 def named_arrays(roles: Mapping[str, Any], by: Any, group: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the arrays by column name, and the keywords that refer to them by those names."""
-    if (
-        roles["label"] is None
-        or len([array for role, array in roles.items() if role not in _MASSES and array is not None]) < 2
-    ):
+    models = [array for role, array in roles.items() if role not in ("label", *_MASSES) and array is not None]
+    if not models or (roles["label"] is None and roles.get("relevance") is None):
         raise InputError("Pass a source, or arrays: the labels, with the scores or the predictions.")
     arrays: dict[str, Any] = {}
     keywords: dict[str, Any] = {}
     if by is not None:
-        if not isinstance(by, Mapping):
-            raise InputError("With arrays, by is a dict of them, such as by={'country': countries}.")
+        by = by if isinstance(by, Mapping) else _by_their_names(by)
         for names, values in by.items():
             if isinstance(names, tuple) and len(values) != len(names):
                 raise InputError(f"by={{{names}: ...}} crosses {len(names)} keys, so it takes as many arrays.")
@@ -55,7 +53,26 @@ def named_arrays(roles: Mapping[str, Any], by: Any, group: Any = None) -> tuple[
         if array is not None:
             keywords[role] = name = f"{role} argument" if role in arrays else role
             arrays[name] = array if type(array) is np.ndarray else _array(array, role)
+    keywords.setdefault("label", keywords.get("relevance"))
     return arrays, keywords
+
+
+def _by_their_names(by: Any) -> dict[Any, Any]:
+    """A list slices by each Series, and a tuple crosses them."""
+    each = list(by) if isinstance(by, list | tuple) else [by]
+    names = [getattr(series, "name", None) for series in each]
+    if not all(name and isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError("With arrays, by is a Series with a name, or a dict such as by={'country': countries}.")
+    return {tuple(names): each} if isinstance(by, tuple) else dict(zip(names, each, strict=True))
+
+
+def are_labels(first: Any, model: Any) -> bool:
+    """Whether the first argument is no source, as the values of the scores or predictions beside it show."""
+    if model is None or isinstance(model, str) or isinstance(first, str | PathLike):
+        return False
+    if isinstance(model, list | tuple) and all(isinstance(name, str) for name in model):
+        return False
+    return not is_table(first) or is_table(model) or getattr(model, "ndim", 1) > 1
 
 
 def _add_kept(arrays: dict[str, Any], keep: Any) -> list[str]:
@@ -102,7 +119,7 @@ def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mappi
         return axes
     if task == "multilabel":
         return axes - 1
-    if task == "binary" or options.get("flatten"):
+    if task == "binary" or options.get("flatten") or "relevance" in names:
         return axes
     if task == "multiclass":
         return axes - 1 if score is not None or _is_one_hot(label, pred, options) else axes

@@ -1,9 +1,9 @@
 """`evaluate`, and the run of a plan that `compare` shares."""
 
 from collections.abc import Callable, Sequence
-from typing import Unpack
+from typing import Unpack, cast
 
-from fastcm.api.columns import as_source
+from fastcm.api.columns import are_labels, as_source
 from fastcm.api.entry_point import entry_point
 from fastcm.api.question import Question
 from fastcm.engines.protocols import Progress
@@ -29,6 +29,8 @@ def evaluate(
 
     The keywords are the options of `fastcm eval`, with underscores. Bad input raises `InputError`.
     """
+    if label is None and are_labels(source, pred if score is None else score):
+        source, label = None, cast(Columns, source)
     source, keywords = as_source(source, {"label": label, "score": score, "pred": pred}, options)
     return Result(run_evaluation(source, parse_options(keywords)))
 

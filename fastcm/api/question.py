@@ -72,7 +72,7 @@ class Question:
         )
         inexact = inexact_notes(state.parts.get("exact", {}), self.points, self.options.max_fpr, "The exact run")
         model = Estimates(state, runs, self.options, (*self.notes, *notes, *inexact))
-        model.check_class_names()
+        model.check_classes()
         refuse_unless_accepted([(code, whose + message) for code, message in mixups(model)], self.options.accept)
         return model
 

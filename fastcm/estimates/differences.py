@@ -44,6 +44,8 @@ def differences(new: Estimates, old: Estimates) -> Iterator[Difference]:
         yield Difference("--weight", _given(ours.weighted), _given(theirs.weighted), _every)
     if ours.group != theirs.group:
         yield Difference("--group", _listed(ours.group), _listed(theirs.group), _of_groups)
+    if (graded := ours.value_of("relevance")) != theirs.value_of("relevance"):
+        yield Difference("--relevance", _given(graded), _given(not graded), lambda name: name.startswith("ndcg"))
     if ours.scored and theirs.scored:
         if ours.logits != theirs.logits:
             yield Difference("--logits", _given(ours.logits), _given(theirs.logits), _of_distribution)

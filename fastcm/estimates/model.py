@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastcm.errors import InputError
+from fastcm.errors import InputError, listing
 from fastcm.estimates.slices import Slices
 from fastcm.estimates.trials import trials_of
 from fastcm.formulas import intervals
@@ -201,7 +201,9 @@ class Estimates:
     def _names(self) -> dict[Label, str]:
         return shown_names(self.options.class_names or ())
 
-    def check_class_names(self) -> None:
+    def check_classes(self) -> None:
+        if unknown := [label for label in self.options.background if label not in self.reading.classes]:
+            raise InputError(f"--background {listing(unknown)} is none of the classes: {listing(self.reading.classes)}.")
         if names := self.options.class_names:
             declared = self.state.settings.classes
             if declared and (self.task.label_per_class or declared == tuple(range(len(declared)))):
@@ -252,9 +254,10 @@ class Estimates:
         return found
 
     def pairs_of(self, subset: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The items of the true and the predicted class, and the mass, of each pair that occurs."""
+        """The items of the true and the predicted class, and the mass, of each pair of classes that occurs."""
         assert self.reading.confusion is not None and self.reading.cells.pair_items is not None
-        within = slice(*np.searchsorted(self.reading.confusion.pairs[0], (subset, subset + 1)))
+        within = np.arange(*np.searchsorted(self.reading.confusion.pairs[0], (subset, subset + 1)))
+        within = within[self.reading.cells.pair_items[1, within] >= 0]
         mass = self.reading.confusion.mass[0, within]
         truth, pred = self.reading.cells.pair_items[:, within]
         return truth, pred, mass if self.state.settings.weighted else mass.astype(np.int64)

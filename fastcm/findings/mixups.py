@@ -90,6 +90,8 @@ def _effective_rows(mass: np.ndarray) -> float:
 
 def _coded_differently(model: Estimates) -> Iterator[Note]:
     state = model.state
+    if model.reading.confusion is not None and state.settings.classes:
+        yield from _counted_from_another_number(model)
     if model.reading.confusion is None or state.settings.classes or is_usual_pair(state.labels):
         return
     truth, pred, mass = _whole_pairs(model)
@@ -120,6 +122,21 @@ def _coded_differently(model: Estimates) -> Iterator[Note]:
             f"predictions name a class that no row has, such as {sorted_labels(stray)[0]!r}, and no prediction is "
             f"{sorted_labels(unpredicted)[0]!r}. Write both columns with the same codes.",
         )
+
+
+def _counted_from_another_number(model: Estimates) -> Iterator[Note]:
+    """Among numbered classes, predictions that are one too high or too low miss one end and run over the other."""
+    (truth, pred, mass), count = _whole_pairs(model), len(model.state.labels)
+    if pred.max() < count or count < 3 or any(isinstance(label, str) for label in model.state.labels):
+        return
+    for step, unused, beyond in ((1, 0, count), (-1, count - 1, -1)):
+        change = (np.where(pred < count, pred, beyond) == truth + step) * 1.0 - (pred == truth)
+        if unused not in pred and change @ mass[0] > 3 * math.sqrt(np.abs(change) @ mass[1]):
+            yield (
+                "coded_differently",
+                f"The predictions seem to be one too {'high' if step > 0 else 'low'}: none is "
+                f"{model.state.labels[unused]!r}, and some name no class. Write both columns with the same codes.",
+            )
 
 
 def _predictions_tell_labels(truth: np.ndarray, pred: np.ndarray, mass: np.ndarray) -> bool:

@@ -34,18 +34,24 @@ def _support(c: Counts) -> Any:
     return c.tp + c.fn
 
 
+def _mcc(covariance: Any, of_labels: Any, of_predictions: Any, by_chance: Any, rows: Any, named: Any) -> Any:
+    """The predictions that name no class vary as one more class would. A tiny share of them is rounding."""
+    invalid = (rows - named) * (np.real(rows - named) > 1e-13 * np.real(rows))
+    return matrix.mcc_of(covariance, of_labels, of_predictions + invalid * named, by_chance)
+
+
 def _only(averaged: np.ndarray, terms: Callable[[Counts], Sequence[Any]]) -> Callable[[Counts], Sequence[Any]]:
     return terms if averaged.all() else lambda c: [term * averaged for term in terms(c)]
 
 
 def over_classes(task: Task, beta: float | None, averaged: np.ndarray) -> dict[str, OverClasses]:
-    """`averaged` marks the classes that averages run over. The others have no true rows, and so no weight."""
+    """`averaged` marks the classes that averages run over."""
     found = {}
     if task.exclusive_classes:
         found["accuracy"] = OverClasses(lambda c: (c.tp, _support(c)), ratio)
         with_rows = partial(_weighted_terms, "recall", None, lambda c: (np.real(_support(c)) > 0) * 1.0)
         found["balanced_accuracy"] = OverClasses(with_rows, ratio)
-        found["mcc"] = OverClasses(matrix.spread_terms, matrix.mcc_of)
+        found["mcc"] = OverClasses(lambda c: (*matrix.spread_terms(c), _support(c), c.tp + c.fp), _mcc)
         found["kappa"] = OverClasses(matrix.spread_terms, matrix.kappa_of)
     else:
         found["hamming_loss"] = OverClasses(lambda c: (c.fp + c.fn, c.total), ratio)
@@ -54,5 +60,5 @@ def over_classes(task: Task, beta: float | None, averaged: np.ndarray) -> dict[s
             name = metric.name
             found[f"{name}_macro"] = OverClasses(_only(averaged, partial(_weighted_terms, name, beta, _seen)), ratio)
             found[f"{name}_micro"] = OverClasses(_only(averaged, tuple), partial(of_cells, name, beta))
-            found[f"{name}_weighted"] = OverClasses(partial(_weighted_terms, name, beta, _support), ratio)
+            found[f"{name}_weighted"] = OverClasses(_only(averaged, partial(_weighted_terms, name, beta, _support)), ratio)
     return found

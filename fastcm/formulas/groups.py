@@ -88,12 +88,42 @@ declare(
     "ndcg_at_K",
     "groups",
     is_main=True,
-    formula="Σ 1 / log2(1 + place) over the positives in a group's K highest places, as a share of the most that it "
-    "could be; averaged over the groups with a positive",
+    formula="Σ gain / log2(1 + place) over a group's K highest places, as a share of the most that it could be; "
+    "averaged over the groups with a positive. A positive's gain is 1, or its --relevance",
     prefer="When the order within the top K matters, as in a list that is read from the top.",
     misleads="It is high for short lists whatever the model, and tools that count a group with no positive differ.",
     undefined=_NO_POSITIVES,
     needs=("--top-k", "no weights"),
+    interval="Wilson",
+)
+declare(
+    "hit_rate_at_K",
+    "groups",
+    formula="the share of the groups with a positive that have one in their K highest places",
+    prefer="When one relevant item among K is enough.",
+    misleads="It ignores the order within the top K, and all further positives.",
+    undefined=_NO_POSITIVES,
+    needs=("--top-k", "no weights"),
+    interval="Wilson",
+)
+declare(
+    "mrr",
+    "groups",
+    formula="1 / the place of a group's first positive, averaged over the groups with a positive",
+    prefer="When the reader stops at the first relevant item.",
+    misleads="It has no cut-off, so it is a little above a tool's MRR@10.",
+    undefined=_NO_POSITIVES,
+    needs=("--group", "no weights"),
+    interval="Wilson",
+)
+declare(
+    "map",
+    "groups",
+    formula="the mean precision at the places of a group's positives, averaged over the groups with a positive",
+    prefer="When every relevant item should come early.",
+    misleads="A relevant item that has no row is not missed, as it is in trec_eval.",
+    undefined=_NO_POSITIVES,
+    needs=("--group", "no weights"),
     interval="Wilson",
 )
 

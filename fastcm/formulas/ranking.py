@@ -67,6 +67,17 @@ declare(
     interval=None,
 )
 declare(
+    "eer",
+    "ranking",
+    formula="the FPR where it equals the FNR, on the straight line between two points of the ROC curve",
+    aliases=("equal_error_rate",),
+    prefer="In speaker and face verification, where it is the custom.",
+    misleads="Systems rarely run where both errors are equal: read recall at a low FPR too.",
+    better="lower",
+    undefined=ONE_CLASS,
+    interval=None,
+)
+declare(
     "partial_auc",
     "ranking",
     formula="the ROC area up to --max-fpr, rescaled (McClish) so that guessing scores 0.5 and a perfect model 1",
@@ -115,9 +126,7 @@ def shares(bins: np.ndarray, offsets: np.ndarray, max_fpr: float | None, outside
 
 
 def fold(one: Bounded, other: Bounded) -> Bounded:
-    return {
-        name: np.maximum(values, other[name]) if name == "ks" else values + other[name] for name, values in one.items()
-    }
+    return {name: (np.maximum if name in ("ks", "eer") else np.add)(own, other[name]) for name, own in one.items()}
 
 
 def finish(found: Bounded, max_fpr: float | None) -> Bounded:

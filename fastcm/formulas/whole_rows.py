@@ -12,6 +12,27 @@ declare(
     interval="Wilson",
 )
 declare(
+    "kappa_quadratic",
+    "multiclass",
+    formula="Cohen's kappa, with each error weighted by the square of how many classes apart it lies",
+    aliases=("qwk",),
+    prefer="For grades, where a near miss is better than a far one.",
+    misleads="It takes the classes as evenly spaced, and rises with the spread of the labels.",
+    range=(-1, 1),
+    undefined="all labels and predictions are one class",
+)
+declare(
+    "invalid_rate",
+    "any task",
+    formula="the share of rows whose prediction is none of --classes",
+    prefer="To tell a language model's unusable answers from its wrong ones.",
+    misleads="An answer that is only spelt otherwise is invalid too.",
+    better="lower",
+    needs=("--classes", "answers"),
+    is_main=True,
+    interval="Wilson",
+)
+declare(
     "subset_accuracy",
     "multilabel",
     formula="the share of rows whose known labels are all predicted right",

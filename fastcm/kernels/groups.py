@@ -15,9 +15,12 @@ _GOLDEN = _U(0x9E3779B97F4A7C15)
 _EPSILON, _DIGIT = 2.0**-52, 2.0**18
 # The columns of `ranks`. The rows that share the latest score wait in the two TIED ones.
 SCORE, TIED_POSITIVES, TIED_NEGATIVES, POSITIVES, NEGATIVES, PAIRS = range(6)
-# From here on: with weights, the rounding error of each sum; without, the hits and the gain of each K.
+# From here on, with weights, comes the rounding error of each sum.
 EXTRAS = 6
 ROUNDINGS = 5
+# Without: the tied rows' grades, the reciprocal rank and the sum of the precisions. Then, for each K: the positives,
+# the gain, and the chance of any positive.
+TIED_GRADES, RECIPROCAL, PRECISIONS, AT_K = range(EXTRAS, EXTRAS + 4)
 _FEW_POSITIVES, _FEW_ROWS = _U(24), _U(4096)
 _ONE_HOT = np.eye(4)
 
@@ -157,16 +160,37 @@ def _add(ranks: np.ndarray, member: Any, column: int, value: float, weights: Any
 
 
 @helper
+def _place_tie(ranks: np.ndarray, member: Any, top_k: np.ndarray, gains: np.ndarray) -> None:
+    """Add the means over all orders of the tied rows, some of which are positive."""
+    positives, earlier = ranks[member, TIED_POSITIVES], ranks[member, POSITIVES]
+    above, tied = int(earlier + ranks[member, NEGATIVES]), int(positives + ranks[member, TIED_NEGATIVES])
+    for at in range(len(top_k)):
+        first, stop = min(above, top_k[at]), min(above + tied, top_k[at])
+        ranks[member, AT_K + 3 * at] += positives * (stop - first) / tied
+        ranks[member, AT_K + 3 * at + 1] += (
+            (ranks[member, TIED_GRADES] or positives) * (gains[stop] - gains[first]) / tied
+        )
+    # The chance that no positive has come yet, and that another row of the tie is one.
+    unseen, others = 0.0 if earlier else 1.0, (positives - 1) / max(tied - 1, 1)
+    for place in range(tied):
+        ranks[member, PRECISIONS] += positives / tied * (earlier + 1 + place * others) / (above + place + 1)
+        if unseen > _EPSILON**2:
+            first_here = unseen * (positives / (tied - place))
+            ranks[member, RECIPROCAL] += first_here / (above + place + 1)
+            unseen -= first_here
+            for at in range(len(top_k)):
+                if above + place < top_k[at]:
+                    ranks[member, AT_K + 3 * at + 2] = 1 - unseen
+    ranks[member, TIED_GRADES] = 0
+
+
+@helper
 def _close_tie(ranks: np.ndarray, member: Any, weights: Any, top_k: np.ndarray, gains: np.ndarray) -> None:
     positives, negatives = ranks[member, TIED_POSITIVES], ranks[member, TIED_NEGATIVES]
     if weights is not None:
         ranks[member, EXTRAS + TIED_POSITIVES - 1] = ranks[member, EXTRAS + TIED_NEGATIVES - 1] = 0
-    elif len(top_k) and positives:
-        above, tied = int(ranks[member, POSITIVES] + ranks[member, NEGATIVES]), int(positives + negatives)
-        for at in range(len(top_k)):
-            first, stop = min(above, top_k[at]), min(above + tied, top_k[at])
-            ranks[member, EXTRAS + 2 * at] += positives * (stop - first) / tied
-            ranks[member, EXTRAS + 2 * at + 1] += positives * (gains[stop] - gains[first]) / tied
+    elif positives:
+        _place_tie(ranks, member, top_k, gains)
     _add(ranks, member, PAIRS, negatives * (ranks[member, POSITIVES] + positives / 2), weights)
     _add(ranks, member, POSITIVES, positives, weights)
     _add(ranks, member, NEGATIVES, negatives, weights)
@@ -179,17 +203,23 @@ def rank_sorted(
     outcomes: np.ndarray,
     weights: Any,
     scores: np.ndarray,
+    grades: np.ndarray,
     top_k: np.ndarray,
     gains: np.ndarray,
     ranks: np.ndarray,
 ) -> None:
-    """Count the pairs that are in order, and the positives in the top places, of mingled rows by falling score."""
+    """Count the pairs that are in order, and the positives in the top places, of mingled rows by falling score.
+
+    With no `grades`, that of each positive is 1.
+    """
     for row in range(len(members)):
         member, weight = members[row], 1.0 if weights is None else weights[row]
         if scores[row] != ranks[member, SCORE]:
             _close_tie(ranks, member, weights, top_k, gains)
             ranks[member, SCORE] = scores[row]
         _add(ranks, member, TIED_POSITIVES + (outcomes[row] & 1), weight, weights)
+        if len(grades):
+            ranks[member, TIED_GRADES] += grades[row]
 
 
 @helper
@@ -209,6 +239,7 @@ def rank_directly(
     scores: np.ndarray,
     weights: Any,
     is_all: bool,
+    grades: np.ndarray,
     top_k: np.ndarray,
     gains: np.ndarray,
     ranks: np.ndarray,
@@ -236,16 +267,16 @@ def rank_directly(
                 if score != score:
                     break
                 ranks[member, TIED_POSITIVES] = _mass(scores, weights, start, middle, score, high)[1]
+                if len(grades):
+                    ranks[member, TIED_GRADES] = _mass(scores, grades, start, middle, score, high)[1]
                 ranks[member, TIED_NEGATIVES], high = negatives, score
                 _close_tie(ranks, member, weights, top_k, gains)
     return count
 
 
 @kernel
-def finish_ranks(
-    unit: Any, top_k: np.ndarray, gains: np.ndarray, ranks: np.ndarray, within: np.ndarray, top: np.ndarray
-) -> None:
-    """Fill in the blocks `WITHIN` and, for each K, `TOP`. Any weights were scaled by `unit`."""
+def finish_ranks(unit: Any, top_k: np.ndarray, gains: np.ndarray, ranks: np.ndarray, within: np.ndarray) -> None:
+    """Close the last ties, and fill in the block `WITHIN`. Any weights were scaled by `unit`."""
     for member in range(len(ranks)):
         _close_tie(ranks, member, unit, top_k, gains)
         positives, negatives = ranks[member, POSITIVES], ranks[member, NEGATIVES]
@@ -253,10 +284,6 @@ def finish_ranks(
             mass = (positives + negatives) / (1.0 if unit is None else unit)
             area = ranks[member, PAIRS] / (positives * negatives)
             within[0, member], within[1, member], within[2, member], within[3, member] = 1, mass, area, mass * area
-        for at in range(len(top_k) if positives else 0):
-            hits, gain = ranks[member, EXTRAS + 2 * at], ranks[member, EXTRAS + 2 * at + 1]
-            top[at, 0, member], top[at, 1, member], top[at, 2, member] = 1, hits / top_k[at], hits / positives
-            top[at, 3, member] = gain / gains[min(int(positives), top_k[at])]
 
 
 @helper

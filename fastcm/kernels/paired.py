@@ -62,16 +62,18 @@ def compare_classes(
         own = _item_of(classes, first, stop, side, np.int64(truth[row]))
         was = _item_of(classes, first, stop, side, np.int64(old[row]))
         now = _item_of(classes, first, stop, side, np.int64(new[row]))
-        if min(own, was, now) < 0:
+        # A prediction that names no class has the number `side`, and no item.
+        if own < 0 or (was < 0 and old[row] != side) or (now < 0 and new[row] != side):
             return False
-        if was != now:
+        if was != now and was >= 0:
             _count(discordant, was, 0 if was == own else 2, w)
+        if was != now and now >= 0:
             _count(discordant, now, 1 if now == own else 3, w)
         # A right row is a true positive, and a wrong one a false positive and a false negative.
         old_wrong, new_wrong = np.int64(was != own), np.int64(now != own)
         for metric in range(squares.shape[1]):
-            before = of_old[was, _FP * old_wrong, metric] + old_wrong * of_old[own, _FN, metric]
-            after = of_new[now, _FP * new_wrong, metric] + new_wrong * of_new[own, _FN, metric]
+            before = (was >= 0) * of_old[was, _FP * old_wrong, metric] + old_wrong * of_old[own, _FN, metric]
+            after = (now >= 0) * of_new[now, _FP * new_wrong, metric] + new_wrong * of_new[own, _FN, metric]
             squares[subset, metric] += (w * (shift[subset, metric] + (after - before))) ** 2
     return True
 

@@ -10,9 +10,9 @@ import numpy as np
 from fastcm.kernels.jit import helper, kernel
 
 # What `read_ranking` writes for each histogram: an estimate, a lower and an upper bound of each.
-METRICS = ("roc_auc", "average_precision", "pr_auc", "partial_auc_raw", "ks")
+METRICS = ("roc_auc", "average_precision", "pr_auc", "partial_auc_raw", "ks", "eer")
 # After those comes what rounding took from the sums of the four areas.
-FIELDS = 15 + 12
+FIELDS = 18 + 12
 # The terms of so many bins are added plainly, and those sums with compensation.
 _BLOCK = 128
 
@@ -33,6 +33,20 @@ def _mass(bins: np.ndarray, at: int) -> float:
     return bins[at, 2] + bins[at, 3] if 0 <= at < len(bins) else 0.0
 
 
+@helper
+def _equal_errors(bins: np.ndarray, b: float, a: float, negatives: float, positives: float, out: np.ndarray) -> None:
+    """FPR and FNR cross in one bin. A stretch above it gives 0, and one below it too little, so the largest is right."""
+    for at in range(len(bins) - 1, -1, -1):
+        n, p = bins[np.uint64(at), 2], bins[np.uint64(at), 3]
+        if (b + n) / negatives >= (positives - (a + p)) / positives and n + p > 0:
+            fpr, fnr, rise, fall = b / negatives, (positives - a) / positives, n / negatives, p / positives
+            out[0] = out[1] = out[2] = fnr - fall * max((fnr - fpr) / (rise + fall), 0.0)
+            if bins[at, 0] != bins[at, 1]:
+                out[1], out[2] = max(fpr, fnr - fall), min(fpr + rise, fnr)
+            return
+        a, b = a + p, b + n
+
+
 @kernel
 def read_ranking(bins: np.ndarray, offsets: np.ndarray, outside: np.ndarray, max_fpr: float, out: np.ndarray) -> None:
     """`bins` has a row for each bin. `outside` has each histogram's negatives and positives above them, then below.
@@ -51,7 +65,7 @@ def read_ranking(bins: np.ndarray, offsets: np.ndarray, outside: np.ndarray, max
         scale = math.ldexp(1.0, -math.frexp(negatives)[1])
         scaled, limit = negatives * scale, max_fpr * negatives
         gap = widest_gap = 0.0
-        sums, lost = out[unit, :12], out[unit, 15:]
+        sums, lost = out[unit, :12], out[unit, 18:]
 
         for top in range(len(own), 0, -_BLOCK):
             roc = doubt = steps = steps_low = steps_high = lines = lines_low = lines_high = 0.0
@@ -108,3 +122,7 @@ def read_ranking(bins: np.ndarray, offsets: np.ndarray, outside: np.ndarray, max
             sums[field] /= positives if 3 <= field < 9 and pairs == pairs else pairs
         out[unit, 12] = out[unit, 13] = gap / pairs
         out[unit, 14] = max(gap, widest_gap) / pairs
+        if pairs == pairs:
+            _equal_errors(own, outside[unit, 0], outside[unit, 1], negatives, positives, out[unit, 15:18])
+        else:
+            out[unit, 15:18] = math.nan

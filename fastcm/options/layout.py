@@ -76,6 +76,8 @@ def settle(options: Options, widths: Widths, demands: Sequence[Demand] = ()) -> 
 def _default_task(options: Options, widths: Widths) -> Task:
     if widths.label > 1:
         return MULTILABEL
+    if options.background and options.positive is None and widths.score != 1:
+        return MULTICLASS
     if options.positive is not None or widths.score == 1 or (widths.score == 2 and len(options.score) == 1):
         return BINARY
     return MULTICLASS if widths.score else UNDECIDED

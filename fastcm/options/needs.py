@@ -23,6 +23,10 @@ _NEEDS: dict[str, tuple[Callable[[Settings], bool], str]] = {
         lambda settings: not settings.predicted,
         "the scores to decide the counts, not --pred: use --at",
     ),
+    "answers": (
+        lambda settings: settings.predicted and (settings.task == UNDECIDED or settings.counts_pairs),
+        "--pred, with one class a row and no single --score",
+    ),
     "ranks": (
         lambda settings: bool(settings.group) or (settings.scored and settings.task in (MULTICLASS, UNDECIDED)),
         "a multiclass task with a score for each class, or --group",
@@ -46,7 +50,7 @@ CURVES = Demand("A curve", ("labels", "scores", "bins"))
 def demands_of(options: Options) -> Iterator[Demand]:
     for name, option in OPTIONS.items():
         if option.needs and getattr(options, name) != option.default:
-            yield Demand(flag(name), option.needs)
+            yield Demand(flag(name), option.needs, _AGAINST_THE_REST * ("multiclass" not in option.needs))
     if isinstance(options.threshold, PointRule):
         needs = ("labels", "no predictions", "binary")
         yield Demand(f"--threshold {options.threshold.name}", needs, " For each class's threshold, use --at.")
@@ -66,7 +70,7 @@ def _lack(need: str, options: Options, settings: Settings) -> str:
         return "" if is_met(settings) else lack
     if need.startswith("--"):
         name, _, value = need[2:].replace("-", "_").partition(" ")
-        given = settings.value_of(name) if OPTIONS[name].is_setting else getattr(options, name)
+        given = (OPTIONS[name].is_setting and settings.value_of(name)) or getattr(options, name)
         return "" if (int(value) in given if value else given not in (None, (), False)) else need
     if settings.task == UNDECIDED or settings.task.name in need.split():
         return ""

@@ -160,6 +160,9 @@ class ReportKeywords(TypedDict, total=False):
         "The level of the intervals.", 0.95, _REPORTING)]
     class_names: Annotated[Texts | Mapping[int, str] | None, Option(REPORT, parse_class_names, "Task", "A,B,C",
         "Names to show for the classes 0 to K-1. @FILE reads one a line.", commands=_REPORTING)]
+    background: Annotated[Label | Array | None, Option(REPORT, values.labels, "Task", "CLASS",
+        "Leave a class out of the averages, such as the tag O. Its rows still count against the others.", (),
+        _REPORTING, needs=("labels", "multiclass", "bins"))]
     tag: Annotated[Mapping[str, object] | Texts | None, Option(REPORT, parse_tags, "Output", "KEY=VALUE",
         "Name the run, as in model=v2. The state and every output keep it.", (), _JUDGING)]
     accept: Annotated[Texts | None, Option(REPORT, parse_codes, "Rows", "CODE",
@@ -194,12 +197,15 @@ class Keywords(ReportKeywords, total=False):
     group: Annotated[Columns | None, Option(MATCH, values.column_set, "Columns", "COL[,COL]",
         "Rows that belong together, such as a user's. Adds gauc, and takes intervals and tests by group.",
         needs=("labels", "binary", "scores"))]
+    relevance: Annotated[Column | None, Option(SCAN, values.one_text, "Columns", "COL",
+        "With --group, in place of the label: a grade. It is NDCG's gain, and above 0 is positive.",
+        is_extra=True, needs=("--group",))]
     predictions: Annotated[bool, Option(SCAN, values.switch, "Columns", "",
         "The models' columns are hard predictions, not scores.", False, "compare")]
     positive: Annotated[Label | None, Option(MATCH, values.label, "Task", "VALUE",
         "The positive label, unless the labels are 0/1, -1/1 or true/false.", needs=("binary or multilabel",))]
     classes: Annotated[str | Array | None, Option(MATCH, values.classes, "Task", "A,B,C",
-        "The class of each score, in order.")]
+        "The class of each score, in order. With --pred, any other prediction is wrong, and adds to invalid_rate.")]
     task: Annotated[str | None, Option(MATCH, values.task, "Task", "NAME",
         "binary, multiclass or multilabel [default: from the columns].")]
     logits: Annotated[bool, Option(MATCH, values.switch, "Task", "",
@@ -285,6 +291,7 @@ class Options(NamedTuple):
     ci: bool
     confidence: float
     class_names: tuple[str, ...] | None
+    background: tuple[Label, ...]
     tag: tuple[tuple[str, str], ...]
     accept: tuple[str, ...]
     require: tuple[str, ...]
@@ -297,6 +304,7 @@ class Options(NamedTuple):
     amount: str | None
     no_label: bool
     group: tuple[str, ...] | None
+    relevance: str | None
     predictions: bool
     positive: Label | None
     classes: tuple[Label, ...] | None
@@ -354,6 +362,10 @@ def parse_options(keywords: Mapping[str, object]) -> Options:
         raise InputError("Pass either executor or scheduler, not both.")
     if options.no_label and options.label:
         raise InputError("Pass either --label or --no-label, not both.")
+    if options.relevance:
+        if options.label not in ((), (options.relevance,)) or options.positive is not None or options.pred:
+            raise InputError("--relevance says which rows are positive, so leave out --label, --positive and --pred.")
+        options = options._replace(label=(options.relevance,))
     if options.task and options.task.label_per_class:
         options = options.accepting(["one_hot_labels"])
     return options._replace(

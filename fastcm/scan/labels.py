@@ -23,7 +23,7 @@ class LabelEncoder:
         self.settings = settings
         self.declared = () if settings.task.label_per_class else settings.classes or ()
         self.numbers = Numbering(self.declared if self.declared and settings.counts_pairs else seen)
-        self._encoder = Encoder()
+        self._encoder, self._answer_encoder = Encoder(), Encoder()
 
     def truncate(self, count: int) -> None:
         """Forget all but the first labels."""
@@ -36,6 +36,24 @@ class LabelEncoder:
         if len(self.numbers) > known:
             self._check(numbers, known, locate)
         return numbers
+
+    def answers(self, column: Column, locate: Locate) -> np.ndarray:
+        """For predictions among declared classes. One that names none gets the number after the last class."""
+        invalid = len(self.declared)
+        numbers = self._answer_encoder.encode(column, lambda value: self.numbers.get(canonical(value), invalid))
+        if highest(numbers) == invalid:
+            # Free text has no end of values.
+            self._answer_encoder.forget()
+            if self._are_no_answers(column):
+                return self.classes(column, locate)
+        return numbers
+
+    def _are_no_answers(self, column: Column) -> bool:
+        """A column of numbers alone holds scores if it has fractions, and codes if the classes are names."""
+        if column.levels is not None and not column.untyped:
+            return False
+        kinds = {type(canonical(value)) for value in column.levels or np.unique(column.values)}
+        return str not in kinds and (float in kinds or all(isinstance(label, str) for label in self.declared))
 
     def positives(self, column: Column, locate: Locate) -> np.ndarray:
         """Return 1 for each positive row and 0 for each other, as bytes."""

@@ -238,7 +238,10 @@ class RowReader:
             return (values if counted is None else values[counted]).astype(np.float64, copy=False)
 
         seen, known = self._labels.numbers, len(self._labels.numbers)
-        rows = Rows(self.layouts[0].settings, self._encoded(batch, self._label, counted, unknown))
+        labelled = batch
+        if grades := self._extra.get("relevance"):
+            labelled = replace(batch, columns={self._label[0]: Column(_one_a_row(batch, grades) > 0)})
+        rows = Rows(self.layouts[0].settings, self._encoded(labelled, self._label, counted, unknown))
         if len(seen) > known:
             refuse_unless_accepted(early_faults(rows.settings, seen, list(seen)[known:]), self.options.accept)
         rows.preds = tuple(self._encoded(batch, pred, counted, None) for pred in self._preds if pred)
@@ -264,10 +267,12 @@ class RowReader:
             return np.zeros(batch.rows if counted is None else np.count_nonzero(counted), np.uint8)
         settings = self._labels.settings
         encode = self._labels.classes if settings.counts_pairs else self._labels.positives
+        if role is not self._label and self.options.classes and settings.counts_pairs:
+            encode = self._labels.answers
         if not settings.task.label_per_class:
             column = batch.columns[role[0]]
             if counted is not None or column.values.ndim > 1:
-                column = Column(select(column, counted).values.reshape(-1), None, column.levels)
+                column = Column(select(column, counted).values.reshape(-1), None, column.levels, column.untyped)
             return encode(column, partial(_locate, batch, role[0].name, counted))
 
         encoded = np.full((settings.width, batch.rows if counted is None else counted.sum()), UNKNOWN, np.uint8)

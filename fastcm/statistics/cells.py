@@ -29,7 +29,7 @@ class Cells:
     # The subset and the class of each item.
     subsets: np.ndarray
     classes: np.ndarray
-    # For a multiclass task: the items of each pair's true and predicted class.
+    # For a multiclass task: the items of each pair's true and predicted class; -1 for a prediction that names none.
     pair_items: np.ndarray | None = None
 
     def total(self, values: np.ndarray) -> np.ndarray:
@@ -64,7 +64,9 @@ def cells_of(
     if pairs is not None:
         subset, truth, pred = pairs.pairs
         negative = np.array([label != settings.positive for label in labels], np.int64)
-        places = (2 * negative[pred] + negative[truth]) * count + subset
+        # A prediction that names no class is wrong.
+        cleared = np.where(pred < len(labels), negative.take(pred, mode="clip"), 1 - negative[truth])
+        places = (2 * cleared + negative[truth]) * count + subset
         sums = np.array([np.bincount(places, mass, 4 * count) for mass in pairs.mass]).reshape(2, 4, -1)
     elif part is not None:
         sums = part["sums"].reshape(-1, 2, 4).transpose(1, 2, 0)
@@ -81,12 +83,13 @@ def _against_the_rest(pairs: SparseConfusion, side: int, count: int, are_declare
     units = np.arange(count * side) if are_declared else np.unique(keys)
     truth, pred = items = np.searchsorted(units, keys)
     subsets, classes = np.divmod(units, side)
+    pred[pairs.pairs[2] == side] = -1
     right = truth == pred
 
     def split(mass: np.ndarray) -> Counts:
         tp, fp, fn = (
             np.bincount(item[which], mass[which], len(units)).astype(np.float64)
-            for item, which in ((truth, right), (pred, ~right), (truth, ~right))
+            for item, which in ((truth, right), (pred, ~right & (pred >= 0)), (truth, ~right))
         )
         return Counts(tp, fp, fn, np.maximum(np.bincount(subset, mass, count)[subsets] - tp - fp - fn, 0))
 

@@ -15,7 +15,8 @@ from fastcm.statistics.contract import Axes, Part, Placed, Summed, grown, regist
 from fastcm.statistics.count_metrics import CountsReadout
 from fastcm.statistics.rows import Rows
 
-_SIDE = limits.CLASSES
+# A prediction that names no class has the number after the last.
+_SIDE = limits.CLASSES + 1
 
 
 @register
@@ -88,14 +89,16 @@ class ClassPairs(CountsReadout):
 
     def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
         renumbered = [
-            SparseConfusion(np.stack([subsets[part["pairs"][0]], *labels[part["pairs"][1:]]]), part["mass"])
+            SparseConfusion(
+                np.stack([subsets[part["pairs"][0]], *np.append(labels, axes.labels)[part["pairs"][1:]]]), part["mass"]
+            )
             for part, subsets, labels in parts
         ]
         return _added(renumbered)._asdict()
 
     def validate(self, part: Part, axes: Axes) -> Part:
         pairs, mass = SparseConfusion(**part)
-        ends = np.array([[axes.subsets], [axes.labels], [axes.labels]])
+        ends = np.array([[axes.subsets], [axes.labels], [axes.labels + bool(axes.settings.classes)]])
         require(pairs.dtype == np.int64 and pairs.ndim == 2 and mass.shape == (2, pairs.shape[1]))
         require(((pairs >= 0) & (pairs < ends)).all())
         return part

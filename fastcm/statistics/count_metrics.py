@@ -92,7 +92,7 @@ def _error(reading: Reading, g: Counts) -> np.ndarray:
         )
     # A row is a true negative of every class but its true and its predicted one.
     subset, (truth, pred) = reading.confusion.pairs[0], cells.pair_items
-    own = np.where(truth == pred, (g.tp - g.tn)[truth], (g.fn - g.tn)[truth] + (g.fp - g.tn)[pred])
+    own = np.where(truth == pred, (g.tp - g.tn)[truth], (g.fn - g.tn)[truth] + (g.fp - g.tn)[pred] * (pred >= 0))
     return np.sqrt(
         np.bincount(subset, (cells.total(g.tn)[subset] + own) ** 2 * reading.confusion.mass[1], reading.subsets)
     )

@@ -10,7 +10,7 @@ from fastcm.statistics.contract import Axes, Part, Statistic, register, require
 
 # Marks the units whose rows were sorted. The bins of the others are all true ties, and so are exact already.
 SORTED = "sorted"
-RANKING = ("roc_auc", "average_precision", "pr_auc", "ks")
+RANKING = ("roc_auc", "average_precision", "pr_auc", "ks", "eer")
 POINT_FIELDS = 10
 _POINT, _PARTIAL = "point_", "partial_auc_raw_"
 
@@ -26,7 +26,8 @@ class ExactValues(Statistic):
     )
 
     def validate(self, part: Part, axes: Axes) -> Part:
-        require(axes.settings.scored and {SORTED, *RANKING} <= set(part))
+        # Earlier releases had no eer, which then comes from the bins.
+        require(axes.settings.scored and {SORTED, *RANKING} <= {*part, "eer"})
         for name, values in part.items():
             fields = (POINT_FIELDS,) if name.startswith(_POINT) else ()
             require(name in (SORTED, *RANKING) or name.startswith((_POINT, _PARTIAL)))
@@ -52,7 +53,7 @@ def overlaid(exact: Part, name: str, binned: np.ndarray) -> np.ndarray:
 def inexact_notes(exact: Part, rules: Iterable[PointRule], max_fpr: float | None, run: str) -> list[tuple[str, str]]:
     """Return a warning if an exact run has left some of these to bins that are not exact."""
     texts = [rule.name for rule in rules if point_name(rule) not in exact]
-    if not set(ranking_names(max_fpr).values()) <= set(exact):
+    if max_fpr is not None and ranking_names(max_fpr)["partial_auc_raw"] not in exact:
         texts.append(f"--max-fpr {max_fpr}")
     if not (exact and texts and exact[SORTED].any()):
         return []

@@ -21,11 +21,14 @@ RANKING = "ranking"
 WITHIN = "within"
 # For each K, if the group has a positive: 1, its precision, its recall and its NDCG.
 TOP = "top_"
+# If it has a positive: 1, its reciprocal rank and its average precision; and for each K, 1 and whether it has a hit.
+# States of earlier releases lack both.
+PLACES, HIT = "places", "hit_"
 # With `--amount`: what the rows of the four cells are worth.
 AMOUNTS = "amounts"
 # As RANKING, for the partial area at one `--max-fpr`; and the four cells at one operating point.
 PARTIAL, POINT = "partial_auc_raw_", "point_"
-_QUANTITIES = {CELLS: 7, RANKING: 3, WITHIN: 4, TOP: 4, AMOUNTS: 4, PARTIAL: 2, POINT: 4}
+_QUANTITIES = {CELLS: 7, RANKING: 3, WITHIN: 4, TOP: 4, PLACES: 3, HIT: 2, AMOUNTS: 4, PARTIAL: 2, POINT: 4}
 # Leads the name of a block's totals, each kept as three parts that add exactly, so that no order changes a bit.
 TOTALS, DIGITS = "totals_", 3
 AT_K = ("precision", "recall", "ndcg")
@@ -49,8 +52,11 @@ def _quotient(top: int, bottom: int, *totals: np.ndarray) -> np.ndarray:
 
 def group_means(settings: Settings) -> dict[str, GroupMean]:
     means = {"gauc": GroupMean(WITHIN, 3, 1), "gauc_macro": GroupMean(WITHIN, 2, 0)}
+    if not settings.weighted:
+        means |= {"mrr": GroupMean(PLACES, 1, 0), "map": GroupMean(PLACES, 2, 0)}
     for k in ranked_places(settings):
         means |= {f"{name}_at_{k}": GroupMean(f"{TOP}{k}", at, 0) for at, name in enumerate(AT_K, 1)}
+        means[f"hit_rate_at_{k}"] = GroupMean(f"{HIT}{k}", 1, 0)
     return means
 
 

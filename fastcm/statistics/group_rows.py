@@ -14,12 +14,13 @@ from fastcm.statistics.rows import Rows
 # Their names in `Rows.extra` too. Two rows are of one group when both agree.
 KEY, CHECK = "group_key", "group_check"
 # Each model has a score and an outcome, the row's place among tp, fp, fn and tn. Each `--by` has a subset.
-WEIGHT, AMOUNT, SCORE, OUTCOME, SUBSET = "weight", "amount", "score_{}", "outcome_{}", "subset_{}"
+WEIGHT, SCORE, OUTCOME, SUBSET = "weight", "score_{}", "outcome_{}", "subset_{}"
+AMOUNT, RELEVANCE = _EXTRAS = "amount", "relevance"
 
 
 def record_types(settings: Settings, models: int = 1) -> dict[str, np.dtype]:
     types: dict[str, type] = {KEY: np.uint64, CHECK: np.uint32} | ({WEIGHT: np.float64} if settings.weighted else {})
-    types |= {AMOUNT: np.float64} if AMOUNT in settings.extras else {}
+    types |= {name: np.float64 for name in _EXTRAS if name in settings.extras}
     for model in range(models):
         types |= {SCORE.format(model): np.float64, OUTCOME.format(model): np.uint8}
     types |= {SUBSET.format(at): np.int32 for at in range(len(settings.by))}
@@ -33,7 +34,7 @@ def record_bytes(types: dict[str, np.dtype]) -> int:
 def records(rows: Rows, thresholds: Sequence[float | None]) -> dict[str, np.ndarray]:
     """`thresholds` has each model's. The scores keep their type."""
     found = {KEY: rows.extra[KEY], CHECK: rows.extra[CHECK]} | ({} if rows.weights is None else {WEIGHT: rows.weights})
-    found |= {AMOUNT: rows.extra[AMOUNT]} if AMOUNT in rows.extra else {}
+    found |= {name: rows.extra[name] for name in _EXTRAS if name in rows.extra}
     for model, (scores, threshold) in enumerate(zip(rows.scores, thresholds, strict=True)):
         if rows.preds:
             flagged = rows.preds[model]

@@ -8,7 +8,7 @@ from fastcm.formulas.estimate import Block, Estimate, Noise, undefined
 from fastcm.formulas.groups import Moments
 from fastcm.options.points import PointRule
 from fastcm.statistics.contract import Axes, Part, Placed, Statistic, add_at, register, require
-from fastcm.statistics.group_blocks import AT_K, PARTIAL, POINT, TOTALS, WITHIN, group_means, shapes
+from fastcm.statistics.group_blocks import AT_K, HIT, PARTIAL, PLACES, POINT, TOTALS, WITHIN, group_means, shapes
 from fastcm.statistics.group_errors import ByGroup, counts_groups_twice
 from fastcm.statistics.reading import Reading
 
@@ -36,13 +36,20 @@ class Groups(Statistic):
 
     def validate(self, part: Part, axes: Axes) -> Part:
         asked = [name for name in part if name.startswith((PARTIAL, POINT))]
-        expected = {name: ((axes.subsets, *shape), "f8") for name, shape in shapes(axes.settings, asked)}
+        expected = {
+            name: ((axes.subsets, *shape), "f8")
+            for name, shape in shapes(axes.settings, asked)
+            if PLACES in part or not name.removeprefix(TOTALS).startswith((PLACES, HIT))
+        }
         require(axes.settings.group and expected == {name: (each.shape, each.dtype) for name, each in part.items()})
         return part
 
     def compute(self, part: Part, reading: Reading) -> Block:
         block, within, nothing = {}, Moments(part[WITHIN]), np.full(reading.subsets, np.nan)
         for name, mean in group_means(reading.settings).items():
+            if mean.block not in part:
+                block[name] = Estimate(nothing, usual_reason="a state of an earlier release has no sums for it")
+                continue
             values = np.clip(mean.formula(*part[TOTALS + mean.block].sum(axis=-1).T), 0, 1)
             # `revise` fills it in.
             block[name] = Estimate(values, noise=Noise(nothing) if reading.options.ci else None)

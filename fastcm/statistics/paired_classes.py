@@ -62,7 +62,8 @@ class LabelDecisions:
         if self._positive is None:
             marks = [models[0].label, *map(flags_of, models)]
         else:
-            marks = [classes[None] == self._positive for classes in (models[0].label, *(own.pred for own in models))]
+            truth, invalid = models[0].label[None] == self._positive, len(models[0].settings.classes or ()) or -1
+            marks = [truth, *(np.where(own.pred == invalid, ~truth, own.pred == self._positive) for own in models)]
         labels, *flags = (frozen(each.view(np.uint8)) for each in marks)
         weights, groupings = _weights_and_subsets(models[0])
         for model, own in enumerate(sums, 1):

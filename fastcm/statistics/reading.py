@@ -68,12 +68,13 @@ class Reading:
 
     @cached_property
     def averaged(self) -> np.ndarray:
-        """Mark the problems that averages run over: all but an ignored label's, unless a merged run kept its rows."""
-        cells = self.cells
-        if not self.task.exclusive_classes or not self.ignored:
+        """Mark the problems that averages run over. An ignored label is among them if a merged run kept its rows."""
+        cells, background = self.cells, self.options.background
+        if not self.task.exclusive_classes or not (self.ignored or background):
             return np.ones(len(cells.classes), bool)
         counted = np.array([label not in self.ignored for label in self.classes])
         counted[cells.classes[cells.counts.tp + cells.counts.fn > 0]] = True
+        counted &= [label not in background for label in self.classes]
         return counted[cells.classes]
 
     @cached_property

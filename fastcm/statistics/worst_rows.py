@@ -108,9 +108,8 @@ class _Finder:
         merits = -scores.own if settings.logits else scores.own
         picked = np.flatnonzero((pred != rows.label) & (merits <= self._bar(MISCLASSIFIED, merits.dtype)))
         picked, merits = self._entrants(MISCLASSIFIED, places, picked, merits[picked])
-        label, pred = (
-            [(settings.classes or ())[at] for at in numbers[picked].tolist()] for numbers in (rows.label, pred)
-        )
+        names = (*(settings.classes or ()), None)
+        label, pred = ([names[at] for at in numbers[picked].tolist()] for numbers in (rows.label, pred))
         shown = np.exp(merits) if settings.logits else settings.oriented(merits)
         self._keep(MISCLASSIFIED, places, picked, merits, {"label": label, "score": shown.tolist(), "pred": pred})
 

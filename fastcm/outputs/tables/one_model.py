@@ -14,6 +14,7 @@ from fastcm.formulas.catalog import AVERAGES, find
 from fastcm.formulas.counts import CELLS
 from fastcm.formulas.disparities import EQUALIZED_ODDS, KINDS
 from fastcm.formulas.estimate import Block
+from fastcm.formulas.probability import sigmoid
 from fastcm.outputs.tables.cell_table import (
     Cell,
     Column,
@@ -72,6 +73,8 @@ def _metrics(title: str, part: Selection, block: Block, shown: Sequence[str], la
         for own, cell in zip(ends, cells, strict=True)
     ]
     notes = reason_notes(block, shown, item, part.model.options.ci and layout.detailed)
+    if background := part.model.options.background:
+        notes = [*notes, f"Averages leave out {', '.join(name_of(part.model.shown(label)) for label in background)}."]
     columns = [("metric", names(shown)), *apart("value", cells, part), ("proven bounds", bounds)]
     return table_of(title, columns, part, notes, "metrics")
 
@@ -100,6 +103,8 @@ def matrix_table(part: Selection, most: int, title: str = "Confusion matrix", or
         labels, totals, said, was = model.sides(item), list(map(sum, grid)), "predicted ", "actual "
         if (thresholds := part.thresholds()) is not None:
             title += f" at threshold {figures.in_full(thresholds.item())}"
+            if model.settings.logits:
+                title += f" (probability {figures.number(sigmoid(thresholds).item())})"
             title += f", picked by {printable(model.threshold_rule)}" if model.threshold_rule and not part.point else ""
     captions = list(map(name_of, labels))
     rows = [

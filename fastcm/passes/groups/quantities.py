@@ -10,8 +10,8 @@ from fastcm.kernels.jit import frozen
 from fastcm.options.settings import Settings
 from fastcm.passes.exact.sorting import stable_sort
 from fastcm.passes.spill.partitions import Columns, partition
-from fastcm.statistics.group_blocks import AMOUNTS, CELLS, RANKING, TOP, WITHIN, quantities_of, ranked_places
-from fastcm.statistics.group_rows import AMOUNT, OUTCOME, SCORE, WEIGHT
+from fastcm.statistics.group_blocks import AMOUNTS, CELLS, HIT, PLACES, RANKING, TOP, WITHIN, quantities_of, ranked_places
+from fastcm.statistics.group_rows import AMOUNT, OUTCOME, RELEVANCE, SCORE, WEIGHT
 from fastcm.statistics.paired import Influences
 
 
@@ -42,10 +42,11 @@ class MemberRows(NamedTuple):
     outcomes: np.ndarray
     weights: Any
     amounts: Any
+    grades: Any
 
     @classmethod
     def of(cls, records: Columns, model: int, members: np.ndarray, count: int) -> "MemberRows":
-        names = SCORE.format(model), OUTCOME.format(model), WEIGHT, AMOUNT
+        names = SCORE.format(model), OUTCOME.format(model), WEIGHT, AMOUNT, RELEVANCE
         kernels.find_sides(frozen(members), frozen(records[names[1]]), sides := np.empty(len(members), np.int32))
         offsets, ordered = partition(sides, 2 * count, {name: records[name] for name in names if name in records})
         return cls._make([frozen(offsets), *(frozen(ordered[name]) if name in ordered else None for name in names)])
@@ -56,8 +57,10 @@ class MemberSums:
         """`subsets` has each member's. They ascend."""
         self._lookups, self._subsets, count = lookups, subsets, len(subsets)
         self._places = frozen(np.array(ranked_places(lookups.settings), np.int64)), frozen(lookups.gains)
-        extras = kernels.ROUNDINGS if lookups.settings.weighted else 2 * len(self._places[0])
-        self._ranks = np.zeros((count, kernels.EXTRAS + extras))
+        unweighted = kernels.AT_K + 3 * len(self._places[0])
+        self._ranks = np.zeros((count, kernels.EXTRAS + kernels.ROUNDINGS if lookups.settings.weighted else unweighted))
+        # With `--relevance`, each member's highest grades: their members, their places from 0, and the grades.
+        self._best = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
         self._cells = np.zeros((quantities_of(CELLS), count))
         self._amounts = np.zeros((quantities_of(CELLS), count * (AMOUNT in lookups.settings.extras)))
         self._influences = np.zeros((len(lookups.influences), 2, count))
@@ -65,7 +68,7 @@ class MemberSums:
 
     def add(self, rows: MemberRows, *, is_all: bool) -> None:
         """Unless these are all of the rows, none of them may have a higher score than an earlier one."""
-        offsets, scores, outcomes, weights, amounts = rows
+        offsets, scores, outcomes, weights, amounts, grades = rows
         probabilities = self._probabilities(rows)
         kernels.add_totals(offsets, outcomes, weights, *probabilities, self._cells)
         if amounts is not None:
@@ -79,13 +82,27 @@ class MemberSums:
             kernels.add_cells(offsets, scores, weights, frozen(self._lookups.points[block][self._subsets]), cells)
         weights = None if weights is None else frozen(weights * self._lookups.unit)
         left, members = np.empty(len(scores), np.int64), np.empty(len(scores), np.uint32)
-        count = kernels.rank_directly(offsets, scores, weights, is_all, *self._places, self._ranks, left, members)
+        if grades is not None and len(self._places[0]):
+            self._keep_best(offsets, grades)
+        else:
+            grades = frozen(np.empty(0))
+        ranking = *self._places, self._ranks
+        count = kernels.rank_directly(offsets, scores, weights, is_all, grades, *ranking, left, members)
         if count:
             order, negated = stable_sort(-scores.take(left[:count]))
             chosen = left.take(order)
             weights = None if weights is None else frozen(weights.take(chosen))
             ranked = frozen(members.take(order)), frozen(outcomes.take(chosen)), weights, frozen(-negated)
-            kernels.rank_sorted(*ranked, *self._places, self._ranks)
+            kernels.rank_sorted(*ranked, frozen(grades.take(chosen)) if len(grades) else grades, *ranking)
+
+    def _keep_best(self, offsets: np.ndarray, grades: np.ndarray) -> None:
+        members = np.append(self._best[0], np.repeat(np.arange(len(self._subsets)), np.diff(offsets)[::2]))
+        grades = np.append(self._best[2], grades[grades > 0])
+        order = np.lexsort((-grades, members))
+        members, grades = members[order], grades[order]
+        places = np.arange(len(members)) - members.searchsorted(members)
+        kept = places < self._places[0][-1]
+        self._best = members[kept], places[kept], grades[kept]
 
     def _probabilities(self, rows: MemberRows) -> tuple[np.ndarray, np.ndarray]:
         """And the log likelihoods, which serve standard errors alone, so that float32 will do."""
@@ -99,15 +116,26 @@ class MemberSums:
 
     def blocks(self) -> dict[str, np.ndarray]:
         """Finish, and return each block in the shape (quantities, members)."""
-        lookups, (top_k, gains), count = self._lookups, self._places, len(self._subsets)
-        within, top = np.zeros((quantities_of(WITHIN), count)), np.zeros((len(top_k), quantities_of(TOP), count))
-        kernels.finish_ranks(
-            lookups.unit if lookups.settings.weighted else None, top_k, gains, self._ranks, within, top
-        )
+        lookups, within = self._lookups, np.zeros((quantities_of(WITHIN), len(self._subsets)))
+        kernels.finish_ranks(lookups.unit if lookups.settings.weighted else None, *self._places, self._ranks, within)
         positives = self._cells[0] + self._cells[2]
         found = {CELLS: self._cells, RANKING: np.array([positives, *self._influences[0]]), WITHIN: within}
         if AMOUNT in lookups.settings.extras:
             found[AMOUNTS] = self._amounts[: quantities_of(AMOUNTS)]
         if lookups.partial:
             found[lookups.partial] = np.array([positives, self._influences[1, 1]])
-        return found | {f"{TOP}{k}": each for k, each in zip(top_k, top, strict=True)} | self._points
+        return found | ({} if lookups.settings.weighted else self._of_places(positives)) | self._points
+
+    def _of_places(self, positives: np.ndarray) -> dict[str, np.ndarray]:
+        (top_k, gains), (members, places, grades), ranks = self._places, self._best, self._ranks.T
+        counts, positives = positives > 0, np.maximum(positives, 1)
+        found = {PLACES: np.array([counts, ranks[kernels.RECIPROCAL], ranks[kernels.PRECISIONS] / positives])}
+        for at, k in enumerate(top_k.tolist()):
+            hits, gain, any_hit = ranks[kernels.AT_K + 3 * at :][:3]
+            if len(grades):
+                most = np.bincount(members, grades * (places < k) / np.log2(places + 2), len(counts)) + ~counts
+            else:
+                most = gains.take(np.minimum(positives, k).astype(np.intp))
+            found[f"{TOP}{k}"] = np.array([counts, hits / k, hits / positives, gain / most])
+            found[f"{HIT}{k}"] = np.array([counts, any_hit])
+        return found

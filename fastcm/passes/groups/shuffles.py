@@ -26,7 +26,7 @@ _LEAST_SHARE, _PARTITIONS = 2**24, 256
 # The rows of a part stay in the cache. Larger chunks gain nothing, and a longer sort would keep Ctrl-C waiting.
 _PART_ROWS, _CHUNK_ROWS, _SORT_ROWS = 3 * 2**15, 2**20, 2**21
 # What a row takes while it is summed, besides copies of its record; and a member, for each model.
-_ROW_BYTES, _MEMBER_BYTES = 96, 256
+_ROW_BYTES, _MEMBER_BYTES = 96, 320
 # The records of one task on a cluster. An engine hashes the buckets to its tasks, which takes several each to even out.
 _TASK_BYTES, _BUCKETS_A_TASK, _MOST_TASKS = 2**26, 4, 4096
 
@@ -40,7 +40,7 @@ class GroupSpill(Spill):
         self.threads = max(1, min(threads, (memory - kept) // _LEAST_SHARE))
         share, record = (memory - kept) // self.threads, record_bytes(types)
         self._piece_rows = min(share * 2 // 3 // (2 * record + _ROW_BYTES), _SORT_ROWS)
-        member = (_MEMBER_BYTES + 48 * len(settings.top_k)) * models
+        member = (_MEMBER_BYTES + 72 * len(settings.top_k)) * models
         self._part_rows = max(min(share // 3 // member, self._piece_rows, _PART_ROWS), 16)
         super().__init__(types, _PARTITIONS, min(share // (2 * record + 8), _CHUNK_ROWS), kept, "--group")
         self._writers: queue.SimpleQueue[SpillWriter] = queue.SimpleQueue()

@@ -37,6 +37,7 @@ def ranking_metrics(reading: Reading) -> Block:
 def average_weights(name: str, reading: Reading) -> dict[str, np.ndarray]:
     """For each average of a ranking metric, the weight of each problem."""
     support, defined = reading.cells.counts.tp + reading.cells.counts.fn, ~np.isnan(reading.problems[name].values)
+    defined &= reading.averaged
     return {f"{name}_{kind}": defined * (1.0 if kind == "macro" else support) for kind in find(name).averages}
 
 
