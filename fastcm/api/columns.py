@@ -12,6 +12,7 @@ from fastcm.options.keys import parse_key
 from fastcm.options.labels import canonical, is_usual_pair
 from fastcm.options.table import EXTRA_COLUMNS
 from fastcm.options.values import comma_separated, several
+from fastcm.sources.columns.flattening import may_have_classes_first, misshapen
 from fastcm.sources.kinds import HUGGING_FACE, is_a, is_table
 from fastcm.sources.memory.arrays import as_array
 from fastcm.sources.memory.hugging_face import class_options, with_missing_labels
@@ -115,6 +116,9 @@ def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mappi
         arrays.get(names.get("baseline" if role == model and "baseline" in names else role, ""))
         for role in ("score", "pred")
     )
+    # The decoder then flattens, a few images at a time.
+    if options.get("class_axis") is not None:
+        return 1
     if axes < 2 or getattr(score, "ndim", 0) > axes:
         return axes
     if task == "multilabel":
@@ -123,6 +127,8 @@ def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mappi
         return axes
     if task == "multiclass":
         return axes - 1 if score is not None or _is_one_hot(label, pred, options) else axes
+    if axes == 2 and label.dtype == object and all(map(_is_set_of_names, label.tolist())):
+        return 1
     if score is None and options.get("positive") is None:
         seen = {canonical(value) for value in set(label.ravel().tolist()) if value is not None and value == value}
         if not is_usual_pair(seen - _ignored(options)):
@@ -134,6 +140,11 @@ def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mappi
             "task='multilabel'."
         )
     return axes - 1
+
+
+def _is_set_of_names(row: list[Any]) -> bool:
+    """Lists of tags may happen to be equally long. Those of tokens repeat their names."""
+    return all(isinstance(cell, str) and isinstance(canonical(cell), str) for cell in row) and len({*row}) == len(row)
 
 
 def _ignored(options: Mapping[str, Any]) -> set[Any]:
@@ -197,29 +208,33 @@ def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> di
         array = np.asanyarray(array)
         if name not in per_row and array.shape == shape[: array.ndim]:
             array = np.repeat(array.ravel(), np.prod(shape[array.ndim :], dtype=int)).reshape(shape)
-        if array.shape[:axes] != shape or array.ndim > axes + 1 or _may_have_classes_first(array, shape):
-            raise InputError(
-                f"{name} has the shape {array.shape}, but the labels have {shape}. The classes go last: move them "
-                "with np.moveaxis(scores, 1, -1). If they are last already, flatten the labels to (rows,) and the "
-                "scores to (rows, classes)."
-            )
+        if array.shape[:axes] != shape or array.ndim > axes + 1 or may_have_classes_first(array, shape):
+            raise misshapen(name, array, shape)
         flat[name] = array.reshape(np.prod(shape), *array.shape[axes:])
     return flat
 
 
-def _may_have_classes_first(array: np.ndarray, shape: tuple[int, ...]) -> bool:
-    """Where all axes but the first have one size, the shapes cannot tell. Probabilities can, by their sums."""
-    if array.shape[:1] + array.shape[2:] != shape or array.shape[1] < 2 or array.dtype.kind != "f":
-        return False
-    first, last = (np.allclose(array.sum(axis), 1, atol=0.02) for axis in (1, -1))
-    # A batch of tokens is as long as there are classes now and then, and has its classes last by custom.
-    return not last and (first or len(shape) > 2)
+def with_order(label: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The classes of an ordered Categorical or a polars Enum. Scores may have another order, so not beside those."""
+    kind: Any = getattr(label, "dtype", None)
+    is_ordered = is_a(kind, "polars.Enum") or (is_a(kind, "pandas.CategoricalDtype") and kind.ordered)
+    is_scored = options.get("score") is not None or (options.get("pred") is None and not options.get("predictions"))
+    is_said = options.get("classes") is not None or options.get("positive") is not None
+    return {} if not is_ordered or is_scored or is_said or len(kind.categories) < 3 else {"classes": [*kind.categories]}
+
+
+def label_of(source: Any, options: Mapping[str, Any]) -> Any:
+    """The column of labels, if the source is a frame that has it."""
+    name = options.get("label") or "label"
+    has_it = is_a(source, "pandas.DataFrame", "polars.DataFrame", "builtins.dict") and isinstance(name, str)
+    return source[name] if has_it and name in source else None
 
 
 def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Return a source, and the options with every column given by its name."""
     if source is not None:
         keywords = {**options, **roles}
+        keywords |= with_order(label_of(source, keywords), keywords)
         return source, keywords | (class_options(source, keywords) if is_a(source, *HUGGING_FACE) else {})
     roles = with_stand_in_labels(roles) if options.get("no_label") else roles
     masses = {role: options.get(role) for role in _MASSES}
@@ -229,5 +244,6 @@ def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) ->
     arrays = without_unlabelled(roles["label"], arrays, names, options)
     axes = row_axes(arrays, names, options)
     arrays, names = by_name(roles, arrays, names, options, axes).applied(arrays, names)
+    names |= with_order(roles["label"], {**options, **roles})
     unread = {"label": None} if options.get("no_label") else {}
     return flattened(arrays, names, axes), {**options, **dict.fromkeys(roles), **names, **unread}

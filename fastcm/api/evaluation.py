@@ -14,6 +14,8 @@ from fastcm.passes.plan import plan_for, run_plan
 from fastcm.passes.work import Work
 from fastcm.results.result import Result
 from fastcm.scan.scan_pass import ScanPass
+from fastcm.sources.batch import UnnamedTags
+from fastcm.tasks import MULTILABEL
 
 
 @entry_point("evaluate", "eval")
@@ -69,4 +71,15 @@ def answered(
             check.get("cause") == "bounds" and not (forgives and check["forgivable"]) for check in outcome(work).checks
         )
 
-    return outcome(run_plan(plan_for(question.options, scan, question.points, in_doubt), source, progress))
+    try:
+        work = run_plan(plan_for(question.options, scan, question.points, in_doubt), source, progress)
+    except UnnamedTags:
+        from fastcm.passes.tag_names import tag_names
+
+        # Scores have an order, which only the user knows.
+        if scan.options.score or not (names := tag_names(source, scan, question.options)):
+            raise
+        options = question.options._replace(classes=names, task=MULTILABEL).accepting(["one_hot_labels"])
+        question.options, scan = options, ScanPass(options, scan.demands, scan.models)
+        work = run_plan(plan_for(options, scan, question.points, in_doubt), source, progress)
+    return outcome(work)

@@ -6,8 +6,8 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
+from fastcm.api import columns
 from fastcm.api.baseline import Baseline
-from fastcm.api.columns import by_name, flattened, named_arrays, row_axes, with_stand_in_labels, without_unlabelled
 from fastcm.api.entry_point import entry_point
 from fastcm.api.frames import Names
 from fastcm.api.question import Question
@@ -26,6 +26,7 @@ from fastcm.scan.accumulator import StateAccumulator
 from fastcm.scan.interrupts import uninterrupted
 from fastcm.scan.scan_pass import ScanPass
 from fastcm.sources import open_source
+from fastcm.sources.batch import BATCH_VALUES
 from fastcm.sources.memory.tables import array_batch
 from fastcm.state import file
 from fastcm.state.coverage import OverlapGuard, Run
@@ -110,8 +111,9 @@ class Evaluator:
         roles = {"label": label, "score": score, "pred": pred, "weight": weight, **extra}
         with self._lock:
             if source is not None:
-                columns = roles | {"by": by, "group": group}
-                self._add_source(source, {role: name for role, name in columns.items() if name is not None})
+                given = {role: name for role, name in (roles | {"by": by, "group": group}).items() if name is not None}
+                known = self._keywords | given
+                self._add_source(source, given | columns.with_order(columns.label_of(source, known), known))
                 return
             if (
                 group is not None
@@ -119,8 +121,8 @@ class Evaluator:
                 and len(key := self._question.options.group or ()) == 1
             ):
                 group = {key[0]: group}
-            roles = with_stand_in_labels(roles) if self._question.options.no_label else roles
-            arrays, names = named_arrays(roles, by, group)
+            roles = columns.with_stand_in_labels(roles) if self._question.options.no_label else roles
+            arrays, names = columns.named_arrays(roles, by, group)
             if (
                 type(label) is np.ndarray
                 and label.ndim == 1
@@ -254,28 +256,38 @@ class Evaluator:
 
     def _add_shaped(self, roles: Mapping[str, Any], arrays: dict[str, Any], names: dict[str, Any]) -> None:
         """Add what may be frames, or have more axes."""
-        arrays = without_unlabelled(roles["label"], arrays, names, self._keywords)
+        arrays = columns.without_unlabelled(roles["label"], arrays, names, self._keywords)
         label_axes = getattr(arrays[names["label"]], "ndim", 1)
-        axes = label_axes if self._flatten_all or label_axes == 1 else row_axes(arrays, names, self._keywords)
         settings = self._settings()
+        # A batch of nothing but padding settles nothing.
+        is_flat = label_axes == 1 or (self._flatten_all and settings is not None)
+        axes = label_axes if is_flat else columns.row_axes(arrays, names, self._keywords)
+        if settings and settings.task.label_per_class and axes == label_axes > 1:
+            raise InputError(
+                "These labels have a class for each element, but the earlier ones were taken for multilabel rows. "
+                "For masks or tokens, make the Evaluator with flatten=True."
+            )
+        names = names | columns.with_order(roles["label"], {**self._keywords, **roles})
         earlier = self._label_names or (settings.classes if settings else None)
-        match = by_name(roles, arrays, names, self._keywords, axes, earlier)
+        match = columns.by_name(roles, arrays, names, self._keywords, axes, earlier)
         if match.places:
             if settings and settings.classes is None and settings.task.binary_labels:
                 match = match._replace(classes=None)
             arrays, names = match.applied(arrays, names)
         before = self._flatten_all, self._label_names
         try:
-            self._flatten_all = before[0] or axes == label_axes > 1
+            self._flatten_all = (before[0] and settings is not None) or axes == label_axes > 1
             self._label_names = before[1] or match.label_names
-            self._add_arrays(flattened(arrays, names, axes), names)
+            self._add_arrays(columns.flattened(arrays, names, axes), names)
         except BaseException:
             if self._settings() is settings:
                 self._flatten_all, self._label_names = before
             raise
 
     def _add_arrays(self, arrays: dict[str, Any], names: Mapping[str, Any]) -> None:
-        if len(arrays[names["label"]]) >= _MANY_ROWS:
+        if len(arrays[names["label"]]) >= _MANY_ROWS or (
+            self._question.options.class_axis and getattr(arrays.get(names.get("score", "")), "size", 0) > BATCH_VALUES
+        ):
             self._add_scan(arrays, self._pass_for(names, True))
         elif names == self._names and self._live and not self._scan.holding:
             self._live.add_all_or_none(array_batch(arrays, self._scan.request))

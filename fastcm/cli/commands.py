@@ -6,7 +6,6 @@ import click
 
 from fastcm.cli.options import Command, repeated_options
 from fastcm.options.table import parse_options
-from fastcm.options.values import comma_separated
 from fastcm.version import VERSION
 
 _STATUSES = (
@@ -91,13 +90,13 @@ def compare(sources: tuple[str, ...], **keywords: Any) -> int:
 
 @fastcm.command(cls=Command, short_help="Show a source's files and columns.")
 @_sources
-def inspect(sources: tuple[str, ...], encoding: str | None, names: str | None, json: bool) -> None:
+def inspect(sources: tuple[str, ...], json: bool, **keywords: str | None) -> None:
     """Show the files, rows, columns and types of a source, and an eval command to start from."""
     from fastcm.cli.inspecting import inspect_sources
 
     for _, message in repeated_options():
         click.echo(f"Warning: {message}", err=True)
-    inspect_sources(list(sources), encoding, None if names is None else comma_separated(names), json)
+    inspect_sources(list(sources), keywords, json)
 
 
 @fastcm.command(cls=Command, short_help="List the metrics, or explain one.")

@@ -4,12 +4,12 @@ import json
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from fastcm.cli.suggesting import suggested_options
-from fastcm.options.values import comma_separated
+from fastcm.cli.trial import checked_options
+from fastcm.options.table import flag, parse_options
 from fastcm.outputs import terminal
 from fastcm.sources.batch import Request
 from fastcm.sources.columns.description import Description
@@ -26,8 +26,10 @@ from fastcm.text import printable, shortened, width
 _SHOWN_COLUMNS, _SHOWN_FILES, _SHOWN_VALUES = 200, 10, 5
 
 
-def inspect_sources(sources: Sequence[str], encoding: str | None, names: Any, as_json: bool) -> None:
-    request = Request((), encoding=encoding, names=comma_separated(names) or None)
+def inspect_sources(sources: Sequence[str], keywords: Mapping[str, str | None], as_json: bool) -> None:
+    """The keywords say how to read text files."""
+    given = parse_options(keywords)
+    request = Request((), encoding=given.encoding, names=given.names, delimiter=given.delimiter, quote=given.quote)
     files, tables = list_files(sources, DeadFiles())
     descriptions = concurrently(
         lambda file: describe(file, request, with_sample=file is files[0]), files, is_remote(files)
@@ -39,7 +41,10 @@ def inspect_sources(sources: Sequence[str], encoding: str | None, names: Any, as
     if usual is not descriptions[0] and not (file := files[descriptions.index(usual)]).read_once:
         usual = describe(file, request, with_sample=True)
     found = _summary(files, descriptions, usual)
-    found["command"] = _command(sources, request, usual)
+    words = [word for name, value in keywords.items() if value is not None for word in (flag(name), value)]
+    again = None if any(file.read_once for file in files) else list(sources)
+    suggested, found["doubts"] = checked_options(again, request, usual, keywords)
+    found["command"] = shlex.join(["fastcm", "eval", *map(redacted, sources), *words, *suggested])
     name = tables[0].name if len(sources) == len(tables) == 1 else source_name(sources)
     lines = [json.dumps(found, indent=2)] if as_json else list(map(printable, _lines(name, found)))
     terminal.write(lines, sys.stdout)
@@ -80,15 +85,6 @@ def _differences(found: Description, usual: Description) -> list[str]:
     return faults
 
 
-def _command(sources: Sequence[str], request: Request, usual: Description) -> str:
-    words = ["fastcm", "eval", *map(redacted, sources)]
-    words += ["--encoding", request.encoding] if request.encoding else []
-    words += ["--names", ",".join(request.names)] if request.names else []
-    if usual.lacks_header:
-        return shlex.join([*words, "--names", ",".join(f"NAME{at + 1}" for at in range(len(usual.columns)))])
-    return shlex.join(words + suggested_options(usual.columns, dict(usual.sample)))
-
-
 def _size(count: float) -> str:
     for unit in ("bytes", "kB", "MB", "GB"):
         if count < 1000:
@@ -126,6 +122,7 @@ def _lines(name: str, found: dict[str, Any]) -> list[str]:
         "Columns": _some(_aligned([(each["name"], each["type"]) for each in found["columns"]]), _SHOWN_COLUMNS),
         "Partition folders": _aligned(partitions),
         "Files whose columns differ": _some(differing, _SHOWN_FILES),
+        "In doubt": found["doubts"],
         "A command to start from (check its columns)": [found["command"]],
     }
     lines = [f"{name}: {', '.join(facts)}"]

@@ -17,7 +17,7 @@ _LABELS = (
     "(y_|ground_)?(true|truth)|(true|gold|actual|gt)_(label|class|y)s?|(label|class)_true",
     "labels?",
     "y|y_test|targets?|actuals?|gold",
-    "(.*_)?(labels?|target|actual|truth)(_.*)?",
+    "(.*_)?(labels?|target|actual|truth)(_.*)?|(true|gold|gt)_.*",
     "class|obs|outcome",
 )
 _SCORES = ("scores?", "probability", "y_score", "p|(y_)?(prob|proba|probs|probabilities)")
@@ -96,6 +96,7 @@ def suggested_options(columns: Sequence[tuple[str, str]], sample: dict[str, list
     label = _best(others, _LABELS)
     # A pipeline's "label" beside the true one is what it predicted.
     predictions += [column for column in others if label and column is not label and column.is_called("label")]
+    predictions = predictions or [column for column in others if label and _follows(column, label)]
     left = [column for column in left if column is not label and column not in predictions]
     scores = [column for column in every if column.is_labelled][:1] or _class_scores(left, label) or _one_score(left)
     if label and label.is_called(_LABELS[-1]) and len(label.classes) > 2 and _is_one_number(scores):
@@ -106,8 +107,24 @@ def suggested_options(columns: Sequence[tuple[str, str]], sample: dict[str, list
     options = _score_options(scores, label, predictions)
     if not options:
         fitting = [column for column in predictions if not (label and label.classes) or column.classes & label.classes]
-        options = ["--pred", fitting[0].name] if len(fitting) == 1 else ["--score", PLACEHOLDER]
+        options = ["--pred", fitting[0].name if len(fitting) == 1 else PLACEHOLDER] if fitting else []
+        # A language model's free answers would each be a class.
+        if label and len(fitting) == 1 and fitting[0].type == "string" and len(fitting[0].classes - label.classes) > 2:
+            options += ["--classes", ",".join(sorted(label.classes))] * (
+                2 * len(label.classes) ** 2 < len(label.values)
+            )
+        options = options or ["--score", PLACEHOLDER]
     return ["--label", label.name if label else PLACEHOLDER, *options, *(["--weight", weight.name] if weight else [])]
+
+
+def _follows(column: _Column, label: _Column) -> bool:
+    """Whether it has the label's classes, and mostly its values. Of 0 and 1, that may as well be a strong feature."""
+    if column is label or len(column.classes & label.classes) < 2 or _positive(column.classes, _USUAL_POSITIVES):
+        return False
+    ours, theirs = (np.array(list(map(_text, each.values))) for each in (column, label))
+    by_chance = sum((ours == name).mean() * (theirs == name).mean() for name in label.classes)
+    agreement = (ours == theirs).mean()
+    return bool(by_chance + 0.4 * (1 - by_chance) <= agreement < 1) and not column.is_called(_BOOKKEEPING)
 
 
 def _text(value: Any) -> str:

@@ -203,7 +203,9 @@ class Estimates:
 
     def check_classes(self) -> None:
         if unknown := [label for label in self.options.background if label not in self.reading.classes]:
-            raise InputError(f"--background {listing(unknown)} is none of the classes: {listing(self.reading.classes)}.")
+            raise InputError(
+                f"--background {listing(unknown)} is none of the classes: {listing(self.reading.classes)}."
+            )
         if names := self.options.class_names:
             declared = self.state.settings.classes
             if declared and (self.task.label_per_class or declared == tuple(range(len(declared)))):

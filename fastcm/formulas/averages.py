@@ -60,5 +60,7 @@ def over_classes(task: Task, beta: float | None, averaged: np.ndarray) -> dict[s
             name = metric.name
             found[f"{name}_macro"] = OverClasses(_only(averaged, partial(_weighted_terms, name, beta, _seen)), ratio)
             found[f"{name}_micro"] = OverClasses(_only(averaged, tuple), partial(of_cells, name, beta))
-            found[f"{name}_weighted"] = OverClasses(_only(averaged, partial(_weighted_terms, name, beta, _support)), ratio)
+            found[f"{name}_weighted"] = OverClasses(
+                _only(averaged, partial(_weighted_terms, name, beta, _support)), ratio
+            )
     return found

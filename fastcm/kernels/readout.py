@@ -35,7 +35,7 @@ def _mass(bins: np.ndarray, at: int) -> float:
 
 @helper
 def _equal_errors(bins: np.ndarray, b: float, a: float, negatives: float, positives: float, out: np.ndarray) -> None:
-    """FPR and FNR cross in one bin. A stretch above it gives 0, and one below it too little, so the largest is right."""
+    """FPR and FNR cross in one bin. Stretches above and below it give too little, so the largest is right."""
     for at in range(len(bins) - 1, -1, -1):
         n, p = bins[np.uint64(at), 2], bins[np.uint64(at), 3]
         if (b + n) / negatives >= (positives - (a + p)) / positives and n + p > 0:

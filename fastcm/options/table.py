@@ -226,10 +226,18 @@ class Keywords(ReportKeywords, total=False):
         "Leave out rows with this label, such as the padding -100.", (), needs=("labels",))]
     flatten: Annotated[bool, Option(SCAN, values.switch, "Rows", "",
         "Make a row of each element of the label's list, as for tokens or pixels.", False, needs=("labels",))]
+    class_axis: Annotated[int | None, Option(SCAN, values.axis, "Rows", "N",
+        "The axis of the scores that holds the classes, as 1 in (N, C, H, W). It implies --flatten.",
+        needs=("labels", "scores"))]
     encoding: Annotated[str | None, Option(SCAN, values.encoding, "Rows", "NAME",
         "The encoding of text files [default: UTF-8].", commands=f"{_COUNTING} inspect")]
     names: Annotated[Texts | None, Option(SCAN, values.names, "Rows", "A,B,C",
         "The columns of text files with no header.", commands=f"{_COUNTING} inspect")]
+    delimiter: Annotated[str | None, Option(SCAN, values.character(tab="\t", space=" "), "Rows", "CHAR|tab|space",
+        "What parts the columns of text files; space is any run of blanks [default: found].",
+        commands=f"{_COUNTING} inspect")]
+    quote: Annotated[str | None, Option(SCAN, values.character(none=""), "Rows", "CHAR|none",
+        'What quotes a value in text files [default: "].', commands=f"{_COUNTING} inspect")]
     top_k: Annotated[int | Sequence[int] | None, Option(MATCH, values.ranks, "Metrics", "K",
         "Add top_K_accuracy or, with --group, precision_at_K, recall_at_K and ndcg_at_K.", (),
         needs=("labels", "ranks"))]
@@ -317,8 +325,11 @@ class Options(NamedTuple):
     drop_missing: bool
     ignore_label: tuple[Label, ...]
     flatten: bool
+    class_axis: int | None
     encoding: str | None
     names: tuple[str, ...] | None
+    delimiter: str | None
+    quote: str | None
     top_k: tuple[int, ...]
     worst: int | None
     keep: tuple[str, ...]
@@ -362,6 +373,8 @@ def parse_options(keywords: Mapping[str, object]) -> Options:
         raise InputError("Pass either executor or scheduler, not both.")
     if options.no_label and options.label:
         raise InputError("Pass either --label or --no-label, not both.")
+    if options.delimiter and options.delimiter == ('"' if options.quote is None else options.quote):
+        raise InputError("--delimiter and --quote must differ.")
     if options.relevance:
         if options.label not in ((), (options.relevance,)) or options.positive is not None or options.pred:
             raise InputError("--relevance says which rows are positive, so leave out --label, --positive and --pred.")
@@ -371,6 +384,7 @@ def parse_options(keywords: Mapping[str, object]) -> Options:
     return options._replace(
         label=options.label or (() if options.no_label else ("label",)),
         score=options.score or (() if options.pred else ("score",)),
+        flatten=options.flatten or options.class_axis is not None,
     )
 
 

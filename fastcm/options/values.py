@@ -160,6 +160,21 @@ def level(flag: str, value: Any) -> float:
     return parsed
 
 
+def axis(flag: str, value: Any) -> int:
+    if not (parsed := whole_number(flag, value, -32, 32)):
+        raise InputError(f"{flag} cannot be 0, since that axis counts the samples. Give one image as scores[None].")
+    return parsed
+
+
+def character(**named: str) -> Callable[[str, Any], str]:
+    def parse(flag: str, value: Any) -> str:
+        if not isinstance(value, str) or not (value in named or re.fullmatch(r"[\x01-\t\x0e-\x7f]", value)):
+            raise InputError(f"{flag} takes one ASCII character, or {' or '.join(named)}, not {value!r}.")
+        return named.get(value, value)
+
+    return parse
+
+
 def ranks(flag: str, value: Any) -> tuple[int, ...]:
     return tuple(sorted({whole_number(flag, rank, 1) for rank in several(value)}))
 

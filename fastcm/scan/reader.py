@@ -23,7 +23,7 @@ from fastcm.scan.labels import LabelEncoder, has_label
 from fastcm.scan.one_hot import OneHot, decoded, joined
 from fastcm.scan.places import BatchPlaces
 from fastcm.scan.slicing import Slicer, column_for
-from fastcm.sources.batch import Batch, Column, ColumnRequest, Request
+from fastcm.sources.batch import Batch, Column, ColumnRequest, Request, Tags
 from fastcm.state.state import State
 from fastcm.statistics.contract import OtherRows
 from fastcm.statistics.rows import UNKNOWN, Rows, subset_counts
@@ -58,6 +58,8 @@ def request_for(options: Options, models: Sequence[Model]) -> Request:
     only_keys = frozenset(plain - {*options.label, *preds})
     label_vectors = len(options.label) == 1 and bool(options.task and options.task.label_per_class)
     flatten = (options.label[0], label_vectors) if options.flatten else None
+    may_be_tags = len(options.label) == 1 and not (flatten or options.positive is not None)
+    may_be_tags &= not options.task or options.task.label_per_class
     return Request(
         tuple(dict.fromkeys(columns)),
         options.where,
@@ -67,6 +69,10 @@ def request_for(options: Options, models: Sequence[Model]) -> Request:
         flatten=flatten,
         accept=options.accept,
         keeps_unlabelled=options.label if -1 in options.ignore_label else (),
+        class_axis=options.class_axis,
+        tags=Tags((*options.label, *preds), options.classes, options.ignore_label) if may_be_tags else None,
+        delimiter=options.delimiter,
+        quote=options.quote,
     )
 
 

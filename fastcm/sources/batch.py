@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from fastcm.errors import listing, suggestion
+from fastcm.errors import InputError, listing, suggestion
 from fastcm.storage.table_stamp import TableStamp
 
 # "number": scores, weights and keys cut into ranges. "time": keys grouped by the hour, day, week or month.
@@ -67,6 +67,19 @@ class ColumnRequest(NamedTuple):
     role: Role
 
 
+class Tags(NamedTuple):
+    """How to read a list of names: as a 0 or 1 for each class."""
+
+    # The label, and then the predictions.
+    columns: tuple[str, ...]
+    classes: tuple[Any, ...] | None
+    ignored: tuple[Any, ...]
+
+
+class UnnamedTags(InputError):
+    """There are lists of names, and no `Tags.classes`."""
+
+
 @dataclass(frozen=True)
 class Request:
     """What to read."""
@@ -87,6 +100,11 @@ class Request:
     accept: tuple[str, ...] = ()
     # The labels, if `--ignore-label` names -1, which then is no null though their type may say so.
     keeps_unlabelled: tuple[str, ...] = ()
+    class_axis: int | None = None
+    tags: Tags | None = None
+    # Of text files. No quote at all is "".
+    delimiter: str | None = None
+    quote: str | None = None
 
 
 @dataclass(slots=True)

@@ -44,6 +44,10 @@ class Format:
 
 
 PARQUET = Format("Parquet", "parquet", "file", b"PAR1", (".parquet", ".pq", ".parq"))
+_JSON_LINES = Format(
+    "JSON Lines", "json", "lines", rb'\s*\{\s*["}][^\r\n]*(?<=\})\s*[\r\n]\s*\S', (".jsonl", ".ndjson")
+)
+_JSON_OBJECT = Format("JSON object", "json", "text", rb'\s*\{\s*["}]')
 FORMATS = (
     PARQUET,
     Format("Arrow file", "arrow", "file", b"ARROW1", (".arrow", ".feather", ".ipc")),
@@ -52,7 +56,8 @@ FORMATS = (
     Format("npz", "npy", "file", b"PK\x03\x04", (".npz",)),
     Format("npy", "npy", "stream", b"\x93NUMPY", (".npy",)),
     Format("JSON array", "json", "text", rb'\s*\[\s*(\{\s*["}]|\]\s*\Z)'),
-    Format("JSON Lines", "json", "lines", rb'\s*\{\s*["}]', (".jsonl", ".ndjson")),
+    _JSON_LINES,
+    _JSON_OBJECT,
     Format("CSV", "csv", "lines", b""),
 )
 _BINARY = [each for each in FORMATS if each.access in ("file", "stream")]
@@ -157,6 +162,9 @@ def _recognised(file: InputFile, data: Any, request: Request, stack: ExitStack) 
     if unread := next((kind for start, kind in _UNREAD_TEXT.items() if re.match(start, first)), None):
         raise InputError(f"{file.name} is {unread}.")
     form = next(each for each in _TEXT if ending in each.endings or re.match(each.start, first))
+    # Among other files, one ended line is a part with one row, though its vectors may look like columns.
+    if form is _JSON_OBJECT and request.input_bytes > file.stamp.size and re.fullmatch(rb"[^\n]*\n", first):
+        form = _JSON_LINES
     return form, chunks if form.access == "text" else dropwhile(bytes.isspace, line_blocks(chunks, file.name))
 
 

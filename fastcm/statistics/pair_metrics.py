@@ -23,7 +23,9 @@ class PairMetrics(Statistic):
         (subset, _, pred), block = part["pairs"], {}
         is_invalid = pred == len(reading.labels)
         invalid, valid, *_ = sums = [
-            np.bincount(subset, mass * side, reading.subsets) for mass in part["mass"] for side in (is_invalid, ~is_invalid)
+            np.bincount(subset, mass * side, reading.subsets)
+            for mass in part["mass"]
+            for side in (is_invalid, ~is_invalid)
         ]
         if reading.settings.predicted and reading.settings.classes:
             noise = intervals.proportion_noise(*sums) if reading.options.ci else None

@@ -14,7 +14,7 @@ from sources.reading import saved
 @pytest.fixture
 def inspected(capsys):
     def run(source, as_json=True, encoding=None, names=None):
-        inspect_sources([str(source)], encoding, names, as_json)
+        inspect_sources([str(source)], {"encoding": encoding, "names": names}, as_json)
         output = capsys.readouterr().out
         return json.loads(output) if as_json else output
 

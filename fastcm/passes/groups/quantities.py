@@ -10,7 +10,17 @@ from fastcm.kernels.jit import frozen
 from fastcm.options.settings import Settings
 from fastcm.passes.exact.sorting import stable_sort
 from fastcm.passes.spill.partitions import Columns, partition
-from fastcm.statistics.group_blocks import AMOUNTS, CELLS, HIT, PLACES, RANKING, TOP, WITHIN, quantities_of, ranked_places
+from fastcm.statistics.group_blocks import (
+    AMOUNTS,
+    CELLS,
+    HIT,
+    PLACES,
+    RANKING,
+    TOP,
+    WITHIN,
+    quantities_of,
+    ranked_places,
+)
 from fastcm.statistics.group_rows import AMOUNT, OUTCOME, RELEVANCE, SCORE, WEIGHT
 from fastcm.statistics.paired import Influences
 

@@ -3,14 +3,14 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fastcm.errors import InputError, listing, suggestion
-from fastcm.options.labels import canonical
+from fastcm.options.labels import TOKEN_LISTS, canonical
 from fastcm.sources.batch import (
     BadValue,
     Batch,
@@ -19,6 +19,7 @@ from fastcm.sources.batch import (
     Fields,
     Partitions,
     Request,
+    UnnamedTags,
     any_marked,
     batch_rows,
     null_column,
@@ -126,7 +127,7 @@ class BatchDecoder:
         schema: Any = None,
         table_schema: Any = None,
     ) -> None:
-        self.origin = origin
+        self.origin, self.has_class_axis = origin, request.class_axis is not None
         self.notations: dict[str, Notation] = defaultdict(Notation)
         self._request, self._clean, self._untyped = request, clean, untyped
         self._schema, self._table_schema = schema, table_schema
@@ -162,15 +163,20 @@ class BatchDecoder:
     def batches(self, arrays: Any, rows: int, offset: int = 0) -> Iterator[Batch]:
         """Cut arrays of any length into batches. `arrays[name]` is a NumPy or an Arrow array."""
         arrays = {name: arrays[name] for name in self.needed}
-        step = batch_rows(sum(map(_width, arrays.values())))
+        step = self.batch_rows(arrays)
         for start in range(0, rows, step):
             part = arrays if rows <= step else {name: array[start : start + step] for name, array in arrays.items()}
             yield self.batch(part, min(step, rows - start), offset + start)
 
+    def batch_rows(self, arrays: Mapping[str, Any]) -> int:
+        tags = self._request.tags
+        marks = len(tags.classes or ()) * len(self._tag_columns(arrays)) if tags else 0
+        return batch_rows(sum(map(_width, arrays.values())) + marks)
+
     def batch(self, arrays: Any, rows: int, offset: int = 0) -> Batch:
         """Make one batch. `arrays[name]` is a NumPy array, an Arrow array or a ready `Column`."""
         batch = Batch({}, rows, self.origin, offset)
-        flat = self._flattened(arrays, batch)
+        flat, tagged = self._flattened(arrays, batch), self._tag_columns(arrays)
         batch.keep = np.zeros(batch.rows, bool) if self._is_ruled_out else None
         decoded: dict[Any, Column] = {}
         columns = {}
@@ -184,7 +190,8 @@ class BatchDecoder:
                         decoded[key] = flat[wanted.name].decoded(decode)
                     else:
                         own = arrays[reference.column] if reference.is_stored else None
-                        decoded[key] = decode(own, reference.fields, batch.rows)
+                        marks = self._marks(wanted, own, decode, tagged[wanted]) if wanted in tagged else None
+                        decoded[key] = marks or decode(own, reference.fields, batch.rows)
                 column = decoded[key]
                 if self._class_labels and self._is_class_label(wanted, reference):
                     column = with_unlabelled_missing(column)
@@ -206,6 +213,36 @@ class BatchDecoder:
         batch.columns = {wanted: columns[wanted] for wanted in self._request.columns}
         return batch
 
+    def _tag_columns(self, arrays: Any) -> dict[ColumnRequest, bool]:
+        """Those that may hold lists of names, and whether as text, the way that pandas writes them to CSV."""
+        names = self._request.tags.columns if self._request.tags else ()
+        whole = {
+            wanted: arrays[reference.column]
+            for wanted in (ColumnRequest(name, "value") for name in names)
+            if (reference := self.references[wanted]).is_stored and reference.element is None
+        }
+        if not (self._untyped and whole):
+            return {wanted: False for wanted, array in whole.items() if _may_list_names(array)}
+        from fastcm.sources.columns.flattening import is_list_text
+
+        return dict.fromkeys(whole, True) if is_list_text(next(iter(whole.values())), r"""\[\s*['"\]]""") else {}
+
+    def _marks(
+        self, wanted: ColumnRequest, array: Any, decode: Callable[..., Column], from_text: bool
+    ) -> Column | None:
+        from fastcm.sources.columns.flattening import FlatColumn
+        from fastcm.sources.columns.tags import tag_column
+
+        tags, column = self._request.tags, FlatColumn(array, self.references[wanted].fields)
+        assert tags is not None
+        marks = tag_column(column, decode, tags, from_text, wanted.name == tags.columns[0])
+        if marks and not tags.classes:
+            raise UnnamedTags(
+                f"{self.origin}, column {wanted.name!r} holds lists of tags. Name every tag with --classes, in the "
+                f"order of any scores. {TOKEN_LISTS}"
+            )
+        return marks
+
     def _is_class_label(self, wanted: ColumnRequest, reference: Reference) -> bool:
         path = reference.column, *(field for field in reference.fields if isinstance(field, str))
         return path in self._class_labels and wanted.name not in self._request.keeps_unlabelled
@@ -213,13 +250,20 @@ class BatchDecoder:
     def _flattened(self, arrays: Any, batch: Batch) -> dict[str, "FlatColumn"]:
         if self._request.flatten is None:
             return {}
-        from fastcm.sources.columns.flattening import FlatColumn, flatten
+        from fastcm.sources.columns.flattening import FlatColumn, flatten, may_have_classes_first, misshapen
 
         label, keeps_vectors = self._request.flatten
         stored = {wanted.name: each for wanted, each in self.references.items() if each.is_stored}
         if label not in stored:
             return {}
         columns = {name: FlatColumn(arrays[each.column], each.fields) for name, each in stored.items()}
+        if (axis := self._request.class_axis) is not None:
+            from fastcm.sources.columns.class_axis import move_classes_last
+
+            keeps_vectors = move_classes_last(batch, columns, label, axis)
+        elif isinstance(labels := columns[label].array, np.ndarray):
+            for name in (name for name in columns if may_have_classes_first(columns[name].array, labels.shape)):
+                raise misshapen(f"In {self.origin}, {name}", columns[name].array, labels.shape)
         flatten(batch, columns, label, keeps_vectors or stored[label].element is not None)
         return columns
 
@@ -279,6 +323,14 @@ def _may_hold_records(array: Any, is_text: bool) -> bool:
     if isinstance(array, np.ndarray):
         return array.dtype.kind in "OV"
     return "struct" in (kind := str(array.type)) or (is_text and "string" in kind)
+
+
+def _may_list_names(array: Any) -> bool:
+    """As quick a test."""
+    if isinstance(array, np.ndarray):
+        return array.dtype.kind == "O" or (array.ndim == 2 and (array.dtype.kind in "UST" or not array.shape[1]))
+    is_nested = not isinstance(array, Column) and array.type.num_fields
+    return bool(is_nested and re.search("string|binary|: null", str(array.type)))
 
 
 def _width(array: Any) -> int:

@@ -74,7 +74,7 @@ class FlatColumn:
 
 def flatten(batch: Batch, columns: Mapping[str, FlatColumn], label: str, keeps_vectors: bool) -> None:
     """Change the columns, and the count of the batch's rows. `keeps_vectors` leaves the label's innermost lists."""
-    from_text = _is_list_text(columns[label].array)
+    from_text = is_list_text(columns[label].array)
 
     def opened(name: str) -> Lists | None:
         try:
@@ -95,6 +95,24 @@ def flatten(batch: Batch, columns: Mapping[str, FlatColumn], label: str, keeps_v
             column.descend(lists[name], lengths)
         batch.ends = lengths.cumsum() if batch.ends is None else np.append(0, lengths.cumsum())[batch.ends]
         batch.rows = int(lengths.sum())
+
+
+def may_have_classes_first(array: Any, shape: tuple[int, ...]) -> bool:
+    """Where all axes but the first have one size, the shapes cannot tell. Probabilities can, by their sums."""
+    if not isinstance(array, np.ndarray) or array.shape[:1] + array.shape[2:] != shape or len(shape) < 2:
+        return False
+    if array.shape[1] < 2 or array.dtype.kind not in "fiu":
+        return False
+    first, last = (np.allclose(array.sum(axis), 1, atol=0.02) for axis in (1, -1))
+    # A batch of tokens is as long as there are classes now and then, and has its classes last by custom.
+    return not last and (first or len(shape) > 2)
+
+
+def misshapen(name: str, array: np.ndarray, shape: tuple[int, ...]) -> InputError:
+    return InputError(
+        f"{name} has the shape {array.shape}, but the labels have {shape}. The classes go last, unless their axis is "
+        "named: pass --class-axis 1 for (N, C, H, W), or --class-axis -1 if they are last."
+    )
 
 
 def _common_lengths(batch: Batch, lengths: Mapping[str, np.ndarray], label: str) -> np.ndarray:
@@ -143,7 +161,7 @@ def _element_of_each(array: Any, at: int) -> Any:
 
 
 def lists_in(array: Any, from_text: bool) -> Lists | None:
-    if from_text and _is_list_text(array):
+    if from_text and is_list_text(array):
         array = object_array([_parsed_list(cell, row) for row, cell in enumerate(cells_of(array))])
     if isinstance(array, Column):
         return None
@@ -178,12 +196,12 @@ def cells_of(array: Any) -> list[Any]:
     return array.tolist() if isinstance(array, np.ndarray) else array.to_pylist()
 
 
-def _is_list_text(array: Any) -> bool:
+def is_list_text(array: Any, start: str = r"\[") -> bool:
     if isinstance(array, Column) or getattr(array, "ndim", 1) > 1:
         return False
-    cells = chain.from_iterable(cells_of(array[start : start + 1]) for start in range(len(array)))
+    cells = chain.from_iterable(cells_of(array[at : at + 1]) for at in range(len(array)))
     first = next((cell for cell in cells if not is_null(cell) and not (isinstance(cell, str) and not cell.strip())), "")
-    return isinstance(first, str) and first.strip()[:1] + first.strip()[-1:] == "[]"
+    return isinstance(first, str) and bool(re.match(start, first.strip())) and first.strip().endswith("]")
 
 
 def _parsed_list(cell: Any, row: int) -> list[Any] | None:

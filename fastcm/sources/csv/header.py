@@ -18,6 +18,7 @@ HEADER_LINES = 100
 _DELIMITERS = "\t;|,"
 _LINE = re.compile(rb"[^\r\n]+[\r\n]*")
 NUMBER = re.compile(r"[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?")
+OTHER_LAYOUTS = "For a tagger's columns, pass --delimiter space (or tab), and --quote none if a quote is a letter."
 
 
 class Header(NamedTuple):
@@ -32,7 +33,8 @@ class Header(NamedTuple):
 class _FirstLines:
     """The first lines of a file."""
 
-    def __init__(self, block: bytes) -> None:
+    def __init__(self, block: bytes, delimiter: str | None = None) -> None:
+        self.given = delimiter
         self.found = list(islice(_LINE.finditer(block), HEADER_LINES + 10))
         self.lines = [line[0].decode(errors="surrogateescape") for line in self.found]
         self._trimmed = [line.strip() + "\n" for line in self.lines]
@@ -83,11 +85,11 @@ class _FirstLines:
     def shape(self, width: int | None) -> tuple[str, int]:
         """Choose the delimiter that cuts the most lines alike, and return it with their number of cells."""
         votes: Counter[tuple[str, int]] = Counter()
-        for delimiter in _DELIMITERS:
+        for delimiter in self.given or _DELIMITERS:
             widths = (len(cells) for cells in self.rows(0, delimiter, HEADER_LINES))
             votes.update((delimiter, found) for found in widths if found > 1)
-        shape = max(votes, key=lambda shape: (shape[1] == width, votes[shape]), default=(",", 1))
-        return self._spaced_shape(votes[shape]) or shape
+        shape = max(votes, key=lambda shape: (shape[1] == width, votes[shape]), default=(self.given or ",", 1))
+        return shape if self.given else self._spaced_shape(votes[shape]) or shape
 
     def _spaced_shape(self, rival: int) -> tuple[str, int] | None:
         """Prose has spaces too, so they count where they part numbers, and no other delimiter does as well."""
@@ -99,7 +101,7 @@ class _FirstLines:
 
 
 def find_header(block: bytes, request: Request, name: str, partitions: Partitions) -> Header:
-    top = _FirstLines(block)
+    top = _FirstLines(block, request.delimiter)
     if "\0" in top.lines[0]:
         raise wrong_encoding(name, request.encoding)
     if request.names is not None:
@@ -152,8 +154,9 @@ def _line_naming(top: _FirstLines, wanted: set[str]) -> tuple[int, str] | None:
 def _cuts(top: _FirstLines) -> Iterator[tuple[int, str]]:
     """Yield the lines with each delimiter that they hold. Spaces come last, and not for a title that names columns."""
     for at, line in enumerate(lines := top.lines[:HEADER_LINES]):
-        yield from ((at, each) for each in sorted(_DELIMITERS, key=line.count, reverse=True) if each in line)
-    for at in range(len(lines)):
+        likely = sorted(top.given or _DELIMITERS, key=line.count, reverse=True)
+        yield from ((at, each) for each in likely if each in line)
+    for at in range(0 if top.given else len(lines)):
         cells, after = top.names(at, " ")
         if len(cells) > 1 and all(len(row) - len(cells) in (0, 1) for row in top.rows(after, " ", 1)):
             yield at, " "
@@ -173,7 +176,8 @@ def _first_full_line(top: _FirstLines) -> tuple[int, str]:
 def _given(top: _FirstLines, names: list[str], name: str) -> Header:
     delimiter, width = top.shape(len(names))
     if width != len(names):
-        raise InputError(f"--names gives {len(names):,} columns, but {name} has {width:,}. Name every column.")
+        fault = f"--names gives {len(names):,} columns, but {name} has {width:,}."
+        raise InputError(f"{fault} Name every column. {OTHER_LAYOUTS}")
     cells, after = top.names(0, delimiter)
     if list(map(folded, cells)) == list(map(folded, names)):
         return Header(delimiter, names, top.found[after - 1].end(), top.found[0][0].rstrip(b"\r\n"))

@@ -15,7 +15,8 @@ from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.columns.description import Description
 from fastcm.sources.columns.parsing import NULL_WORDS, are_numbers, as_number, cell_value, decimal_mark_of, unwrapped
 from fastcm.sources.columns.where import conditions
-from fastcm.sources.csv.header import Header, find_header, looks_like_data, sample_rows
+from fastcm.sources.csv.dialect import header_and_blocks
+from fastcm.sources.csv.header import OTHER_LAYOUTS, Header, looks_like_data, sample_rows
 from fastcm.sources.csv.quotes import UnclosedQuote, whole_rows
 from fastcm.sources.csv.spaces import single_spaced
 from fastcm.sources.csv.totals import with_totals_apart
@@ -35,15 +36,13 @@ _CELL_TYPES = {
 
 
 def batches(file: OpenFile, request: Request) -> Iterator[Batch]:
-    first = next(file.data)
-    header = find_header(first, request, file.name, file.partitions)
-    return _Reader(header, request, file).batches(chain([first[header.size :]], file.data))
+    header, first, blocks = header_and_blocks(file, request)
+    return _Reader(header, request, file).batches(chain([first], blocks))
 
 
 def describe(file: OpenFile, request: Request) -> Description:
-    first, is_small = next(file.data), next(file.data, None) is None
-    header = find_header(first, request, file.name, {})
-    body = first[header.size :]
+    header, body, blocks = header_and_blocks(file, request)
+    is_small = next(blocks, None) is None
     rows = [row for row in sample_rows(body, header.delimiter) if len(row) == len(header.names)]
     cells = [(column, [unwrapped(row[at]) for row in rows]) for at, column in enumerate(header.names) if column]
     return Description(
@@ -77,6 +76,7 @@ class _Reader:
         self._header, self._request, self._name = header, request, file.name
         start = "That looks like a row of data" if looks_like_data(header.names) else "If the file has no header"
         advice = "" if request.names else f" {start}: name the columns with --names A,B,C."
+        advice += f" {OTHER_LAYOUTS}" * (len(header.names) == 1 and not request.delimiter)
         self._decoder = decoder = BatchDecoder(
             header.names,
             request,
@@ -110,7 +110,7 @@ class _Reader:
         }
         self._holds_numbers = dict.fromkeys(decoder.needed, False)
         self._offset, self._last_block = 0, b""
-        blank = rb'(?:[ \t%s]|"")++' % re.escape(header.delimiter.encode())
+        blank = rb'(?:[ \t%s]|""(?!"))++' % re.escape(header.delimiter.encode())
         line = single_spaced(header.line + b"\n")[:-1] if header.delimiter == " " else header.line
         again = rb"|(?:\xef\xbb\xbf)?" + re.escape(line) if line else b""
         self._not_data = re.compile(rb"[\r\n](?:%s%s)(?=[\r\n])" % (blank, again))
@@ -147,7 +147,7 @@ class _Reader:
         line = shown(row[:200].decode(errors="replace").splitlines()[0])
         return InputError(
             f"{self._name}, row {self._offset + 1:,}: a quote is opened and its row does not close it, in {line}. "
-            'Close it, and write a quote within a field twice: "5"" disk".'
+            'Close it, and write a quote within a field twice: "5"" disk". If no value is quoted, pass --quote none.'
         )
 
     def _read(self, block: bytes) -> Iterator[Batch]:
@@ -222,9 +222,9 @@ class _Reader:
             if not (ragged := _RAGGED_ROW.search(str(error))):
                 raise
         row, expected, found = map(int, ragged.groups()[:3])
-        way = "A value that holds the delimiter needs quotes"
+        way = "A value that holds the delimiter needs quotes. If the delimiter is another, pass --delimiter"
         if found < expected and '"' in ragged[4]:
-            way = 'Complete the row. If a quote in it is a letter, write it twice within quotes: "5"" disk"'
+            way = 'Complete the row. If a quote in it is a letter, pass --quote none, or write it twice: "5"" disk"'
         elif found < expected:
             way = "Complete the row or remove it; the file may have been cut short"
             way += ". Between spaces, write an empty value as NA" if self._header.delimiter == " " else ""

@@ -17,23 +17,26 @@ from fastcm.sources.columns.from_numpy import object_array
 from fastcm.sources.columns.parsing import unwrapped
 from fastcm.sources.folders.input_file import OpenFile
 from fastcm.sources.json.array import element_lines
+from fastcm.sources.json.one_object import object_lines
 from fastcm.sources.text import BLOCK_BYTES, wrong_encoding
 
 _TYPING_ROWS = 100
 
 
 def batches(file: OpenFile, request: Request) -> Iterator[Batch]:
-    blocks = _lines(file)
+    blocks = _lines(file, request)
     first = next(blocks, None)
     return _Reader(first, request, file).batches(chain([first], blocks)) if first else iter(())
 
 
-def _lines(file: OpenFile) -> Iterator[bytes]:
+def _lines(file: OpenFile, request: Request) -> Iterator[bytes]:
+    if file.format == "JSON object":
+        return object_lines(file, request)
     return element_lines(file.data, file.name) if file.format == "JSON array" else file.data
 
 
 def describe(file: OpenFile, request: Request) -> Description:
-    blocks = _lines(file)
+    blocks = _lines(file, request)
     rest, is_small = _records(next(blocks, b""), file.name, request.encoding), next(blocks, None) is None
     sample = list(islice(rest, SAMPLE_ROWS))
     rows = sum(1 for _ in chain(sample, rest)) if is_small else None

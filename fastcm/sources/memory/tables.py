@@ -21,7 +21,8 @@ def open_table(table: Any, request: Request) -> Source:
     keys = _keys(table)
     decoder = BatchDecoder(list(map(str, keys)), request, name, schema=_schema(table))
     splits, rows = array_splits(_columns(table, keys, decoder), decoder)
-    return Source(name, splits, rows=rows)
+    # A few images are work enough for threads.
+    return Source(name, splits, rows=None if request.class_axis and len(splits) > 1 else rows)
 
 
 def open_batches(tables: Iterable[Any], request: Request) -> Source:
@@ -121,7 +122,7 @@ def array_batch(columns: dict[str, Any], request: Request, origin: str = "the ar
         if type(array) is not np.ndarray or array.dtype not in _PLAIN or not 0 < array.ndim < 3 or wanted[1] == "time":
             break
         if len(array) != rows:
-            if rows >= 0:
+            if rows >= 0 or not array.size:
                 break
             rows = len(array)
         ready[wanted] = Column(array)
@@ -147,7 +148,8 @@ def array_splits(columns: Mapping[str, Any], decoder: BatchDecoder, offset: int 
     """Cut arrays into splits, and count their rows."""
     arrays, rows = _prepared(columns, decoder)
     splits: list[Split] = []
-    for start in range(0, rows, SPLIT_ROWS):
-        part = {name: array[start : start + SPLIT_ROWS] for name, array in arrays.items()}
-        splits.append(ArraySplit(decoder, part, min(SPLIT_ROWS, rows - start), offset + start))
+    step = decoder.batch_rows(arrays) if decoder.has_class_axis else SPLIT_ROWS
+    for start in range(0, rows, step):
+        part = {name: array[start : start + step] for name, array in arrays.items()}
+        splits.append(ArraySplit(decoder, part, min(step, rows - start), offset + start))
     return splits, rows

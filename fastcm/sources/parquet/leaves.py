@@ -48,6 +48,9 @@ def _chosen(reader: pq.ParquetReader, request: Request, decoder: BatchDecoder) -
         for name, column in flat_columns(reader, decoder.needed).items()
         if column.stored_type is not None or name not in as_others
     }
+    # Tags grow into a value for each class, so the decoder must be free to cut their batches.
+    if any(paths[leaf][0] in as_values and stored[leaf].physical_type == "BYTE_ARRAY" for leaf in repeated):
+        flat = {}
     # As a label or a key, 1.0 is 1. A condition is rounded to its column's type, so that type must stay.
     conditioned = [condition.column_request for condition in conditions(request.where)]
     narrow = as_values - as_others - {reference.column for wanted, reference in references if wanted in conditioned}

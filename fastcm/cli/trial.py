@@ -1,0 +1,81 @@
+"""Try what `fastcm inspect` suggests on more of the rows, and say what is left in doubt."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+
+from fastcm.cli.suggesting import suggested_options
+from fastcm.errors import InputError
+from fastcm.options.table import OPTIONS, parse_options
+from fastcm.scan.scan_pass import ScanPass
+from fastcm.sources import open_source
+from fastcm.sources.batch import ColumnRequest, Request, UnnamedTags
+from fastcm.sources.columns.description import Description
+
+# Of sorted rows, so many splits are read, so many batches of each, and so many rows of each batch are kept.
+_SPLITS, _BATCHES, _ROWS = 16, 8, 200
+_PLACEHOLDER = re.compile(r"COLUMN|VALUE|(CLASS|NAME)1,.*")
+
+
+def checked_options(
+    sources: list[str] | None, request: Request, usual: Description, keywords: Mapping[str, str | None]
+) -> tuple[list[str], list[str]]:
+    """Return the options and the doubts. There are no `sources` if they cannot be read again."""
+    sample, doubts = dict(usual.sample), []
+    if usual.lacks_header:
+        words = ["--names", ",".join(f"NAME{at + 1}" for at in range(len(usual.columns)))]
+    else:
+        words = suggested_options(usual.columns, sample)
+    labels = [str(value) for value in sample.get(words[1], ())]
+    if len(labels) >= 100 and sum(one != other for one, other in pairwise(labels)) < len(set(labels)):
+        doubts = [f"The first rows are in the order of {words[1]}, so there may be classes that were not seen."]
+        with suppress(InputError):
+            spread, is_all = _spread_sample(sources, request, usual) if sources else (sample, False)
+            words, doubts = suggested_options(usual.columns, spread), [] if is_all else doubts
+    if unknown := [option for option, value in pairwise(words) if _PLACEHOLDER.fullmatch(value)]:
+        return words, [*doubts, f"The file does not tell {' or '.join(unknown)}: replace the words in capitals."]
+    return words, doubts + (_refusal(sources, words, keywords) if sources else [])
+
+
+def _spread_sample(sources: list[str], request: Request, usual: Description) -> tuple[dict[str, list[Any]], bool]:
+    """And whether it was drawn from all of the rows."""
+    first = dict(usual.sample)
+    wanted = [
+        ColumnRequest(name, "value" if kind in ("bool", "string") else "number")
+        for name, kind in usual.columns
+        if name in first and re.match("bool|string|u?int|float|decimal|number", kind)
+    ]
+    splits = list(open_source(sources, replace(request, columns=tuple(wanted))).splits)
+    sample, is_all = {name: list[Any]() for name, _ in wanted}, len(splits) <= _SPLITS
+    for at in np.unique(np.linspace(0, len(splits) - 1, _SPLITS).round()):
+        batches = splits[int(at)].batches()
+        for batch in islice(batches, _BATCHES):
+            rows = np.unique(np.linspace(0, batch.rows - 1, min(_ROWS, batch.rows)).astype(int))
+            for (name, _), column in batch.columns.items():
+                own = column.taken(rows)
+                values = (
+                    own.values if own.levels is None else np.array(own.levels, object).take(own.values, mode="clip")
+                )
+                sample[name] += np.ma.array(values, mask=own.missing).tolist()
+        is_all = is_all and next(batches, None) is None
+    return sample, is_all
+
+
+def _refusal(sources: list[str], words: list[str], keywords: Mapping[str, str | None]) -> list[str]:
+    given: dict[str, Any] = dict(keywords)
+    for word, value in pairwise([*words, ""]):
+        if word.startswith("--") and (option := OPTIONS.get(name := word[2:])):
+            given[name] = [*given.get(name, ()), value] if option.is_repeatable else value if option.metavar else True
+    try:
+        scan = ScanPass(parse_options(given))
+        for split in islice(open_source(sources, scan.request).splits, 1):
+            for batch in islice(split.batches(), 1):
+                scan.reader().read(batch)
+    except InputError as error:
+        return [] if isinstance(error, UnnamedTags) and "score" not in given else [f"It will be refused: {error}"]
+    return []

@@ -1,0 +1,54 @@
+"""`--delimiter` and `--quote`: rewrite such text as the usual CSV, which is all that the reader knows."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+from fastcm.errors import InputError
+from fastcm.sources.batch import Request
+from fastcm.sources.csv.header import Header, find_header
+from fastcm.sources.folders.input_file import OpenFile
+from fastcm.sources.text import ROW_LIMIT
+
+
+def header_and_blocks(file: OpenFile, request: Request) -> tuple[Header, bytes, Iterator[bytes]]:
+    """The first block comes apart, and without the header."""
+    blocks: Iterator[bytes] = file.data
+    if request.delimiter == " ":
+        blocks = (block.replace(b"\t", b" ") for block in blocks)
+    if request.quote not in (None, '"'):
+        first, quote = next(blocks), request.quote.encode()
+        usual = first.translate(bytes.maketrans(b'"' + quote, b'_"'[: 1 + len(quote)]))
+        delimiter = request.delimiter or find_header(usual, request, file.name, file.partitions).delimiter
+        request = replace(request, delimiter=delimiter)
+        blocks = _requoted(chain([first], blocks), delimiter, request.quote or "", file.name)
+    header = find_header(first := next(blocks), request, file.name, file.partitions)
+    return header, first[header.size :], blocks
+
+
+def _requoted(blocks: Iterator[bytes], delimiter: str, quote: str, name: str) -> Iterator[bytes]:
+    edge, mark, rest = re.escape(delimiter) + r"\r\n", re.escape(quote), b""
+    quoted = rf" *{mark}((?:[^{mark}]++|{mark}{mark})*+)({mark}|\Z)" if quote else "(?!)()()"
+    field = re.compile(rf'(?<![^{edge}])(?:{quoted}|[^"{edge}]*+"[^{edge}]*+)'.encode())
+
+    def usual(found: re.Match[bytes]) -> bytes:
+        if found[2] == b"":
+            raise EOFError
+        text = found[0] if found[1] is None else found[1].replace(2 * found[2], found[2])
+        return b'"%s"' % text.replace(b'"', b'""')
+
+    for block in blocks:
+        try:
+            rest += block
+            block, rest = field.sub(usual, rest) if b'"' in rest or (quote and quote.encode() in rest) else rest, b""
+        except EOFError:
+            # A value with a line break may go on in the next block.
+            if len(rest) > ROW_LIMIT:
+                break
+        else:
+            yield block
+    if rest:
+        raise InputError(
+            f"{name} opens a quote with {quote} and does not close it. If it is a letter, pass --quote none."
+        )
