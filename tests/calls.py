@@ -48,6 +48,12 @@ CALLS = {
     ),
     "chosen": lambda: evaluate(by="shop", metrics="recall,roc_auc,gap.recall", threshold="fpr<=0.1", sort="recall"),
     "groups": lambda: evaluate(group="user", top_k=2, amount="paid", at="max-f1", max_fpr=0.3, ci=True),
+    "retrieval": lambda: evaluate(relevance="kind", group="user", top_k=2, ci=True),
+    "answers": lambda: evaluate(label="label", pred="guess", classes="0,1", background=0, ci=True),
+    "tags": lambda: fastcm.evaluate([["war", "art"], [], ["art"]], pred=[["art"], ["law"], ["art"]]),
+    "images": lambda: fastcm.evaluate(
+        np.reshape(rows()["kind"], (1, -1)), np.transpose(rows()["shares"].to_pylist())[None], class_axis=1
+    ),
     "unlabelled": lambda: evaluate(no_label=True, by="shop", against=evaluate(2, by="shop")),
     "against": lambda: evaluate(
         by="shop",

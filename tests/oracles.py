@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 from sklearn import metrics as sk
 
-RANKING = ("roc_auc", "average_precision", "pr_auc", "gini", "ks", "partial_auc", "partial_auc_raw")
+RANKING = ("roc_auc", "average_precision", "pr_auc", "gini", "ks", "eer", "partial_auc", "partial_auc_raw")
 
 
 def divide(top, bottom):
@@ -54,7 +54,7 @@ def ranking_metrics(y, score, w=None, max_fpr=None):
     # Ranks, because scikit-learn refuses infinities.
     score = np.unique(np.asarray(score, np.float64), return_inverse=True)[1]
     if len(set(np.asarray(y)[slice(None) if w is None else w > 0].tolist())) < 2:
-        return dict.fromkeys(RANKING[: 5 if max_fpr is None else 7], math.nan)
+        return dict.fromkeys(RANKING[: 6 if max_fpr is None else 8], math.nan)
     precision, recall, _ = sk.precision_recall_curve(y, score, sample_weight=w)
     fpr, tpr, _ = sk.roc_curve(y, score, sample_weight=w, drop_intermediate=False)
     found = {
@@ -62,6 +62,7 @@ def ranking_metrics(y, score, w=None, max_fpr=None):
         "average_precision": sk.average_precision_score(y, score, sample_weight=w),
         "pr_auc": -np.trapezoid(precision, recall),
         "ks": np.abs(tpr - fpr).max(),
+        "eer": np.interp(1, fpr + tpr, fpr),
     }
     found["gini"] = 2 * found["roc_auc"] - 1
     if max_fpr is not None:

@@ -72,7 +72,7 @@ def are_labels(first: Any, model: Any) -> bool:
     if model is None or isinstance(model, str) or isinstance(first, str | PathLike):
         return False
     if isinstance(model, list | tuple) and all(isinstance(name, str) for name in model):
-        return False
+        return hasattr(first, "dtype") and not is_table(first)
     return not is_table(first) or is_table(model) or getattr(model, "ndim", 1) > 1
 
 

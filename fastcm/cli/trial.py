@@ -17,8 +17,8 @@ from fastcm.sources import open_source
 from fastcm.sources.batch import ColumnRequest, Request, UnnamedTags
 from fastcm.sources.columns.description import Description
 
-# Of sorted rows, so many splits are read, so many batches of each, and so many rows of each batch are kept.
-_SPLITS, _BATCHES, _ROWS = 16, 8, 200
+# Where the first rows are sorted, so many batches are read, and so many rows of each are kept.
+_BATCHES, _ROWS = 16, 500
 _PLACEHOLDER = re.compile(r"COLUMN|VALUE|(CLASS|NAME)1,.*")
 
 
@@ -31,15 +31,20 @@ def checked_options(
         words = ["--names", ",".join(f"NAME{at + 1}" for at in range(len(usual.columns)))]
     else:
         words = suggested_options(usual.columns, sample)
-    labels = [str(value) for value in sample.get(words[1], ())]
-    if len(labels) >= 100 and sum(one != other for one, other in pairwise(labels)) < len(set(labels)):
-        doubts = [f"The first rows are in the order of {words[1]}, so there may be classes that were not seen."]
+    if _is_sorted(labels := sample.get(words[1], [])) and len(labels) != usual.rows:
+        is_all = False
         with suppress(InputError):
-            spread, is_all = _spread_sample(sources, request, usual) if sources else (sample, False)
-            words, doubts = suggested_options(usual.columns, spread), [] if is_all else doubts
+            sample, is_all = _spread_sample(sources, request, usual) if sources else (sample, False)
+        if _is_sorted(sample.get(label := words[1], [])) and not is_all:
+            doubts.append(f"The rows that were read are sorted by {label}, or all alike. There may be more classes.")
+        words = suggested_options(usual.columns, sample)
     if unknown := [option for option, value in pairwise(words) if _PLACEHOLDER.fullmatch(value)]:
         return words, [*doubts, f"The file does not tell {' or '.join(unknown)}: replace the words in capitals."]
     return words, doubts + (_refusal(sources, words, keywords) if sources else [])
+
+
+def _is_sorted(labels: list[Any]) -> bool:
+    return sum(one != other for one, other in pairwise(labels)) < len(set(map(str, labels)))
 
 
 def _spread_sample(sources: list[str], request: Request, usual: Description) -> tuple[dict[str, list[Any]], bool]:
@@ -51,19 +56,21 @@ def _spread_sample(sources: list[str], request: Request, usual: Description) -> 
         if name in first and re.match("bool|string|u?int|float|decimal|number", kind)
     ]
     splits = list(open_source(sources, replace(request, columns=tuple(wanted))).splits)
-    sample, is_all = {name: list[Any]() for name, _ in wanted}, len(splits) <= _SPLITS
-    for at in np.unique(np.linspace(0, len(splits) - 1, _SPLITS).round()):
-        batches = splits[int(at)].batches()
-        for batch in islice(batches, _BATCHES):
-            rows = np.unique(np.linspace(0, batch.rows - 1, min(_ROWS, batch.rows)).astype(int))
+    sample, is_all = {name: list[Any]() for name, _ in wanted}, len(splits) <= _BATCHES
+    for at in (chosen := _evenly(len(splits), _BATCHES)):
+        for batch in islice(batches := splits[at].batches(), _BATCHES // len(chosen)):
             for (name, _), column in batch.columns.items():
-                own = column.taken(rows)
+                own = column.taken(_evenly(batch.rows, _ROWS))
                 values = (
                     own.values if own.levels is None else np.array(own.levels, object).take(own.values, mode="clip")
                 )
-                sample[name] += np.ma.array(values, mask=own.missing).tolist()
+                sample[name] += np.ma.array(values, mask=False if own.missing is None else own.missing).tolist()
         is_all = is_all and next(batches, None) is None
     return sample, is_all
+
+
+def _evenly(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def _refusal(sources: list[str], words: list[str], keywords: Mapping[str, str | None]) -> list[str]:

@@ -17,7 +17,7 @@ declare(
     formula="Cohen's kappa, with each error weighted by the square of how many classes apart it lies",
     aliases=("qwk",),
     prefer="For grades, where a near miss is better than a far one.",
-    misleads="It takes the classes as evenly spaced, and rises with the spread of the labels.",
+    misleads="It takes the classes that occur as evenly spaced. Name any others with --classes.",
     range=(-1, 1),
     undefined="all labels and predictions are one class",
 )

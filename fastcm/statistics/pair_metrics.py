@@ -39,14 +39,13 @@ class PairMetrics(Statistic):
 
 
 def _places(reading: Reading) -> np.ndarray | None:
-    """Of each class in their order. Libraries sort a model's scores by name, so there that order tells nothing."""
-    classes: Any = reading.classes
-    names, declared = [label for label in classes if isinstance(label, str)], reading.settings.classes
+    """Of each item in the classes' order. Libraries sort scores by name, so there that order tells nothing."""
+    names, declared = [label for label in reading.classes if isinstance(label, str)], reading.settings.classes
     if reading.settings.scored and not names:
-        return np.argsort(np.argsort(classes))
+        return np.argsort(np.argsort(reading.classes))[reading.cells.classes]
     is_alphabetical = names == sorted(names) and any(len(name) > 1 for name in names)
     is_known = not names or (declared and not (reading.settings.scored and is_alphabetical))
-    return np.arange(len(classes)) if is_known else None
+    return np.arange(len(reading.cells.classes)) if is_known else None
 
 
 def _kappa_of(rows: Any, truth: Any, pred: Any, squares: Any, errors: Any) -> Any:
@@ -54,7 +53,7 @@ def _kappa_of(rows: Any, truth: Any, pred: Any, squares: Any, errors: Any) -> An
 
 
 def _quadratic_kappa(part: Part, places: np.ndarray, reading: Reading) -> Estimate:
-    subset, (mass, mass2), placed = part["pairs"][0], part["mass"], places.take(part["pairs"][1:], mode="clip")
+    subset, (mass, mass2), placed = part["pairs"][0], part["mass"], places[reading.cells.pair_items]
     # Counted from a class of the subset's own, so that one class alone gives exactly 0 / 0.
     truth, pred = placed - placed[0, subset.searchsorted(subset)]
     terms = 1, truth, pred, truth**2 + pred**2, (truth - pred) ** 2

@@ -53,7 +53,7 @@ def test_every_interval_is_as_wide_as_the_bootstrap_says(task):
     w = rng.choice([1.0, 3.0], 3000)
     r = fastcm.evaluate(**sample, weight=w, ci=True)
     resampled = [fastcm.evaluate(**sample, weight=w * rng.poisson(size=3000)).metrics for _ in range(200)]
-    assert set(r.metrics) - set(r.ci) <= {"tp", "fp", "fn", "tn", "ks", "ece"}
+    assert set(r.metrics) - set(r.ci) <= {"tp", "fp", "fn", "tn", "ks", "eer", "ece"}
     for name, ends in r.ci.items():
         ratio = np.ptp(ends) / (2 * Z * np.std([metrics[name] for metrics in resampled]))
         worst_case = task == "multilabel" or name.startswith(("roc_auc_", "average_precision_"))

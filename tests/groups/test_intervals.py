@@ -117,7 +117,7 @@ def test_repeating_each_groups_rows_does_not_narrow_an_interval():
     once, often = (
         fastcm.evaluate(rows_of(DATA, np.arange(500 * times) % 500), group="user", ci=True) for times in (1, 9)
     )
-    assert set(once.ci) == {*fastcm.evaluate(DATA, ci=True).ci, "gauc", "gauc_macro"}
+    assert set(once.ci) == {*fastcm.evaluate(DATA, ci=True).ci, "gauc", "gauc_macro", "mrr", "map"}
     assert_same(once.ci, often.ci, exact=False)
 
 

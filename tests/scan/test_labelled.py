@@ -101,7 +101,7 @@ def test_a_field_of_one_element(tmp_path):
 
 def test_inspect_suggests_such_a_column(tmp_path, capsys):
     path = saved(tmp_path / "a.parquet", {"label": [NAMES[y] for y in Y], "out": outputs(NAMES)})
-    inspect_sources([str(path)], None, None, as_json=True)
+    inspect_sources([str(path)], {}, as_json=True)
     assert json.loads(capsys.readouterr().out)["command"].endswith("--label label --score out")
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from fastcm.cli.inspecting import inspect_sources
 from fastcm.errors import InputError
+from fastcm.sources import text
 from sources.reading import saved
 
 
@@ -117,6 +118,16 @@ SUGGESTIONS = [
         "--label pet --score cat --score cow --score dog --classes cat,cow,dog",
     ),
     ({"label": KIND, "pred": P3.argmax(1), "score": P3.max(1)}, "--label label --pred pred"),
+    (
+        {"true_pet": PETS[KIND], "owner": PETS[FLAG], "bert": PETS[P3.argmax(1)], "confidence": P3.max(1)},
+        "--label true_pet --pred bert",
+    ),
+    ({"label": KIND, "bert": P3.argmax(1), "gpt": np.where(Y, KIND, P3.argmax(1))}, "--label label --pred COLUMN"),
+    ({"label": Y, "is_female": HARD}, "--label label --score COLUMN"),
+    (
+        {"gold": PETS[KIND], "prediction": np.where(P > 0.2, PETS[KIND], np.char.add("no ", P.astype(str)))},
+        "--label gold --pred prediction --classes cat,cow,dog",
+    ),
     ({"label": KIND, "prob_2": P3[:, 2]}, "--label label --score COLUMN"),
     ({"id": np.arange(400), "fold": FLAG, "is_late": Y, "oof": P}, "--label is_late --score oof"),
     ({"is_mobile": FLAG, "is_late": Y, "score": P}, "--label COLUMN --score score"),
@@ -136,3 +147,24 @@ SUGGESTIONS = [
 def test_the_command_is_right_or_has_a_placeholder(tmp_path, inspected, form, columns, options):
     getattr(pl.DataFrame(columns), f"write_{form}")(tmp_path / "rows")
     assert shlex.split(inspected(tmp_path / "rows")["command"])[3:] == options.split()
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv", "ndjson", "ipc"])
+def test_rows_sorted_by_class(tmp_path, inspected, form, monkeypatch):
+    label = np.arange(5).repeat(3000)
+    pred = np.where(_rng.random(15_000) < 0.8, label, label ^ (label < 4))
+    frame = pl.DataFrame({"true_label": label, "pred_label": pred, "confidence": _rng.uniform(0.4, 1, 15_000)})
+    getattr(frame, f"write_{form}")(tmp_path / "rows")
+    found = inspected(tmp_path / "rows")
+    assert found["command"].endswith("--label true_label --pred pred_label") and not found["doubts"]
+    if form == "csv":
+        monkeypatch.setattr(text, "BLOCK_BYTES", 4096)
+        assert "sorted by true_label" in inspected(tmp_path / "rows")["doubts"][0]
+
+
+def test_it_says_what_it_cannot_tell_and_what_would_be_refused(tmp_path, inspected):
+    assert "does not tell --score" in inspected(saved(tmp_path / "a.parquet", {"label": Y}), as_json=False)
+    tokens = saved(tmp_path / "b.parquet", {"labels": [[1, 2], [0]], "predictions": [[1, 1], [0]]})
+    assert "pass --flatten" in inspected(tokens)["doubts"][0]
+    tags = inspected(saved(tmp_path / "c.parquet", {"labels": [["a", "b"], []], "predictions": [["a"], ["b"]]}))
+    assert tags["command"].endswith("--label labels --pred predictions") and not tags["doubts"]

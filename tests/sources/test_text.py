@@ -38,7 +38,7 @@ def test_unknown_encodings(file):
         ("id,label,score\n7,1,0,5\n8,0,0,25\n", "expected 3 fields but found 4"),
         ('"id","label","score"\n"a",1,0,5\n"b",0,0,25\n', "expected 3 fields but found 4"),
         ("label\tscore\n1\t0\t0.5\n0\t1\t0.5\n", "expected 2 fields but found 3"),
-        ('{\n "label": 1\n}', "row 1"),
+        ('{\n "label": 1\n', "line 3 column 1"),
         ('{"label": 1, "score": 0.5}\n{"label": 1, "sco', "row 2"),
         ('{"label": 1, "score": 0.5}\nnull\n', "row 2"),
         ('{"label": 1, "score": 0.5}\n{"label": 1, "score": "high"}\n', "row 2: 'high'"),

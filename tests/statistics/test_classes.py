@@ -47,6 +47,7 @@ def test_scores_match_scikit_learn(seed, classes, weighted, logits):
         "log_loss": sk.log_loss(y, p, sample_weight=w),
         "brier": sk.brier_score_loss(y, p, sample_weight=w),
         "ece": oracles.calibration_error(pred == y, p.max(axis=1), w),
+        "kappa_quadratic": sk.cohen_kappa_score(y, pred, weights="quadratic", sample_weight=w),
         "top_1_accuracy": expected["accuracy"],
         "top_2_accuracy": sk.top_k_accuracy_score(y, p, k=2, sample_weight=w) if classes > 2 else 1,
     }
@@ -125,7 +126,8 @@ def test_relabelling_the_classes_changes_nothing_else(seed):
         fastcm.evaluate(label=y, score=p),
         fastcm.evaluate(label=names[y], score=p[:, order], classes=names[order]),
     )
-    assert_metrics(renamed, plain.metrics)
+    # The order of --classes is that of the grades.
+    assert_metrics(renamed, {name: value for name, value in plain.metrics.items() if name != "kappa_quadratic"})
     assert [own.class_ for own in renamed.classes] == names[order].tolist()
     for own, k in zip(renamed.classes, order, strict=True):
         assert own.metrics == plain.classes[k].metrics

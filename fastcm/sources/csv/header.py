@@ -18,7 +18,6 @@ HEADER_LINES = 100
 _DELIMITERS = "\t;|,"
 _LINE = re.compile(rb"[^\r\n]+[\r\n]*")
 NUMBER = re.compile(r"[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?")
-OTHER_LAYOUTS = "For a tagger's columns, pass --delimiter space (or tab), and --quote none if a quote is a letter."
 
 
 class Header(NamedTuple):
@@ -176,8 +175,10 @@ def _first_full_line(top: _FirstLines) -> tuple[int, str]:
 def _given(top: _FirstLines, names: list[str], name: str) -> Header:
     delimiter, width = top.shape(len(names))
     if width != len(names):
-        fault = f"--names gives {len(names):,} columns, but {name} has {width:,}."
-        raise InputError(f"{fault} Name every column. {OTHER_LAYOUTS}")
+        raise InputError(
+            f"--names gives {len(names):,} columns, but {name} has {width:,}. Name every column. If spaces part them, "
+            "pass --delimiter space, and --quote none if a quote is a letter."
+        )
     cells, after = top.names(0, delimiter)
     if list(map(folded, cells)) == list(map(folded, names)):
         return Header(delimiter, names, top.found[after - 1].end(), top.found[0][0].rstrip(b"\r\n"))

@@ -16,7 +16,7 @@ from fastcm.sources.columns.description import Description
 from fastcm.sources.columns.parsing import NULL_WORDS, are_numbers, as_number, cell_value, decimal_mark_of, unwrapped
 from fastcm.sources.columns.where import conditions
 from fastcm.sources.csv.dialect import header_and_blocks
-from fastcm.sources.csv.header import OTHER_LAYOUTS, Header, looks_like_data, sample_rows
+from fastcm.sources.csv.header import Header, looks_like_data, sample_rows
 from fastcm.sources.csv.quotes import UnclosedQuote, whole_rows
 from fastcm.sources.csv.spaces import single_spaced
 from fastcm.sources.csv.totals import with_totals_apart
@@ -76,7 +76,7 @@ class _Reader:
         self._header, self._request, self._name = header, request, file.name
         start = "That looks like a row of data" if looks_like_data(header.names) else "If the file has no header"
         advice = "" if request.names else f" {start}: name the columns with --names A,B,C."
-        advice += f" {OTHER_LAYOUTS}" * (len(header.names) == 1 and not request.delimiter)
+        advice += "" if request.delimiter else " If they are cut wrongly, pass --delimiter."
         self._decoder = decoder = BatchDecoder(
             header.names,
             request,

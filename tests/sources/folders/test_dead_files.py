@@ -189,7 +189,7 @@ def test_what_is_accepted_is_a_warning_and_inspect_is_never_refused(tmp_path, ca
     evaluator.update(path)
     for result in (fastcm.evaluate(path, accept=accept), evaluator.result()):
         assert set(accept) <= {warning["code"] for warning in result.to_dict()["warnings"]}
-    inspect_sources([str(path)], None, None, as_json=True)
+    inspect_sources([str(path)], {}, as_json=True)
     assert json.loads(capsys.readouterr().out)["rows"] == 2
 
 

@@ -62,7 +62,7 @@ def test_a_partition_has_its_declared_type(tmp_path, capsys, form, kind):
         assert sorted(read(table, "n", where=[condition])) == read(plain, "n", where=[condition]), condition
     by = "k:0.1:0.7" if kind == "float32" else "k"
     assert slices(table, by) == slices(plain, by)
-    inspect_sources([str(folder_of_table(table) if form == "Iceberg" else tmp_path)], None, None, as_json=True)
+    inspect_sources([str(folder_of_table(table) if form == "Iceberg" else tmp_path)], {}, as_json=True)
     assert "np." not in str(json.loads(capsys.readouterr().out, parse_constant=pytest.fail)["partitions"])
 
 

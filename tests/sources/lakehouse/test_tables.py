@@ -116,7 +116,7 @@ def test_deletion_vectors(tmp_path, capsys):
     assert (numbers(tmp_path), numbers(tmp_path, where=["k=b"])) == ([2, 3, 4, 5], [3, 5])
     assert fastcm.evaluate(tmp_path, exact=True)["roc_auc"] == 0
     assert "rows that the table has deleted" in notes(files)
-    inspect_sources([str(tmp_path)], None, None, as_json=True)
+    inspect_sources([str(tmp_path)], {}, as_json=True)
     found = json.loads(capsys.readouterr().out)
     assert (found["formats"], found["rows"], found["partitions"]) == (["Delta"], 4, {"k": ["a", "b"]})
     assert found["command"].endswith("--label label --score score")

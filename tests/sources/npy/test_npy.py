@@ -43,7 +43,7 @@ def test_named_fields(tmp_path, capsys):
         assert read(source, "label", "probs:number", "国") == EXPECTED
     assert read(archive, "rows.label", "rows.probs:number", "rows.国") == EXPECTED
     for source in (path, archive):
-        inspect_sources([str(source)], None, None, as_json=True)
+        inspect_sources([str(source)], {}, as_json=True)
         found = json.loads(capsys.readouterr().out)
         assert (found["rows"], found["columns"][1]) == (10, {"name": "probs", "type": "list<float64>"})
         assert found["command"].endswith("--label label --score probs")
