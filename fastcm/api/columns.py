@@ -107,8 +107,11 @@ def _array(array: Any, name: str) -> Any:
     return stacked(array, name) if isinstance(array, Mapping) else as_array(array, name)
 
 
-def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mapping[str, Any]) -> int:
-    """How many of the labels' axes count rows: all of them, or all but the last if that holds several labels."""
+def row_axes(given: Any, arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mapping[str, Any]) -> int:
+    """How many of the labels' axes count rows: all of them, or all but the last if that holds several labels.
+
+    `given` is the labels' argument as it was.
+    """
     label, task = arrays[names["label"]], options.get("task")
     axes = getattr(label, "ndim", 1)
     model = "pred" if options.get("predictions") else "score"
@@ -127,7 +130,7 @@ def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mappi
         return axes
     if task == "multiclass":
         return axes - 1 if score is not None or _is_one_hot(label, pred, options) else axes
-    if axes == 2 and label.dtype == object and all(map(_is_set_of_names, label.tolist())):
+    if axes == 2 and isinstance(given, list | tuple) and all(map(_is_set_of_names, label.tolist())):
         return 1
     if score is None and options.get("positive") is None:
         seen = {canonical(value) for value in set(label.ravel().tolist()) if value is not None and value == value}
@@ -242,7 +245,7 @@ def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) ->
     if (keep := options.get("keep")) is not None:
         names["keep"] = _add_kept(arrays, keep)
     arrays = without_unlabelled(roles["label"], arrays, names, options)
-    axes = row_axes(arrays, names, options)
+    axes = row_axes(roles["label"], arrays, names, options)
     arrays, names = by_name(roles, arrays, names, options, axes).applied(arrays, names)
     names |= with_order(roles["label"], {**options, **roles})
     unread = {"label": None} if options.get("no_label") else {}

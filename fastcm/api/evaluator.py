@@ -261,7 +261,7 @@ class Evaluator:
         settings = self._settings()
         # A batch of nothing but padding settles nothing.
         is_flat = label_axes == 1 or (self._flatten_all and settings is not None)
-        axes = label_axes if is_flat else columns.row_axes(arrays, names, self._keywords)
+        axes = label_axes if is_flat else columns.row_axes(roles["label"], arrays, names, self._keywords)
         if settings and settings.task.label_per_class and axes == label_axes > 1:
             raise InputError(
                 "These labels have a class for each element, but the earlier ones were taken for multilabel rows. "

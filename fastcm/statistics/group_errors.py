@@ -99,6 +99,9 @@ class ByGroup:
         for name, own in block.items():
             if own.noise:
                 noise = Noise(self.error(name), self.groups(name), own.noise.excess)
+                if self._formulas[name].block == groups.PLACES:
+                    # Near 1, the few groups that do badly decide the spread, so allow for one more.
+                    noise = noise._replace(error=np.hypot(noise.error, 0.5 / self.groups(name)))
                 found[name] = own._replace(
                     noise=noise, no_ci=_TOO_FEW if self._formulas[name].block in self._part else _UNSUMMED
                 )

@@ -59,6 +59,9 @@ def _quadratic_kappa(part: Part, places: np.ndarray, reading: Reading) -> Estima
     terms = 1, truth, pred, truth**2 + pred**2, (truth - pred) ** 2
     sums, noise = [np.bincount(subset, mass * term, reading.subsets) for term in terms], None
     if reading.options.ci:
-        own = sum(slope[subset] * term for slope, term in zip(intervals.slopes(_kappa_of, sums), terms, strict=True))
-        noise = Noise(np.sqrt(np.bincount(subset, own**2 * mass2, reading.subsets)))
+        slopes, weight = intervals.slopes(_kappa_of, sums), np.bincount(subset, mass2, reading.subsets) / sums[0]
+        own = sum(slope[subset] * term for slope, term in zip(slopes, terms, strict=True))
+        # Far misses are rare and decide the spread, so allow for half of the worst, which these rows may lack.
+        unseen = slopes[-1] * weight * (np.diff(reading.cells.offsets) - 1) ** 2 / 2
+        noise = Noise(np.sqrt(np.bincount(subset, own**2 * mass2, reading.subsets) + unseen**2))
     return Estimate(np.clip(_kappa_of(*sums), -1, 1), noise=noise)

@@ -142,6 +142,9 @@ def test_lists_that_are_no_tags():
             fastcm.evaluate(pa.table({"label": label, "pred": label}), pred="pred", **options)
     tokens = [["O", "PER", "O"], ["LOC", "O", "PER"]]
     assert fastcm.evaluate(tokens, pred=tokens).task == "multiclass"
+    column = pd.DataFrame({"y": ["a", "b", "c"]}).to_numpy()
+    assert fastcm.evaluate(column, pred=column).task == "multiclass"
+    assert fastcm.evaluate(column, np.eye(3), classes="a,b,c").task == "multiclass"
 
 
 def test_two_arrays_and_series_to_slice_by():

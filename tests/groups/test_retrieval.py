@@ -98,10 +98,11 @@ def test_a_state_of_an_earlier_release_has_none_of_them(tmp_path):
         assert "earlier release" in result.undefined["mrr"] and result["ndcg_at_3"] > 0
 
 
-@pytest.mark.parametrize("count", [30, 150])
-def test_the_intervals_cover(count):
-    runs, names = 600, ("mrr", "map", "hit_rate_at_3", "ndcg_at_3")
+@pytest.mark.parametrize(("count", "lead"), [(30, 0), (30, 3), (150, 0)])
+def test_the_intervals_cover(count, lead):
+    runs, names = 600, ("mrr", "map", "hit_rate_at_3", *["ndcg_at_3"] * (not lead))
     data = queries(runs * count * 10, 1)
+    data["score"] += lead * data["grade"]
     data["query"] = np.arange(len(data["grade"])) // 10
     result = evaluate(data | {"run": data["query"] // count}, by="run", ci=True, metrics=names)
     for name in names:

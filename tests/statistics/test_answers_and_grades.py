@@ -164,11 +164,13 @@ def test_an_ordered_categorical_keeps_its_order():
     assert scored["accuracy"] == result["accuracy"] and "no known order" in scored.undefined["kappa_quadratic"]
 
 
-@pytest.mark.parametrize(("rows", "noise"), [(60, 0.5), (60, 2), (400, 1)])
-def test_the_intervals_cover(rows, noise):
+@pytest.mark.parametrize(("rows", "noise", "noisy"), [(60, 0.5, 1), (60, 2, 1), (400, 1, 1), (100, 9, 0.05)])
+def test_the_intervals_cover(rows, noise, noisy):
     def drawn(count):
         label = rng.choice(5, count, p=[0.5, 0.2, 0.15, 0.1, 0.05])
-        return label, (label + rng.normal(0.2, noise, count)).round().clip(0, 4).astype(int)
+        return label, (label + rng.normal(0.2, noise, count) * (rng.random(count) < noisy)).round().clip(0, 4).astype(
+            int
+        )
 
     rng, runs = np.random.default_rng(1), 1000
     kappa, (label, pred) = sk.cohen_kappa_score(*drawn(10**6), weights="quadratic"), drawn(rows * runs)

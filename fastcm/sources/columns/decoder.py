@@ -328,7 +328,7 @@ def _may_hold_records(array: Any, is_text: bool) -> bool:
 def _may_list_names(array: Any) -> bool:
     """As quick a test."""
     if isinstance(array, np.ndarray):
-        return array.dtype.kind == "O" or (array.ndim == 2 and (array.dtype.kind in "UST" or not array.shape[1]))
+        return array.shape[1:] == (0,) or (array.dtype.kind in "OU" and array.shape[1:] != (1,) and array.ndim < 3)
     is_nested = not isinstance(array, Column) and array.type.num_fields
     return bool(is_nested and re.search("string|binary|: null", str(array.type)))
 

@@ -53,6 +53,9 @@ def _from_list(items: Any, name: str) -> np.ndarray:
         return object_array(list(map(_with_native_type, items)))
     if items and isinstance(items[0], np.ndarray) and items[0].dtype.metadata:
         return typed_like(array, items)
+    # Lists of one tag each are still lists, where an array of one column is that column.
+    if array.dtype.kind in "US" and array.shape[1:] == (1,):
+        return object_array(items)
     # Among text, NumPy would turn NaN into "nan".
     return np.array(items, object) if array.dtype.kind in "US" else array
 
