@@ -1,6 +1,6 @@
 """A call with arrays in place of a source: name the arrays, and flatten those with more axes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any
 
@@ -12,7 +12,6 @@ from fastcm.options.keys import parse_key
 from fastcm.options.labels import canonical, is_usual_pair
 from fastcm.options.table import EXTRA_COLUMNS
 from fastcm.options.values import comma_separated, several
-from fastcm.sources.columns.flattening import may_have_classes_first, misshapen
 from fastcm.sources.kinds import HUGGING_FACE, is_a, is_table
 from fastcm.sources.memory.arrays import as_array
 from fastcm.sources.memory.hugging_face import class_options, with_missing_labels
@@ -69,11 +68,11 @@ def _by_their_names(by: Any) -> dict[Any, Any]:
 
 def are_labels(first: Any, model: Any) -> bool:
     """Whether the first argument is no source, as the values of the scores or predictions beside it show."""
-    if model is None or isinstance(model, str) or isinstance(first, str | PathLike):
+    if not isinstance(model, Iterable) or isinstance(model, str) or isinstance(first, str | PathLike):
         return False
-    if isinstance(model, list | tuple) and all(isinstance(name, str) for name in model):
-        return hasattr(first, "dtype") and not is_table(first)
-    return not is_table(first) or is_table(model) or getattr(model, "ndim", 1) > 1
+    if is_table(model) or getattr(model, "ndim", 1) != 1:
+        return True
+    return not is_table(first) and (hasattr(first, "dtype") or not all(isinstance(name, str) for name in model))
 
 
 def _add_kept(arrays: dict[str, Any], keep: Any) -> list[str]:
@@ -204,6 +203,8 @@ def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> di
     """Make rows of the first `axes` axes. A weight or a key for each of the first axis alone covers all of its rows."""
     if axes < 2:
         return arrays
+    from fastcm.sources.columns.flattening import may_have_classes_first, misshapen
+
     shape = arrays[names["label"]].shape[:axes]
     per_row = [name for role, name in names.items() if role not in (*_MASSES, "by", "group", "classes")]
     flat = {}

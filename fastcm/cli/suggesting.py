@@ -110,9 +110,8 @@ def suggested_options(columns: Sequence[tuple[str, str]], sample: dict[str, list
         options = ["--pred", fitting[0].name if len(fitting) == 1 else PLACEHOLDER] if fitting else []
         # A language model's free answers would each be a class.
         if label and len(fitting) == 1 and fitting[0].type == "string" and len(fitting[0].classes - label.classes) > 2:
-            options += ["--classes", ",".join(sorted(label.classes))] * (
-                2 * len(label.classes) ** 2 < len(label.values)
-            )
+            are_all_seen = 2 * len(label.classes) ** 2 < len(label.values)
+            options += ["--classes", ",".join(sorted(label.classes))] if are_all_seen else []
         options = options or ["--score", PLACEHOLDER]
     return ["--label", label.name if label else PLACEHOLDER, *options, *(["--weight", weight.name] if weight else [])]
 

@@ -158,6 +158,7 @@ def test_two_arrays_and_series_to_slice_by():
         == fastcm.evaluate(kind, shares)["f1_macro"]
     )
     assert fastcm.evaluate(np.array(names), pred=names)["accuracy"] == 1
+    assert_same(fastcm.evaluate([{"label": y, "p": p}], pd.Index(["p"])), fastcm.evaluate(y, p))
     assert_same(fastcm.evaluate({"label": y, "p": p}, "p"), fastcm.evaluate(y, p))
     for by, same in (
         (shop, {"shop": shop}),

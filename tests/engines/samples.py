@@ -19,6 +19,7 @@ TASKS = {
     "multiclass": {"label": "class", "score": "vector", "top_k": 2, **COARSE},
     "multilabel": {"label": "tags", "score": "vector", **COARSE},
     "hard predictions": {"label": "country", "pred": "guess", "by": "class"},
+    "answers": {"label": "country", "pred": "guess", "classes": "DE,FR,JP", "ignore_label": "US", "background": "FR"},
 }
 
 

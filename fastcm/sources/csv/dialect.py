@@ -33,21 +33,17 @@ def _requoted(blocks: Iterator[bytes], delimiter: str, quote: str, name: str) ->
     field = re.compile(rf'(?<![^{edge}])(?:{quoted}|[^"{edge}]*+"[^{edge}]*+)'.encode())
 
     def usual(found: re.Match[bytes]) -> bytes:
-        if found[2] == b"":
-            raise EOFError
         text = found[0] if found[1] is None else found[1].replace(2 * found[2], found[2])
         return b'"%s"' % text.replace(b'"', b'""')
 
     for block in blocks:
-        try:
-            rest += block
-            block, rest = field.sub(usual, rest) if b'"' in rest or (quote and quote.encode() in rest) else rest, b""
-        except EOFError:
-            # A value with a line break may go on in the next block.
-            if len(rest) > ROW_LIMIT:
-                break
-        else:
-            yield block
+        rest += block
+        # A value with a line break may go on in the next block.
+        if not quote or all(found[2] != b"" for found in field.finditer(rest)):
+            yield field.sub(usual, rest) if quote or b'"' in rest else rest
+            rest = b""
+        elif len(rest) > ROW_LIMIT:
+            break
     if rest:
         raise InputError(
             f"{name} opens a quote with {quote} and does not close it. If it is a letter, pass --quote none."
