@@ -1,6 +1,7 @@
 """A call with arrays in place of a source: name the arrays, and flatten those with more axes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastcm.options.keys import parse_key
 from fastcm.options.labels import canonical, is_usual_pair
 from fastcm.options.table import EXTRA_COLUMNS
 from fastcm.options.values import comma_separated, several
-from fastcm.sources.kinds import HUGGING_FACE, is_a
+from fastcm.sources.kinds import HUGGING_FACE, is_a, is_table
 from fastcm.sources.memory.arrays import as_array
 from fastcm.sources.memory.hugging_face import class_options, with_missing_labels
 
@@ -28,16 +29,13 @@ def with_stand_in_labels(roles: Mapping[str, Any]) -> dict[str, Any]:
 
 def named_arrays(roles: Mapping[str, Any], by: Any, group: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the arrays by column name, and the keywords that refer to them by those names."""
-    if (
-        roles["label"] is None
-        or len([array for role, array in roles.items() if role not in _MASSES and array is not None]) < 2
-    ):
+    models = [array for role, array in roles.items() if role not in ("label", *_MASSES) and array is not None]
+    if not models or (roles["label"] is None and roles.get("relevance") is None):
         raise InputError("Pass a source, or arrays: the labels, with the scores or the predictions.")
     arrays: dict[str, Any] = {}
     keywords: dict[str, Any] = {}
     if by is not None:
-        if not isinstance(by, Mapping):
-            raise InputError("With arrays, by is a dict of them, such as by={'country': countries}.")
+        by = by if isinstance(by, Mapping) else _by_their_names(by)
         for names, values in by.items():
             if isinstance(names, tuple) and len(values) != len(names):
                 raise InputError(f"by={{{names}: ...}} crosses {len(names)} keys, so it takes as many arrays.")
@@ -55,7 +53,26 @@ def named_arrays(roles: Mapping[str, Any], by: Any, group: Any = None) -> tuple[
         if array is not None:
             keywords[role] = name = f"{role} argument" if role in arrays else role
             arrays[name] = array if type(array) is np.ndarray else _array(array, role)
+    keywords.setdefault("label", keywords.get("relevance"))
     return arrays, keywords
+
+
+def _by_their_names(by: Any) -> dict[Any, Any]:
+    """A list slices by each Series, and a tuple crosses them."""
+    each = list(by) if isinstance(by, list | tuple) else [by]
+    names = [getattr(series, "name", None) for series in each]
+    if not all(name and isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError("With arrays, by is a Series with a name, or a dict such as by={'country': countries}.")
+    return {tuple(names): each} if isinstance(by, tuple) else dict(zip(names, each, strict=True))
+
+
+def are_labels(first: Any, model: Any) -> bool:
+    """Whether the first argument is no source, as the values of the scores or predictions beside it show."""
+    if not isinstance(model, Iterable) or isinstance(model, str) or isinstance(first, str | PathLike):
+        return False
+    if is_table(model) or getattr(model, "ndim", 1) != 1:
+        return True
+    return not is_table(first) and (hasattr(first, "dtype") or not all(isinstance(name, str) for name in model))
 
 
 def _add_kept(arrays: dict[str, Any], keep: Any) -> list[str]:
@@ -89,8 +106,11 @@ def _array(array: Any, name: str) -> Any:
     return stacked(array, name) if isinstance(array, Mapping) else as_array(array, name)
 
 
-def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mapping[str, Any]) -> int:
-    """How many of the labels' axes count rows: all of them, or all but the last if that holds several labels."""
+def row_axes(given: Any, arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mapping[str, Any]) -> int:
+    """How many of the labels' axes count rows: all of them, or all but the last if that holds several labels.
+
+    `given` is the labels' argument as it was.
+    """
     label, task = arrays[names["label"]], options.get("task")
     axes = getattr(label, "ndim", 1)
     model = "pred" if options.get("predictions") else "score"
@@ -98,14 +118,19 @@ def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mappi
         arrays.get(names.get("baseline" if role == model and "baseline" in names else role, ""))
         for role in ("score", "pred")
     )
+    # The decoder then flattens, a few images at a time.
+    if options.get("class_axis") is not None:
+        return 1
     if axes < 2 or getattr(score, "ndim", 0) > axes:
         return axes
     if task == "multilabel":
         return axes - 1
-    if task == "binary" or options.get("flatten"):
+    if task == "binary" or options.get("flatten") or "relevance" in names:
         return axes
     if task == "multiclass":
         return axes - 1 if score is not None or _is_one_hot(label, pred, options) else axes
+    if axes == 2 and isinstance(given, list | tuple) and all(map(_is_set_of_names, label.tolist())):
+        return 1
     if score is None and options.get("positive") is None:
         seen = {canonical(value) for value in set(label.ravel().tolist()) if value is not None and value == value}
         if not is_usual_pair(seen - _ignored(options)):
@@ -117,6 +142,11 @@ def row_axes(arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mappi
             "task='multilabel'."
         )
     return axes - 1
+
+
+def _is_set_of_names(row: list[Any]) -> bool:
+    """Lists of tags may happen to be equally long. Those of tokens repeat their names."""
+    return all(isinstance(cell, str) and isinstance(canonical(cell), str) for cell in row) and len({*row}) == len(row)
 
 
 def _ignored(options: Mapping[str, Any]) -> set[Any]:
@@ -173,6 +203,8 @@ def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> di
     """Make rows of the first `axes` axes. A weight or a key for each of the first axis alone covers all of its rows."""
     if axes < 2:
         return arrays
+    from fastcm.sources.columns.flattening import may_have_classes_first, misshapen
+
     shape = arrays[names["label"]].shape[:axes]
     per_row = [name for role, name in names.items() if role not in (*_MASSES, "by", "group", "classes")]
     flat = {}
@@ -180,29 +212,33 @@ def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> di
         array = np.asanyarray(array)
         if name not in per_row and array.shape == shape[: array.ndim]:
             array = np.repeat(array.ravel(), np.prod(shape[array.ndim :], dtype=int)).reshape(shape)
-        if array.shape[:axes] != shape or array.ndim > axes + 1 or _may_have_classes_first(array, shape):
-            raise InputError(
-                f"{name} has the shape {array.shape}, but the labels have {shape}. The classes go last: move them "
-                "with np.moveaxis(scores, 1, -1). If they are last already, flatten the labels to (rows,) and the "
-                "scores to (rows, classes)."
-            )
+        if array.shape[:axes] != shape or array.ndim > axes + 1 or may_have_classes_first(array, shape):
+            raise misshapen(name, array, shape)
         flat[name] = array.reshape(np.prod(shape), *array.shape[axes:])
     return flat
 
 
-def _may_have_classes_first(array: np.ndarray, shape: tuple[int, ...]) -> bool:
-    """Where all axes but the first have one size, the shapes cannot tell. Probabilities can, by their sums."""
-    if array.shape[:1] + array.shape[2:] != shape or array.shape[1] < 2 or array.dtype.kind != "f":
-        return False
-    first, last = (np.allclose(array.sum(axis), 1, atol=0.02) for axis in (1, -1))
-    # A batch of tokens is as long as there are classes now and then, and has its classes last by custom.
-    return not last and (first or len(shape) > 2)
+def with_order(label: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The classes of an ordered Categorical or a polars Enum. Scores may have another order, so not beside those."""
+    kind: Any = getattr(label, "dtype", None)
+    is_ordered = is_a(kind, "polars.Enum") or (is_a(kind, "pandas.CategoricalDtype") and kind.ordered)
+    is_scored = options.get("score") is not None or (options.get("pred") is None and not options.get("predictions"))
+    is_said = options.get("classes") is not None or options.get("positive") is not None
+    return {} if not is_ordered or is_scored or is_said or len(kind.categories) < 3 else {"classes": [*kind.categories]}
+
+
+def label_of(source: Any, options: Mapping[str, Any]) -> Any:
+    """The column of labels, if the source is a frame that has it."""
+    name = options.get("label") or "label"
+    has_it = is_a(source, "pandas.DataFrame", "polars.DataFrame", "builtins.dict") and isinstance(name, str)
+    return source[name] if has_it and name in source else None
 
 
 def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Return a source, and the options with every column given by its name."""
     if source is not None:
         keywords = {**options, **roles}
+        keywords |= with_order(label_of(source, keywords), keywords)
         return source, keywords | (class_options(source, keywords) if is_a(source, *HUGGING_FACE) else {})
     roles = with_stand_in_labels(roles) if options.get("no_label") else roles
     masses = {role: options.get(role) for role in _MASSES}
@@ -210,7 +246,8 @@ def as_source(source: Any, roles: dict[str, Any], options: Mapping[str, Any]) ->
     if (keep := options.get("keep")) is not None:
         names["keep"] = _add_kept(arrays, keep)
     arrays = without_unlabelled(roles["label"], arrays, names, options)
-    axes = row_axes(arrays, names, options)
+    axes = row_axes(roles["label"], arrays, names, options)
     arrays, names = by_name(roles, arrays, names, options, axes).applied(arrays, names)
+    names |= with_order(roles["label"], {**options, **roles})
     unread = {"label": None} if options.get("no_label") else {}
     return flattened(arrays, names, axes), {**options, **dict.fromkeys(roles), **names, **unread}

@@ -1,9 +1,9 @@
 """`evaluate`, and the run of a plan that `compare` shares."""
 
 from collections.abc import Callable, Sequence
-from typing import Unpack
+from typing import Unpack, cast
 
-from fastcm.api.columns import as_source
+from fastcm.api.columns import are_labels, as_source
 from fastcm.api.entry_point import entry_point
 from fastcm.api.question import Question
 from fastcm.engines.protocols import Progress
@@ -14,6 +14,8 @@ from fastcm.passes.plan import plan_for, run_plan
 from fastcm.passes.work import Work
 from fastcm.results.result import Result
 from fastcm.scan.scan_pass import ScanPass
+from fastcm.sources.batch import UnnamedTags
+from fastcm.tasks import MULTILABEL
 
 
 @entry_point("evaluate", "eval")
@@ -29,6 +31,8 @@ def evaluate(
 
     The keywords are the options of `fastcm eval`, with underscores. Bad input raises `InputError`.
     """
+    if label is None and are_labels(source, pred if score is None else score):
+        source, label = None, cast(Columns, source)
     source, keywords = as_source(source, {"label": label, "score": score, "pred": pred}, options)
     return Result(run_evaluation(source, parse_options(keywords)))
 
@@ -67,4 +71,15 @@ def answered(
             check.get("cause") == "bounds" and not (forgives and check["forgivable"]) for check in outcome(work).checks
         )
 
-    return outcome(run_plan(plan_for(question.options, scan, question.points, in_doubt), source, progress))
+    try:
+        work = run_plan(plan_for(question.options, scan, question.points, in_doubt), source, progress)
+    except UnnamedTags:
+        from fastcm.passes.tag_names import tag_names
+
+        # Scores have an order, which only the user knows.
+        if scan.options.score or not (names := tag_names(source, scan.request, question.options)):
+            raise
+        options = question.options._replace(classes=names, task=MULTILABEL).accepting(["one_hot_labels"])
+        question.options, scan = options, ScanPass(options, scan.demands, scan.models)
+        work = run_plan(plan_for(options, scan, question.points, in_doubt), source, progress)
+    return outcome(work)

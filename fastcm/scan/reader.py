@@ -23,7 +23,7 @@ from fastcm.scan.labels import LabelEncoder, has_label
 from fastcm.scan.one_hot import OneHot, decoded, joined
 from fastcm.scan.places import BatchPlaces
 from fastcm.scan.slicing import Slicer, column_for
-from fastcm.sources.batch import Batch, Column, ColumnRequest, Request
+from fastcm.sources.batch import Batch, Column, ColumnRequest, Request, Tags
 from fastcm.state.state import State
 from fastcm.statistics.contract import OtherRows
 from fastcm.statistics.rows import UNKNOWN, Rows, subset_counts
@@ -58,6 +58,8 @@ def request_for(options: Options, models: Sequence[Model]) -> Request:
     only_keys = frozenset(plain - {*options.label, *preds})
     label_vectors = len(options.label) == 1 and bool(options.task and options.task.label_per_class)
     flatten = (options.label[0], label_vectors) if options.flatten else None
+    may_be_tags = len(options.label) == 1 and not (flatten or options.positive is not None)
+    may_be_tags &= not options.task or options.task.label_per_class
     return Request(
         tuple(dict.fromkeys(columns)),
         options.where,
@@ -67,6 +69,10 @@ def request_for(options: Options, models: Sequence[Model]) -> Request:
         flatten=flatten,
         accept=options.accept,
         keeps_unlabelled=options.label if -1 in options.ignore_label else (),
+        class_axis=options.class_axis,
+        tags=Tags((*options.label, *preds), options.classes, options.ignore_label) if may_be_tags else None,
+        delimiter=options.delimiter,
+        quote=options.quote,
     )
 
 
@@ -238,7 +244,10 @@ class RowReader:
             return (values if counted is None else values[counted]).astype(np.float64, copy=False)
 
         seen, known = self._labels.numbers, len(self._labels.numbers)
-        rows = Rows(self.layouts[0].settings, self._encoded(batch, self._label, counted, unknown))
+        labelled = batch
+        if grades := self._extra.get("relevance"):
+            labelled = replace(batch, columns={self._label[0]: Column(_one_a_row(batch, grades) > 0)})
+        rows = Rows(self.layouts[0].settings, self._encoded(labelled, self._label, counted, unknown))
         if len(seen) > known:
             refuse_unless_accepted(early_faults(rows.settings, seen, list(seen)[known:]), self.options.accept)
         rows.preds = tuple(self._encoded(batch, pred, counted, None) for pred in self._preds if pred)
@@ -264,10 +273,12 @@ class RowReader:
             return np.zeros(batch.rows if counted is None else np.count_nonzero(counted), np.uint8)
         settings = self._labels.settings
         encode = self._labels.classes if settings.counts_pairs else self._labels.positives
+        if role is not self._label and self.options.classes and settings.counts_pairs:
+            encode = self._labels.answers
         if not settings.task.label_per_class:
             column = batch.columns[role[0]]
             if counted is not None or column.values.ndim > 1:
-                column = Column(select(column, counted).values.reshape(-1), None, column.levels)
+                column = Column(select(column, counted).values.reshape(-1), None, column.levels, column.untyped)
             return encode(column, partial(_locate, batch, role[0].name, counted))
 
         encoded = np.full((settings.width, batch.rows if counted is None else counted.sum()), UNKNOWN, np.uint8)

@@ -98,8 +98,11 @@ class ByGroup:
         found = dict(block)
         for name, own in block.items():
             if own.noise:
-                units = self.groups(name)
-                noise = own.noise._replace(error=self.error(name), units=units, freedom=units - 1)
+                units, error = self.groups(name), self.error(name)
+                if self._formulas[name].block == groups.PLACES:
+                    # Near 1, the few groups that do badly decide the spread, so allow for one more.
+                    error = np.hypot(error, 0.5 / units)
+                noise = own.noise._replace(error=error, units=units, freedom=units - 1)
                 found[name] = own._replace(
                     noise=noise, no_ci=_TOO_FEW if self._formulas[name].block in self._part else _UNSUMMED
                 )
