@@ -1,12 +1,18 @@
 """`evaluate`, and the run of a plan that `compare` shares."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from typing import Unpack
 
 from fastcm.api.columns import as_source
 from fastcm.api.entry_point import entry_point
 from fastcm.api.question import Question
 from fastcm.engines.protocols import Progress
+from fastcm.estimates.model import Estimates
+from fastcm.estimates.paired_tests import Paired
+from fastcm.estimates.selection import Selection
+from fastcm.findings.summary import findings_of
 from fastcm.options.refusals import Note
 from fastcm.options.table import Columns, Keywords, Options, parse_options
 from fastcm.outputs.outcome import Outcome
@@ -67,4 +73,15 @@ def answered(
             check.get("cause") == "bounds" and not (forgives and check["forgivable"]) for check in outcome(work).checks
         )
 
-    return outcome(run_plan(plan_for(question.options, scan, question.points, in_doubt), source, progress))
+    work = run_plan(plan_for(question.options, scan, question.points, in_doubt), source, progress)
+    return _with_search(outcome(work), work, work.searched) if work.searched else outcome(work)
+
+
+def _with_search(outcome: Outcome, work: Work, searched: Work) -> Outcome:
+    from fastcm.findings.searched_slices import Searched
+
+    options = outcome.main.model.options._replace(ci=False, simultaneous=False)
+    old, *new = (Estimates(state, work.runs(number), options) for number, state in enumerate(searched.states))
+    pairs = [Paired(old, *own) for own in zip_longest(new, searched.paired, searched.group_changes)]
+    parts = [Selection.whole(each.new, each.changes, each.new.name) for each in pairs] or [Selection.whole(old)]
+    return replace(outcome, searched=findings_of(outcome.parts, searched=Searched(parts, work.crossings)))

@@ -12,6 +12,7 @@ import click
 from fastcm import storage
 from fastcm.cli import DONE, RULE_FAILED, UNDECIDED
 from fastcm.errors import InputError
+from fastcm.options.joins import named_sources, parse_joins
 from fastcm.options.needs import CURVES, refuse_unmet
 from fastcm.options.settings import Settings
 from fastcm.options.table import OPTIONS, OUTPUT, parse_options
@@ -47,7 +48,8 @@ class Outputs:
                 classes=None, scored=bool(options.score) and not options.predictions
             )
             refuse_unmet([CURVES._replace(subject="--curve")], options, settings)
-        self._refuse_to_overwrite(map(os.path.realpath, inputs), may_replace_input)
+        joined = (path for _, path in named_sources(parse_joins("", keywords.get("join") or ()), ()))
+        self._refuse_to_overwrite(map(os.path.realpath, [*inputs, *map(str, joined)]), may_replace_input)
         self._refuse_to_overwrite(map(os.path.realpath, paths_of(keywords.get("against", ()))), "save")
         self._undecided = keywords.get("undecided")
 

@@ -62,11 +62,11 @@ def open_job(
         return
     with ExitStack() as stack:
         if kind == "Dask frame":
-            yield _dask_frame_job(source, request, _executor(engine, stack), threads)
+            yield _dask_frame_job(source, request, executor_of(engine, stack), threads)
             return
         request = replace(request, threads=threads)
         opened = source if isinstance(source, Source) else open_source(source, request, engine.filesystem)
-        executor = _executor(engine, stack)
+        executor = executor_of(engine, stack)
         remote, run_splits = _runner(executor, threads, opened.rows)
         is_stream = not isinstance(opened.splits, list)
         splits = stack.enter_context(replayable(opened.splits)) if passes > 1 and is_stream else opened.splits
@@ -102,7 +102,7 @@ def _dask_shuffle(client: Any, splits: Iterable[Split]) -> Callable[[Shuffle[Any
     return partial(shuffle_splits, client, list(splits)) if workers_can_read(splits) else None
 
 
-def _executor(engine: Engine, stack: ExitStack) -> Any:
+def executor_of(engine: Engine, stack: ExitStack) -> Any:
     if engine.scheduler is None:
         return engine.executor
     from fastcm.engines.dask import connect

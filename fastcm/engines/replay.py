@@ -1,58 +1,72 @@
-"""Read a stream twice, by keeping its batches in a temporary file that has no name and so cannot be left behind."""
+"""Keep batches for later, in a temporary file that has no name and so cannot be left behind."""
 
+import os
 import pickle
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import IO, NamedTuple
+from contextlib import closing, contextmanager, suppress
+from typing import Any, NamedTuple
 
 from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, BatchSplit, Split
 
 
-@contextmanager
-def _explaining_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"The input can be read only once, and keeping it in {tempfile.gettempdir()} failed: {error.strerror}. "
-            "Set TMPDIR to a folder with room, or pass a file."
-        ) from None
+class BatchFile:
+    """Threads may share it. `purpose` begins the error of a full disk."""
+
+    def __init__(self, purpose: str) -> None:
+        self._purpose, self._lock = purpose, threading.Lock()
+        with self._locked():
+            self._file = tempfile.TemporaryFile(prefix="fastcm-")  # noqa: SIM115
+
+    def keep(self, value: object) -> int:
+        """Return where it is."""
+        with self._locked():
+            position = self._file.seek(0, os.SEEK_END)
+            pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
+        return position
+
+    def read(self, position: int) -> Any:
+        with self._locked():
+            self._file.seek(position)
+            return pickle.load(self._file)
+
+    def close(self) -> None:
+        # What a full disk refused is tried once more.
+        with self._lock, suppress(OSError):
+            self._file.close()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except OSError as error:
+            raise InputError(
+                f"{self._purpose} in {tempfile.gettempdir()} failed: {error.strerror}. "
+                "Set TMPDIR to a folder with room."
+            ) from None
 
 
 @contextmanager
 def replayable(splits: Iterable[Split]) -> Iterator[Iterable[Split]]:
     """Give the splits as an iterable that can be read again, once it has been read to its end."""
-    with _explaining_errors():
-        file = tempfile.TemporaryFile(prefix="fastcm-")  # noqa: SIM115 (closing it writes, and may fail too)
-    try:
+    with closing(BatchFile("The input can be read only once, and keeping it")) as file:
         yield _Replay(splits, file)
-    finally:
-        with _explaining_errors():
-            file.close()
 
 
 class _Replay:
-    def __init__(self, splits: Iterable[Split], file: IO[bytes]) -> None:
+    def __init__(self, splits: Iterable[Split], file: BatchFile) -> None:
         self._unread: Iterable[Split] | None = splits
-        self._file, self._lock, self._batches = file, threading.Lock(), 0
+        self.file, self.positions = file, list[int]()
 
     def __iter__(self) -> Iterator[Split]:
         unread, self._unread = self._unread, None
-        return self._read_back() if unread is None else (_RecordedSplit(self, split) for split in unread)
-
-    def record(self, batch: Batch) -> None:
-        with self._lock, _explaining_errors():
-            pickle.dump(batch, self._file, pickle.HIGHEST_PROTOCOL)
-            self._batches += 1
-
-    def _read_back(self) -> Iterator[Split]:
-        with _explaining_errors():
-            self._file.seek(0)
-            for _ in range(self._batches):
-                yield BatchSplit(pickle.load(self._file))
+        if unread is None:
+            return map(BatchSplit, map(self.file.read, self.positions))
+        return (_RecordedSplit(self, split) for split in unread)
 
 
 class _RecordedSplit(NamedTuple):
@@ -61,5 +75,5 @@ class _RecordedSplit(NamedTuple):
 
     def batches(self) -> Iterator[Batch]:
         for batch in self.split.batches():
-            self.replay.record(batch)
+            self.replay.positions.append(self.replay.file.keep(batch))
             yield batch

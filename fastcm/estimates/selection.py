@@ -15,6 +15,7 @@ from fastcm.options.labels import Label
 from fastcm.options.points import PointRule
 from fastcm.options.values import Json
 from fastcm.ragged import offsets_of, positions
+from fastcm.state.coverage import Join, joins_of
 from fastcm.statistics.worst_rows import WorstRow, WorstRows, listed
 from fastcm.tasks import BINARY, Task
 
@@ -73,6 +74,10 @@ class Selection(NamedTuple):
     @property
     def gaps(self) -> Block:
         return gaps_of(self.model) if self.is_whole and self.model.settings.by else {}
+
+    @property
+    def joins(self) -> list[Join]:
+        return joins_of(self.model.runs) if self.is_whole else []
 
     def chosen(self, block: Block) -> Block:
         """Of a block, the metrics of `--metrics` in their order, and these items."""

@@ -21,7 +21,9 @@ class Finding(TypedDict, total=False):
     kind: Required[str]
     message: Required[str]
     by: By
+    # Of a slice of `--search`, which the result has nowhere else.
     where: list[str]
+    rows: int
     metric: str
     value: float
     reference: float

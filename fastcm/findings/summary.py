@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from fastcm.findings.between_runs import searches_between
 from fastcm.findings.finding import POWER, Finding, Search, critical, gain_of
 from fastcm.findings.within_a_run import searches_within
 from fastcm.text import name_of
+
+if TYPE_CHECKING:
+    from fastcm.findings.searched_slices import Searched
 
 _LEVEL, _MOST_OF_A_KIND = 0.05, 10
 # What comes first. Within a rank, the surest does.
@@ -25,13 +28,17 @@ class Findings(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def findings_of(parts: Sequence[Selection], is_trend: bool = False) -> Findings:
+def findings_of(parts: Sequence[Selection], is_trend: bool = False, searched: "Searched | None" = None) -> Findings:
     """Of one model, of candidates or of steps. Only the best candidate, or the last step, is searched by itself."""
     if not parts[0].is_whole:
         return Findings([], "")
     main = parts[-1] if is_trend else ranked(parts)[0]
     own = [_naming(search, main, is_trend) for search in searches_within(main)]
     searches = searches_between(parts, is_trend) + own
+    if searched:
+        best = searched.parts[[part is main for part in parts].index(True)]
+        among = searches_between(searched.parts, False) + [_naming(own, best, False) for own in searches_within(best)]
+        searches += searched.narrowed(among, main.model.slices)
     level, counts, listed = _LEVEL / max(len(searches), 1), Counter[str](), []
     found = [each for search in searches for each in search.find(level)]
     for _, finding in sorted(found, key=lambda each: (_RANKS.get(each[1]["kind"], len(_RANKS)), -each[0])):
@@ -80,7 +87,9 @@ def weak_slices(part: Selection, findings: Findings) -> list[dict[str, object]]:
     model = part.model
     return [
         {"by": by, "metric": each["metric"], "value": each["value"], "reference": each["reference"]}
-        | {"whole": model.overall[each["metric"]].value(0), "rows": int(model.state.rows[model.slices.find(by), 0])}
+        | {"whole": model.overall[each["metric"]].value(0)}
+        | {"rows": each.get("rows") or int(model.state.rows[model.slices.find(by), 0])}
+        | ({"where": each["where"]} if "where" in each else {})
         for each in findings.listed
         if each["kind"] == "weak_slice" and (by := dict(each["by"]))
     ]

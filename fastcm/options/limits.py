@@ -19,6 +19,9 @@ BANDS = 1_000
 WORST_ROWS = 10_000
 # The K of a metric within groups.
 PLACES = 100_000
+# The different values of a joined column of text.
+JOINED_VALUES = 2_000_000
+SEARCHED_COLUMNS = 12
 THREADS = 1024
 # Of a weight, or of a number in any other extra column. Their sums of squares must stay finite.
 WEIGHT = 1e100

@@ -12,6 +12,7 @@ from typing import Annotated, Any, NamedTuple, Protocol, TypedDict
 from fastcm.errors import InputError, suggestion
 from fastcm.options import limits, values
 from fastcm.options.class_names import parse_class_names
+from fastcm.options.joins import parse_joins
 from fastcm.options.keys import Groupings, parse_groupings
 from fastcm.options.labels import Label
 from fastcm.options.points import PointRule, parse_points, parse_threshold
@@ -214,6 +215,17 @@ class Keywords(ReportKeywords, total=False):
         "Slice by a column; a comma crosses. COL:day groups times, COL:10:100 cuts.", ())]
     where: Annotated[Texts | None, Option(SCAN, values.texts, "Rows", "COND",
         "Keep the rows where it holds, as 'age>=18' or country=US,BR.", ())]
+    search: Annotated[Texts | None, Option(SCAN, values.any_names, "Rows", "COL[,COL]",
+        "Look for weak slices, and slices that got worse, among these columns' values, ranges and pairs.", (),
+        "eval compare", needs=("labels",))]
+    join: Annotated[object, Option(SCAN, parse_joins, "Rows", "[NAME=]SOURCE",
+        "Add the columns of the row with the same key in this source, as NAME.COL or COL.", (), "eval compare",
+        needs=("--on",))]
+    on: Annotated[Texts | None, Option(SCAN, values.any_names, "Rows", "KEY[,KEY]",
+        "The key of --join.", (), "eval compare", needs=("--join",))]
+    absent_label: Annotated[Label | None, Option(SCAN, values.label, "Rows", "VALUE",
+        "The label of a row with no match, where only clicks or frauds are listed.", commands="eval compare",
+        needs=("--join", "labels"))]
     drop_missing: Annotated[bool, Option(SCAN, values.switch, "Rows", "",
         "Drop and count rows with a null or NaN, instead of refusing them.", False)]
     ignore_label: Annotated[Label | Array | None, Option(SCAN, values.labels, "Rows", "VALUE",
@@ -239,7 +251,7 @@ class Keywords(ReportKeywords, total=False):
     one_pass: Annotated[bool, Option(SCAN, values.switch, "Precision", "",
         "Do not read the rows again to part a heavy tie, or to settle a rule that the bounds leave undecided.", False)]
     memory: Annotated[int | str | None, Option(SCAN, values.byte_size, "Precision", "SIZE",
-        "The most that --exact or --group holds in memory [default: 1GB].")]
+        "The most that --exact, --group or --join holds in memory [default: 1GB].")]
     pin: Annotated[float | Sequence[float] | None, Option(MATCH, values.pins, "Precision", "SCORE",
         "Give a score that many rows share a bin of its own.", (), setting="pins", needs=("scores",))]
     bins: Annotated[int | None, Option(MATCH, values.whole_between(4, limits.BINS), "Precision", "N",
@@ -306,6 +318,10 @@ class Options(NamedTuple):
     threshold: float | PointRule | None
     by: Groupings
     where: tuple[str, ...]
+    search: tuple[str, ...]
+    join: tuple[object, ...]
+    on: tuple[str, ...]
+    absent_label: Label | None
     drop_missing: bool
     ignore_label: tuple[Label, ...]
     flatten: bool
@@ -354,6 +370,10 @@ def parse_options(keywords: Mapping[str, object]) -> Options:
         raise InputError("Pass either executor or scheduler, not both.")
     if options.no_label and options.label:
         raise InputError("Pass either --label or --no-label, not both.")
+    if options.join and options.flatten:
+        raise InputError("--join adds values to whole rows, so it cannot go with --flatten. Join the data first.")
+    if len(options.search) > limits.SEARCHED_COLUMNS:
+        raise InputError(f"--search takes at most {limits.SEARCHED_COLUMNS} columns, since it looks at every pair.")
     if options.task and options.task.label_per_class:
         options = options.accepting(["one_hot_labels"])
     return options._replace(

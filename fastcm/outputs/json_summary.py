@@ -33,7 +33,7 @@ def summary_of(outcome: Outcome) -> Summary:
         found = {"baseline": baseline, "candidates": entries, "confidence": first.model.options.confidence}
     if not first.is_whole:
         return found
-    head: Summary = {"schema": SCHEMA} | ({} if outcome.kind == "trend" else _tags(first))
+    head: Summary = {"schema": SCHEMA} | ({} if outcome.kind == "trend" else _about(first))
     found = head | found | {"findings": strict(outcome.findings.listed)}
     found |= {"checks": strict(outcome.checks)} if outcome.checks or outcome.is_paired else {}
     return found | {"warnings": warnings(outcome)}
@@ -43,8 +43,9 @@ def warnings(outcome: Outcome) -> list[dict[str, str]]:
     return [{"code": code, "message": message} for code, message in outcome.warnings]
 
 
-def _tags(part: Selection) -> Summary:
-    return {"tags": dict(part.model.options.tag)} if part.model.options.tag else {}
+def _about(part: Selection) -> Summary:
+    found = {"tags": dict(part.model.options.tag), "joins": [join._asdict() for join in part.joins]}
+    return {key: value for key, value in found.items() if value}
 
 
 def _result(outcome: Outcome, with_slices: bool = True) -> Summary:
@@ -54,10 +55,12 @@ def _result(outcome: Outcome, with_slices: bool = True) -> Summary:
         return dict(found)
     if (worst := part.worst_rows()) is not None:
         found["worst_rows"] = strict(worst)
+    if part.model.settings.by or outcome.searched:
+        found["weak_slices"] = strict(weak_slices(part, outcome.findings))
     if part.model.settings.by:
-        found |= {"weak_slices": strict(weak_slices(part, outcome.findings)), "disparities": strict(disparities(part))}
+        found["disparities"] = strict(disparities(part))
         found |= {"slices": _in_batches(part.slices(), results)} if with_slices else {}
-    return {"schema": SCHEMA, "task": part.task.name} | _tags(part) | found | {"warnings": warnings(outcome)}
+    return {"schema": SCHEMA, "task": part.task.name} | _about(part) | found | {"warnings": warnings(outcome)}
 
 
 def _comparison(outcome: Outcome, part: Selection) -> Summary:

@@ -16,7 +16,10 @@ def junit(outcome: Outcome) -> bytes:
     counts = {"tests": len(checks), "failures": verdicts.count("fail"), "skipped": verdicts.count("undecided")}
     root = Element("testsuites")
     suite = _add(root, "testsuite", name="fastcm", errors=0, **counts)
-    if tags := dict(outcome.main.model.options.tag):
+    joins = {
+        f"joins.{join.name}.{fate}": str(rows) for join in outcome.main.joins for fate, rows in join.counts.items()
+    }
+    if tags := dict(outcome.main.model.options.tag) | joins:
         properties = _add(suite, "properties")
         for key, value in tags.items():
             _add(properties, "property", name=key, value=value)

@@ -26,6 +26,8 @@ class Outcome:
     notes: tuple[Note, ...] = ()
     key: str = "step"
     sources: tuple[str, ...] = ()
+    # With `--search`, the findings are made at once, so that its slices need not be kept.
+    searched: Findings | None = None
 
     @property
     def is_paired(self) -> bool:
@@ -48,7 +50,7 @@ class Outcome:
 
     def of(self, *parts: Selection, kind: Kind | None = None) -> "Outcome":
         """For a slice, a class or one of the models, which has no checks of its own."""
-        return replace(self, kind=kind or self.kind, parts=parts, checks=(), notes=())
+        return replace(self, kind=kind or self.kind, parts=parts, checks=(), notes=(), searched=None)
 
     def slice_with(self, by: Mapping[str, object]) -> "Outcome":
         """A trend leaves out the steps that lack it."""
@@ -70,7 +72,7 @@ class Outcome:
 
     @cached_property
     def findings(self) -> Findings:
-        return findings_of(self.parts, self.kind == "trend")
+        return self.searched or findings_of(self.parts, self.kind == "trend")
 
     @cached_property
     def warnings(self) -> list[Note]:

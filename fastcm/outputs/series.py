@@ -18,7 +18,7 @@ class Series(NamedTuple):
 
     part: Selection
     block: Block
-    # For each item: its operating point's rule, or its band of a listing.
+    # For each item: its operating point's rule, its band of a listing, or its join.
     rules: list[str] | None = None
     is_across: bool = False
 
@@ -29,6 +29,11 @@ def series_of(part: Selection) -> Iterator[Series]:
     yield from _within(every)
     if part.gaps:
         yield Series(part, part.gaps, is_across=True)
+    for join in part.joins:
+        counts = {
+            f"joins.{name}": Estimate(np.array([rows], float), is_count=True) for name, rows in join.counts.items()
+        }
+        yield Series(part, counts, [join.name])
 
 
 def changes_of(part: Selection) -> Iterator[Series]:

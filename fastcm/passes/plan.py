@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from fastcm.engines.jobs import Engine, open_job
+from fastcm.engines.jobs import Engine, executor_of, open_job
 from fastcm.engines.protocols import Progress
 from fastcm.errors import InputError
 from fastcm.options.needs import refuse_unmet
@@ -15,6 +15,7 @@ from fastcm.options.table import Options
 from fastcm.passes.heavy_ties import part_ties
 from fastcm.passes.work import Pass, Work
 from fastcm.scan.scan_pass import ScanPass
+from fastcm.state.coverage import Join
 from fastcm.text import plural
 
 # Counts the checks that only the bounds of the states so far leave undecided.
@@ -55,10 +56,18 @@ def plan_for(options: Options, scan: ScanPass, points: tuple[PointRule, ...], in
         from fastcm.passes.paired_rows import pair_rows
 
         passes.append(Pass("pair", pair_rows, ("paired",)))
+    if options.search:
+        from fastcm.passes.search.search_pass import count_slices, profile_columns
+
+        again = [each for each in passes if each.name in ("spill groups", "count", "sum groups", "pair")]
+        passes.insert(0, Pass("profile", profile_columns, ("histogram",)))
+        passes.append(Pass("search", partial(count_slices, again), ()))
     if may_settle := (options.require or options.require_each) and not options.one_pass:
         passes.append(Pass("settle", partial(_settle, in_doubt), ("exact",), reads=False))
-    if options.memory is not None and not (options.exact or options.group or may_settle):
-        raise InputError("--memory caps what --exact or --group holds, and any other run has flat memory. Add --exact.")
+    if options.memory is not None and not (options.exact or options.group or options.join or may_settle):
+        raise InputError(
+            "--memory caps what --exact, --group or --join holds. Other runs have flat memory. Add --exact."
+        )
     return Plan(options, scan, points, tuple(passes))
 
 
@@ -71,9 +80,16 @@ def run_plan(plan: Plan, source: object, progress: Progress | None = None) -> Wo
     engine = Engine(options.threads, options.executor, options.scheduler, options.filesystem)
     # Before a scheduler is called. A frame's own engine shows once the job is open.
     _check_engine(options, "Dask" if options.scheduler else None)
-    with open_job(source, plan.scan.request, engine, progress, readings) as job, ExitStack() as cleanup:
+    with ExitStack() as cleanup:
+        joins: tuple[Join, ...] = ()
+        if options.join:
+            from fastcm.passes.joins.joined_source import joined
+
+            engine = replace(engine, executor=executor_of(engine, cleanup), scheduler=None)
+            source, joins = cleanup.enter_context(joined(source, plan.scan.request, options, engine.executor, progress))
+        job = cleanup.enter_context(open_job(source, plan.scan.request, engine, progress, readings))
         _check_engine(options, job.remote)
-        work = Work(job, options, plan.scan, plan.points, cleanup)
+        work = Work(job, options, plan.scan, plan.points, cleanup, joins)
         for each in plan.passes:
             each.run(work)
     return work

@@ -7,6 +7,7 @@ import numpy as np
 from fastcm.estimates.changes import Changes, MissingSlice
 from fastcm.estimates.model import Estimates
 from fastcm.estimates.selection import Selection
+from fastcm.findings.summary import Findings
 from fastcm.formulas.estimate import Block, Estimate, Noise
 from fastcm.formulas.histograms import Histograms
 from fastcm.options.points import parse_point
@@ -30,6 +31,7 @@ def of_outcome(outcome: Outcome) -> Pickled:
         "baseline": baseline,
         "checks": outcome.checks,
         "notes": outcome.notes,
+        "searched": outcome.searched and tuple(outcome.searched),
     }
 
 
@@ -60,7 +62,8 @@ def outcome_of(pickled: Pickled) -> Outcome:
         )
         for part, (subset, item, rule) in zip(outcome.parts, pickled["places"], strict=True)
     )
-    return Outcome(outcome.kind, tuple(placed), outcome.checks, outcome.notes)
+    searched = Findings(*pickled["searched"]) if pickled.get("searched") else None
+    return Outcome(outcome.kind, tuple(placed), outcome.checks, outcome.notes, searched=searched)
 
 
 def _of_model(model: Estimates) -> Pickled:

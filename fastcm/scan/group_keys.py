@@ -12,10 +12,10 @@ from fastcm.sources.batch import TEXT_ID, Batch, ColumnRequest
 from fastcm.statistics.group_rows import CHECK, KEY
 
 
-def checked_ids(batch: Batch, wanted: ColumnRequest, counted: np.ndarray | None) -> np.ndarray:
+def checked_ids(batch: Batch, wanted: ColumnRequest, counted: np.ndarray | None, flag: str = "--group") -> np.ndarray:
     values, name = select(batch.columns[wanted], counted).values, wanted.name
     if values.ndim > 1:
-        raise InputError(f"{batch.origin}: --group {name} is a list. Group by one element, as {name}[0].")
+        raise InputError(f"{batch.origin}: {flag} {name} is a list. Name one element, as {name}[0].")
     if values.dtype.kind == "f":
         inexact = np.abs(values) >= 2 ** (np.finfo(values.dtype).nmant + 1)
         if (odd := inexact | (np.rint(values) != values)).any():
@@ -23,13 +23,13 @@ def checked_ids(batch: Batch, wanted: ColumnRequest, counted: np.ndarray | None)
             fault = f"too large for {values.dtype} to tell from its neighbours" if inexact[row] else "not an id"
             raise InputError(
                 f"{batch.place(batch_row(counted, row), name)} is {values[row]}, which is {fault}. "
-                "--group takes a column of integers or of text."
+                f"{flag} takes a column of integers or of text."
             )
     return values
 
 
 def group_keys(columns: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-    (words, checks), *others = map(_words, columns)
+    (words, checks), *others = map(id_words, columns)
     mix_words(frozen(words), keys := np.empty(len(words), np.uint64))
     checks = checks.copy() if others else checks
     for other in others:
@@ -37,7 +37,7 @@ def group_keys(columns: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     return {KEY: keys, CHECK: checks}
 
 
-def _words(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def id_words(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if ids.dtype == TEXT_ID:
         return ids["word"], ids["check"].astype(np.uint32)
     # Files may keep times in different units.

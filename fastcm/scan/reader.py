@@ -43,7 +43,7 @@ class Model(NamedTuple):
 def request_for(options: Options, models: Sequence[Model]) -> Request:
     scores, preds = ([*chain(*role)] for role in zip(*models, strict=True))
     columns = [
-        *(ColumnRequest(name, "value") for name in (*options.label, *preds)),
+        *(ColumnRequest(name, "value") for name in (*options.label, *preds, *options.search)),
         *(ColumnRequest(name, "kept") for name in options.keep),
         *(
             ColumnRequest(name, "number")

@@ -41,7 +41,8 @@ class ScanPass:
 
         The scan ends at its first batch if its task does not meet the `demands`, or if it cannot join `earlier`.
         """
-        self.options = options.only(SCAN, MATCH, REPORT)._replace(metrics=None)
+        # The joined sources do not travel with it.
+        self.options = options.only(SCAN, MATCH, REPORT)._replace(metrics=None, join=(None,) * len(options.join))
         self.models, self.demands = tuple(models or [Model(options.score, options.pred)]), tuple(demands)
         # They travel with the pass, which makes a worker import, and so register, each of them.
         self.statistics = tuple(each.for_options(options) for each in STATISTICS.values())

@@ -1,7 +1,7 @@
 """What a scan asks of a source, and what it gets back."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -115,9 +115,9 @@ class Column:
     # The class of each element of the vectors, where the source tells.
     classes: tuple[Any, ...] | None = None
 
-    def taken(self, rows: np.ndarray, missing: np.ndarray | None = None) -> "Column":
+    def taken(self, rows: np.ndarray | slice, missing: np.ndarray | None = None) -> "Column":
         """Pick rows by number. Where `missing` is set the result is null, whatever the number."""
-        if missing is not None:
+        if missing is not None and not isinstance(rows, slice):
             if not len(self.values):
                 return Column(np.zeros(missing.shape, self.values.dtype), missing, self.levels, self.untyped)
             rows = np.where(missing, 0, rows)
@@ -153,6 +153,8 @@ class Batch:
     ends: np.ndarray | None = None
     # Why these rows look like no data: a code of `--accept` and a message. It matters only if one of them is counted.
     fault: tuple[str, str] | None = None
+    # For each column of `--join`: what says where a row's value is, given the place of the row itself.
+    joined: Mapping[str, Callable[[int, str], str]] | None = None
 
     @property
     def origin_rows(self) -> int:
@@ -162,9 +164,18 @@ class Batch:
         """The origin's row, counted from 1, of one row or of several."""
         return self.offset + 1 + (rows if self.ends is None else self.ends.searchsorted(rows, "right"))
 
+    def pieces(self, most: int) -> Iterator["Batch"]:
+        """Cut it to at most so many rows. The pieces of a flattened one do not know their rows' numbers."""
+        for start in range(0, self.rows, most):
+            rows = slice(start, min(start + most, self.rows))
+            columns = {name: column.taken(rows) for name, column in self.columns.items()}
+            keep = None if self.keep is None else self.keep[rows]
+            yield replace(self, columns=columns, rows=rows.stop - start, offset=self.offset + start, keep=keep)
+
     def place(self, row: int, column: str) -> str:
         """Say where a value is."""
-        return f"{self.origin}, column {column!r}, row {self.row_numbers(row):,}"
+        own = f"{self.origin}, column {column!r}, row {self.row_numbers(row):,}"
+        return self.joined[column](row, own) if self.joined and column in self.joined else own
 
 
 class Split(Protocol):

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from operator import add
+from typing import Any, NamedTuple
 
 from fastcm.errors import InputError
 from fastcm.options.points import PointRule
@@ -14,6 +15,22 @@ from fastcm.storage.table_stamp import TableStamp
 Stamp = tuple[str, int, int]
 # Among the options of a run that was given none.
 DEFAULT_THRESHOLD = "the default"
+# The options that tell apart two runs over the same files.
+_DECIDING = ("label", "score", "pred", "where", "join")
+
+
+class Join(NamedTuple):
+    """What one `--join` found: the main source's rows with a match and with none, and its own rows that were none's."""
+
+    name: str
+    source: str
+    matched: int
+    unmatched: int
+    unused: int
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"matched": self.matched, "unmatched": self.unmatched, "unused": self.unused}
 
 
 @dataclass(frozen=True)
@@ -26,25 +43,43 @@ class Run:
     files: tuple[Stamp, ...] = ()
     id: str = field(default_factory=lambda: os.urandom(16).hex())
     tables: tuple[TableStamp, ...] = ()
+    joins: tuple[Join, ...] = ()
 
     @classmethod
     def read(cls, written: dict[str, Any]) -> "Run":
         tables = tuple(TableStamp._make([*fields, tuple(names)]) for *fields, names in written.get("tables", ()))
-        return replace(cls(**written), files=tuple(map(tuple, written["files"])), tables=tables)
+        joins = tuple(map(Join._make, written.get("joins", ())))
+        return replace(cls(**written), files=tuple(map(tuple, written["files"])), tables=tables, joins=joins)
 
     @classmethod
     def of(
-        cls, source: str, options: Options, files: Iterable[Stamp] = (), tables: tuple[TableStamp, ...] = ()
+        cls,
+        source: str,
+        options: Options,
+        files: Iterable[Stamp] = (),
+        tables: tuple[TableStamp, ...] = (),
+        joins: tuple[Join, ...] = (),
     ) -> "Run":
         used: dict[str, Iterable[object]] = {"label": options.label, "score": options.score, "pred": options.pred}
         used |= {
             name: [column] for name, column in {"weight": options.weight, **options.extra_columns}.items() if column
         }
         used |= {"where": options.where, "ignored labels": options.ignore_label}
+        used |= {"join": [join.source for join in joins], "on": options.on}
+        used["absent label"] = [] if options.absent_label is None else [options.absent_label]
         used["threshold rule"] = [options.threshold.name] if isinstance(options.threshold, PointRule) else []
         used["threshold"] = [DEFAULT_THRESHOLD] if options.threshold is None and not options.pred else []
         noted = {option: texts for option, values in used.items() if (texts := list(map(str, values)))}
-        return cls(source, noted, tuple((*stamp,) for stamp in files), tables=tables)
+        return cls(source, noted, tuple((*stamp,) for stamp in files), tables=tables, joins=joins)
+
+
+def joins_of(runs: Iterable[Run]) -> list[Join]:
+    """Those of one name are added up, under the first one's source."""
+    totals: dict[str, Join] = {}
+    for join in (join for run in runs for join in run.joins):
+        old = totals.get(join.name, Join(join.name, join.source, 0, 0, 0))
+        totals[join.name] = Join._make([*old[:2], *map(add, old.counts.values(), join.counts.values())])
+    return list(totals.values())
 
 
 def shared_files(runs: Iterable[Run], others: Collection[Run]) -> set[Stamp]:
@@ -53,7 +88,7 @@ def shared_files(runs: Iterable[Run], others: Collection[Run]) -> set[Stamp]:
     for run in runs:
         own = set(run.files)
         for other in others if own else ():
-            if all(run.options.get(name) == other.options.get(name) for name in ("label", "score", "pred", "where")):
+            if all(run.options.get(name) == other.options.get(name) for name in _DECIDING):
                 shared |= own.intersection(other.files)
     return shared
 

@@ -62,7 +62,9 @@ def page(outcome: Outcome) -> str:
 
 
 def _evidence(finding: Finding, present: set[str]) -> tuple[str, str]:
-    """The section that shows it, and the slice to look for there."""
+    """The section that shows it, and the slice to look for there. None shows a slice of `--search`."""
+    if "rows" in finding:
+        return "", ""
     if by := finding.get("by"):
         wanted = ["History" if "step" in finding else "Slices"]
     else:

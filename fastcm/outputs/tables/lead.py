@@ -41,9 +41,10 @@ def scope(outcome: Outcome) -> str:
     text = plural(rows["evaluated"], "row")
     if left_out := [f"{rows[why]:,} {why}" for why in ("dropped", "filtered") if rows[why]]:
         text += f" of {rows['read']:,} read ({', '.join(left_out)})"
-    return text + (
-        f", {plural(len(part.model.items_of(part.subsets.item())), *part.task.nouns)}" if part.has_classes else ""
-    )
+    text += f", {plural(len(part.model.items_of(part.subsets.item())), *part.task.nouns)}" if part.has_classes else ""
+    for join in part.joins:
+        text += f"; {name_of(join.name)}: {', '.join(f'{count:,} {fate}' for fate, count in join.counts.items())}"
+    return text
 
 
 def warnings(outcome: Outcome) -> list[str]:

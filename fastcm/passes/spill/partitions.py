@@ -13,7 +13,7 @@ from fastcm.kernels.jit import frozen
 from fastcm.kernels.partition import count_partitions, find_places, put
 from fastcm.ragged import offsets_of
 
-# Arrays of one length, whose items have 1, 2, 4 or 8 bytes.
+# Arrays of one length, whose items have 1, 2, 4 or 8 bytes, or are plain bytes of another number.
 Columns = dict[str, np.ndarray]
 Types = dict[str, np.dtype]
 
@@ -37,7 +37,9 @@ def partition(
     offsets, ordered = offsets_of(sizes), out or {name: np.empty_like(values) for name, values in columns.items()}
     find_places(numbers, offsets.copy(), places := np.empty(len(numbers), np.uint32))
     for name, values in columns.items():
-        if name in ordered:
+        if name in ordered and values.dtype.kind == "V":
+            ordered[name][places] = values
+        elif name in ordered:
             bits = f"u{values.itemsize}"
             put(places, frozen(values).view(bits), ordered[name].view(bits))
     return offsets, columns | ordered

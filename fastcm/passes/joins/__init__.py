@@ -1,0 +1,1 @@
+"""`--join`: each row gains the columns of the row with its key in other sources."""
