@@ -56,6 +56,16 @@ CALLS = {
         require=["delta.roc_auc>=-5%", "ratio.fpr>=0.1", "recall[fpr<=0.1]>=0.9", "drift.psi<1"],
         require_each="f1>=0.6",
     ),
+    "joined": lambda: fastcm.evaluate(
+        {"id": np.arange(1500), "score": rows()["score"]},
+        join={"late": {"id": np.arange(100, 1600), "label": np.roll(rows()["label"], -100)}},
+        on="id",
+        drop_missing=True,
+    ),
+    "searched": lambda: fastcm.evaluate(
+        rows().set_column(1, "score", [np.where(np.array(rows()["kind"]) == 2, rows(2)["score"], rows()["score"])]),
+        search="kind,shop,paid",
+    ),
     "predictions": lambda: evaluate(label="kind", pred="guess", class_names="a,b,c", ci=True),
     "multiclass": lambda: evaluate(**CLASSES, top_k=2, by="paid:20", at="max-f1"),
     "multilabel": lambda: evaluate(label="tags", score="shares", ci=True),

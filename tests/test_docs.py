@@ -24,10 +24,19 @@ def blocks(page, language):
     return "".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
 
 
+def with_late_labels(table, folder, name):
+    """Give a dump ids, and write its labels once more in another order, under `labels`."""
+    table = table.append_column("id", [np.arange(len(table))])
+    for path, rows in (name, table), (name.replace("preds", "labels"), table.select(["id", "label"])[::-1]):
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(rows, folder / path)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:python|sh)")], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
     for seed, name in enumerate(DUMPS):
         assert python(ROOT / "scripts" / "synthetic_dump.py", tmp_path / name, 20_000, seed).returncode == 0
+        with_late_labels(pq.read_table(tmp_path / name), tmp_path, name)
     script = f'set -e\nfastcm() {{ "{sys.executable}" -m fastcm "$@"; }}\n{blocks(page, "sh")}'
     commands = [["bash", "-c", script], [sys.executable, "-c", blocks(page, "python")]]
     # A page may begin by writing its data in Python.
@@ -56,8 +65,7 @@ def test_the_nightly_job_gates_against_the_last_seven_days(tmp_path):
         score = np.where((country == 1) & (day in (10, 19)), score[::-1], score)
         table = pa.table({"label": label, "score": score, "country": country})
         fastcm.evaluate(table, by="country").save(tmp_path / f"states/2026-12-{day}.fcm")
-    (tmp_path / "preds/date=2026-12-19").mkdir(parents=True)
-    pq.write_table(table, tmp_path / "preds/date=2026-12-19/part-0.parquet")
+    with_late_labels(table, tmp_path, "preds/date=2026-12-19/part-0.parquet")
     job = blocks(ROOT / "docs" / "nightly.md", "sh").partition("\n}\n")[0]
     script = f'fastcm() {{ "{sys.executable}" -m fastcm "$@"; }}\n{job}\n}}\nnightly 2026-12-19'
     run = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=300)

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 from fastcm.engines.dask import no_size_warning
@@ -172,14 +173,16 @@ def _interrupt_behind(error: BaseException | None) -> KeyboardInterrupt | None:
 
 
 def _map_partitions(frame: Any, task: Callable[[int, Iterator[Any]], bytes]) -> Any:
-    """Make one row of each partition: its number, and what the task gives for its batches."""
+    """Make one row of each partition that has any: its number, and what the task gives for its batches."""
 
     def fastcm_stage(batches: Iterator[Any]) -> Iterator[Any]:
         import pyarrow as pa
         from pyspark import TaskContext
 
         number = TaskContext.get().partitionId()
-        yield pa.record_batch({"partition_id": pa.array([number], pa.int32()), "part": [task(number, batches)]})
+        for first in islice(batches := iter(batches), 1):
+            part = task(number, chain([first], batches))
+            yield pa.record_batch({"partition_id": pa.array([number], pa.int32()), "part": [part]})
 
     return frame.mapInArrow(fastcm_stage, _PARTS)
 

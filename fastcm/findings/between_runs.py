@@ -138,10 +138,10 @@ def _worse(shifts: Sequence[_Shift], tests: int, level: float) -> Found:
     """A slice must have fallen, and further than the other slices did."""
     for shift in shifts:
         (rest, spread), mass = np.full((2, len(shift.gain)), np.nan), mass_of(shift.part)
+        # A slice whose scores are the same in both models has no error to tell, and still counts among the others.
+        variances = np.where(shift.gain == 0, np.nan_to_num(shift.error), shift.error) ** 2
         for subsets in shift.part.model.slices.groupings:
-            rest[subsets], spread[subsets] = of_the_others(
-                shift.gain[subsets], shift.error[subsets] ** 2, mass[subsets]
-            )
+            rest[subsets], spread[subsets] = of_the_others(shift.gain[subsets], variances[subsets], mass[subsets])
         fall = np.minimum(rest, 0) - shift.gain
         z = np.minimum(-shift.gain / shift.error, (rest - shift.gain) / np.sqrt(shift.error**2 + spread))
         for subset in np.flatnonzero(

@@ -77,6 +77,9 @@ def tasks(data, options):
 def long_scans(data, options):
     fastcm.evaluate(data, score="old_score", exact=True, memory="1MB", **options)
     fastcm.evaluate(data, score="old_score", group="user", **options)
+    ids = {"id": np.arange(len(data["label"]))}
+    scores = ids | {"score": data["old_score"]}
+    fastcm.evaluate(scores, join=data | ids, on="id", absent_label=0, search="country,amount,class", **options)
 
 
 def arrays(data):

@@ -26,6 +26,8 @@ def numbers_of(found, whole=False):
     if whole:
         yield from (pair for side in SIDES for pair in numbers_of(found.get(side, []), whole))
         return
+    for join in found.get("joins", ()):
+        yield from ((f"joins.{fate}", join[fate]) for fate in ("matched", "unmatched", "unused"))
     for entry in found.get("disparities", ()):
         yield from ((f"{k}.{name}", gap) for k in ("gap", "ratio") for name, gap in entry[k].items() if gap is not None)
     for key in ("gains", "calibration_table"):

@@ -52,6 +52,8 @@ def sides_of(source: object, request: Request, options: Options) -> list[Side]:
                 f"--join {side.name!r} gives no column that is in use. Name one as {side.name}.COL, since a plain "
                 "COL is the main source's if that has it too, or is a pipe."
             )
+        # A column of `--keep` holds on to its whole array, so it is joined as any other value.
+        side.columns |= {name: own._replace(role="value") for name, own in side.columns.items() if own.role == "kept"}
         own = tuple(dict.fromkeys([*side.columns.values(), *keys]))
         plain = frozenset(own.name for column, own in side.columns.items() if column.name in request.keys)
         side.request = replace(side.request, columns=own, keys=plain)
@@ -81,7 +83,9 @@ def _held(side: Side, names: list[str], options: Options) -> set[str]:
         opened = open_source(source, replace(side.request, columns=columns, where=()), options.filesystem)
         next(batches_of(opened.splits), None)
     except NoColumn as lack:
-        return {name for name in names if candidates(name, lack.known, lack.any_case)}
+        if not (held := {name for name in names if candidates(name, lack.known, lack.any_case)}) >= set(options.on):
+            raise
+        return held
     return set(names)
 
 

@@ -17,7 +17,7 @@ from fastcm.scan.scan_pass import ScanPass
 from fastcm.sources.batch import Batch, Column, ColumnRequest, Request
 
 # Of one column's values; of all slices times their classes; and of their bins.
-_MOST_VALUES, _MOST_UNITS, _MOST_BINS = 32, 2**15, 2**21
+_MOST_VALUES, _MOST_UNITS, _MOST_BINS = 32, 2**15, 2**20
 # Each row gains a number for every pair, so fewer are counted at once.
 _ROWS = 2**17
 
