@@ -14,7 +14,8 @@ DUCKDB = f"""
 import duckdb
 joined = "'scores.parquet' left join 'labels.parquet' using (id)"
 query = f"select floor(score * 65536) as bin, count(*), sum(label) from {{joined}} group by bin"
-print(sum(row[2] for row in duckdb.connect(config={{"threads": {CORES}}}).sql(query).fetchall()))
+duckdb.sql("set threads = {CORES}; set enable_progress_bar = false")
+print(sum(row[2] for row in duckdb.sql(query).fetchall()))
 """
 
 

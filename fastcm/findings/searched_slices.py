@@ -60,7 +60,7 @@ class Searched(NamedTuple):
         for z, cell, finding in sorted(found, key=lambda each: -each[0] / _PAIR_LEAD ** len(each[1])):
             loss, earlier = self._loss(finding), reported[finding.get("candidate")]
             left = loss - sum(share(cell, other) * explained for other, explained in earlier.items())
-            if len(earlier) < _MOST and left >= loss / 2 and z * left > critical(level, search.tests) * loss:
+            if len(earlier) < _MOST and left >= loss / 3 and z * left > critical(level, search.tests) * loss:
                 earlier[cell] = left
                 if named.subset_of((finding := self._told(finding, cell, rows[cell]))["by"]) is None:
                     yield z, finding

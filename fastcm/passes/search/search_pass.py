@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
-from math import comb, isqrt
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from fastcm.passes.work import Pass, Work
 from fastcm.scan.scan_pass import ScanPass
 from fastcm.sources.batch import Batch, Column, ColumnRequest, Request
 
-# Of one column's values; of all slices times their classes; and of their bins.
-_MOST_VALUES, _MOST_UNITS, _MOST_BINS = 32, 2**15, 2**20
+# A column keeps fewer values until all slices, times their classes, are few enough. They share the bins.
+_MOST_VALUES, _MOST_UNITS, _MOST_BINS = (32, 24, 16, 8, 4), 20_000, 2**20
 # Each row gains a number for every pair, so fewer are counted at once.
 _ROWS = 2**17
 
@@ -38,10 +38,11 @@ def crossings(buckets: Sequence[Buckets]) -> dict[str, tuple[Buckets, ...]]:
 
 def count_slices(passes: Sequence[Pass], work: Work) -> None:
     """`passes` are those that give the slices of `--by` their estimates."""
-    settings, pairs = work.states[0].settings, max(comb(len(work.profiles), 2), 1)
-    most = min(max(isqrt(_MOST_UNITS // (pairs * settings.width)), 4), _MOST_VALUES)
-    work.crossings = keys = crossings([profile.buckets(most) for profile in work.profiles])
-    units = settings.width * sum(int(np.prod([len(own.each) for own in crossed])) for crossed in keys.values())
+    for most in _MOST_VALUES:
+        work.crossings = keys = crossings([profile.buckets(most) for profile in work.profiles])
+        slices = sum(prod(len(own.each) for own in crossed) for crossed in keys.values())
+        if (units := slices * work.states[0].settings.width) <= _MOST_UNITS:
+            break
     options = work.options._replace(by=tuple((Key(name, name),) for name in keys), worst=None, keep=(), exact=False)
     options = options._replace(slice_bins=min(max(_MOST_BINS // units, 128), 2048))
     scan = ScanPass(options, (), work.scan.models)
