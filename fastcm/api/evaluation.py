@@ -38,13 +38,16 @@ def run_evaluation(
     options: Options,
     progress: Progress | None = None,
     notes: Sequence[Note] = (),
-    only_shown: bool = False,
+    only_shown: bool | None = None,
 ) -> Outcome:
-    """With `only_shown`, the result will be neither saved nor drawn, so the scan may leave out what is not shown."""
+    """With `only_shown`, the result will be neither saved nor drawn, so the scan may leave out what is not shown.
+
+    It is None where that is not known beforehand, as in Python.
+    """
     question = Question(options, notes)
     scan = ScanPass(options, question.demands(options))
     if needed := question.needed_metrics:
-        scan.narrow_to(needed, skip=only_shown and not question.rules)
+        scan.narrow_to(needed, skip=bool(only_shown and not question.rules), keep_bins=only_shown is False)
     return answered(
         question, scan, source, progress, lambda work: question.outcome(work.states[0], work.runs(), work.notes)
     )

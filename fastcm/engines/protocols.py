@@ -12,6 +12,8 @@ Progress = Callable[[int, float | None], None]
 
 
 class Worker(Protocol[Made]):
+    """It may have `expected_bytes`: what it may come to hold, by the batches so far. That limits the threads."""
+
     def add(self, batch: Batch) -> None: ...
 
     def finish(self) -> Made: ...

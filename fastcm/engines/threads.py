@@ -14,6 +14,8 @@ from fastcm.sources.batch import Split
 Item = TypeVar("Item")
 
 _POLL_SECONDS = 0.1
+# What the workers may hold together. Two always run.
+_WORKERS_BYTES, _FEWEST_WORKERS = 2**30, 2
 _BEFORE_ALL, _AFTER_ALL = (-math.inf, 0), (math.inf, 0)
 
 
@@ -77,6 +79,8 @@ class _ThreadedPass(Generic[Part]):
         # By split and batch. All that comes before a fault is still read, so the first in the data is the one reported.
         self._errors: list[tuple[tuple[float, int], BaseException]] = []
         self._rows, self._done, self._reported = [0] * threads, [0] * threads, 0
+        # The threads that may take a split. That is known after the first batch, which the others wait for.
+        self._allowed, self._is_sized = threads, threading.Event()
 
     def parts(self) -> list[Part]:
         threads = [threading.Thread(target=self._scan, args=(index,), daemon=True) for index in range(self._threads)]
@@ -118,18 +122,22 @@ class _ThreadedPass(Generic[Part]):
             self._progress(rows - self._reported, sum(self._done) / self._total if self._total else None)
             self._reported = rows
 
-    def _turns(self) -> Iterator[_Cursor]:
+    def _turns(self, index: int) -> Iterator[_Cursor]:
         """A thread's splits: whole ones while there are any, and then the unfinished one with the fewest readers."""
-        while (cursor := self._queue.get()) is not None:
+        if index >= _FEWEST_WORKERS:
+            self._is_sized.wait()
+        while index < self._allowed:
+            if (cursor := self._queue.get()) is None:
+                self._queue.put(None)
+                break
             self._room.release()
             yield cursor
-        self._queue.put(None)
-        while unfinished := self._unfinished.copy():
+        while index < self._allowed and (unfinished := self._unfinished.copy()):
             yield min(unfinished.values(), key=lambda cursor: cursor.readers)
 
     def _scan(self, index: int) -> None:
         worker = None
-        for cursor in self._turns():
+        for cursor in self._turns(index):
             cursor.readers += 1
             try:
                 while True:
@@ -141,9 +149,16 @@ class _ThreadedPass(Generic[Part]):
                     worker = worker or self._work.start()
                     worker.add(batch)
                     self._rows[index] += batch.origin_rows
+                    # It is not to be held while the next is decoded.
+                    del batch
+                    fitting = _WORKERS_BYTES // max(getattr(worker, "expected_bytes", 0), 1)
+                    self._allowed = min(self._allowed, max(fitting, _FEWEST_WORKERS))
+                    if not self._is_sized.is_set():
+                        self._is_sized.set()
             except BaseException as error:
                 self._errors.append((position, error))
             self._done[index] += self._unfinished.pop(cursor.number, None) is not None
+        self._is_sized.set()
         if worker is not None and not self._errors:
             try:
                 self._parts.append(worker.finish())

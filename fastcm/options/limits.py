@@ -6,6 +6,8 @@ from fastcm.errors import InputError
 
 SLICES = 200_000
 CLASSES = 16_384
+# With more, the bins are too large to keep on the chance that a result is saved.
+ALWAYS_BINNED = 100
 SCORED_CLASSES = 4_096
 # With more, nothing is kept by class, which leaves the metrics that are a mean over the rows.
 ROW_SCORES = 2**20

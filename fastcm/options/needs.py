@@ -15,6 +15,10 @@ _NEEDS: dict[str, tuple[Callable[[Settings], bool], str]] = {
     "labels": (lambda settings: not settings.no_label, "labels, which a run with --no-label has not"),
     "scores": (lambda settings: settings.scored, "scores: name their column with --score"),
     "bins": (
+        lambda settings: settings.bins != 0,
+        f"the scores' bins. Past {limits.ALWAYS_BINNED} classes, a run keeps none unless its --metrics need them",
+    ),
+    "classes": (
         lambda settings: not settings.is_wide,
         f"at most {limits.SCORED_CLASSES:,} classes; more have only {limits.ROW_MEANS}",
     ),
@@ -40,7 +44,7 @@ class Demand(NamedTuple):
     hint: str = _AGAINST_THE_REST
 
 
-CURVES = Demand("A curve", ("labels", "scores", "bins"))
+CURVES = Demand("A curve", ("labels", "scores", "bins", "classes"))
 
 
 def demands_of(options: Options) -> Iterator[Demand]:

@@ -48,6 +48,7 @@ class Settings(NamedTuple):
     top_k: tuple[int, ...]
     calibration_bins: int
     pins: tuple[float, ...]
+    # 0 if none are kept, since the metrics that were asked for need none.
     bins: int
     slice_bins: int | None
 
@@ -61,7 +62,7 @@ class Settings(NamedTuple):
         """Read what `written` gave. A setting that is newer than the file has its default."""
         given = {name: stored.get(setting) for name, setting in _STORED.items()}
         for name, value in given.items():
-            if (option := OPTIONS[name]).effect is MATCH:
+            if (option := OPTIONS[name]).effect is MATCH and (name, value) != ("bins", 0):
                 given[name] = option.default if value is None else option.parse(flag(name), value)
         return cls._from(given, LABEL_RULES[LABEL_RULES.index(stored["label_rule"])])
 
@@ -94,6 +95,10 @@ class Settings(NamedTuple):
     def is_wide(self) -> bool:
         """Whether there are too many scores a row to keep anything by class."""
         return self.task.exclusive_classes and self.scored and self.width > limits.SCORED_CLASSES
+
+    @property
+    def keeps_bins(self) -> bool:
+        return self.scored and self.bins != 0 and not self.is_wide
 
     @property
     def classes_a_slice(self) -> int:
@@ -139,7 +144,7 @@ class Settings(NamedTuple):
         """Name the first setting that keeps two states apart."""
         for name in dict.fromkeys(("task", "direction", *_STORED)):
             ours, theirs = self.value_of(name), other.value_of(name)
-            if ours != theirs and UNDECIDED not in (ours, theirs):
+            if ours != theirs and UNDECIDED not in (ours, theirs) and not (name == "bins" and 0 in (ours, theirs)):
                 return f"{flag(name)} is {self.shown(name)} in one and {other.shown(name)} in the other"
         return None
 
@@ -150,7 +155,7 @@ class Settings(NamedTuple):
             raise InputError(f"The settings differ: {difference}. Evaluate all of the data with the same settings.")
         task = other.task if self.task == UNDECIDED else self.task
         rule = max(self.label_rule, other.label_rule, key=LABEL_RULES.index)
-        return self._replace(task=task, label_rule=rule)
+        return self._replace(task=task, label_rule=rule, bins=other.bins and self.bins)
 
     def shown(self, option: str) -> str:
         value = self.by_text() if option == "by" else written(self.value_of(option))

@@ -1,12 +1,14 @@
 """The passes that an engine runs over the splits of a source: the scan that makes states, and a second reading."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcm.errors import InputError, listing
 from fastcm.formulas.catalog import find
+from fastcm.options import limits
 from fastcm.options.labels import Label
 from fastcm.options.layout import Layout, Widths, settle
 from fastcm.options.needs import Demand
@@ -52,18 +54,23 @@ class ScanPass:
         # For `--group`: what keeps the rows in the state, or else what gives each thread a function to hand them to.
         self.holding: Statistic | None = None
         self.tap: Callable[[RowReader], Callable[[Rows], None]] | None = None
-        self._earlier = earlier
+        self._earlier, self._needs_bins = earlier, True
         # By model. The threads share it, so that a file of another width is refused by name.
         self._first: dict[int, tuple[Layout, str]] = {}
 
-    def narrow_to(self, metrics: tuple[str, ...], skip: bool) -> None:
-        """Say that only these metrics will be read. With `skip`, statistics that none of them needs are left out."""
+    def narrow_to(self, metrics: tuple[str, ...], skip: bool, keep_bins: bool = False) -> None:
+        """Say that only these metrics will be read. With `skip`, statistics that none of them needs are left out.
+
+        Otherwise the state can still be saved, and only the bins of many classes are, unless it is to `keep_bins`.
+        """
         self.options, settings = self.options._replace(metrics=metrics), Settings.of(self.options)
+
+        def is_needed(statistic: Statistic) -> bool:
+            return any(statistic.serves(find(name), settings, self.options) for name in metrics)
+
+        self._needs_bins = keep_bins or is_needed(STATISTICS["histogram"])
         if skip:
-            kept = (
-                each if any(each.serves(find(name), settings, self.options) for name in metrics) else each.for_checks()
-                for each in self.statistics
-            )
+            kept = (each if is_needed(each) else each.for_checks() for each in self.statistics)
             self.statistics = tuple(filter(None, kept))
 
     def reader(
@@ -91,6 +98,10 @@ class ScanPass:
             layout = settle(
                 self.options._replace(**self.models[model]._asdict(), threshold=threshold), widths, self.demands
             )
+            settings = layout.settings
+            is_large = settings.task.exclusive_classes and settings.keeps_bins and settings.width > limits.ALWAYS_BINNED
+            if is_large and not self._needs_bins:
+                layout = replace(layout, settings=settings._replace(bins=0))
             if model:
                 self._check_alike(model, layout.settings)
             if self._earlier and (difference := self._earlier.difference(layout.settings)):

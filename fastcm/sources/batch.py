@@ -22,7 +22,7 @@ Fields = tuple[Any, ...]
 Partitions = Mapping[str, Any]
 
 BATCH_ROWS = 2**19
-BATCH_VALUES = 2**21
+BATCH_BYTES = 2**24
 SPLIT_ROWS = 2**20
 
 
@@ -31,7 +31,8 @@ class Text(str):
 
 
 def batch_rows(values_a_row: float) -> int:
-    return max(1, min(BATCH_ROWS, int(BATCH_VALUES / max(values_a_row, 1))))
+    """Any number counts as eight bytes, and a text as one value for every eight of its own."""
+    return max(1, min(BATCH_ROWS, int(BATCH_BYTES / 8 / max(values_a_row, 1))))
 
 
 class BadValue(Exception):

@@ -22,7 +22,7 @@ class Losses(Summed):
     name = "losses"
 
     def enabled(self, settings: Settings) -> bool:
-        return settings.scored and not settings.is_wide
+        return settings.keeps_bins
 
     def serves(self, metric: Metric, settings: Settings, options: Options) -> bool:
         return metric.family == "probability"

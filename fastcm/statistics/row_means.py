@@ -60,6 +60,9 @@ class RowMeans(Summed):
                 noise = Noise(intervals.mean_error(ones, moments))
             block[name] = Estimate(np.clip(moments[:, 0] / ones[:, 0], *limits), noise=noise, limits=limits)
         losses: Block = {name: block[name] for name in ("log_loss", "brier") if name in block}
+        if not reading.settings.bins:
+            # Nothing tells whether the scores are probabilities.
+            return {name: own for name, own in block.items() if name not in losses}
         outside = outside[:, 0] if len(outside) else reading.cells.total(reading.outside_unit_interval * 1.0)
         return {**block, **reading.of_probabilities(losses, outside > 0)}
 

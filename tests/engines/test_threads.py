@@ -1,5 +1,6 @@
 """Threads report the first fault in the data, whichever finds its own first, and bear forks and concurrent calls."""
 
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -10,7 +11,10 @@ import pytest
 import fastcm
 from engines.samples import with_value
 from fastcm.engines.threads import run_on_threads
+from fastcm.kernels.threads import cpu_quota, usable_cores
 from support import assert_same, binary, python
+
+V1 = "5:memory:/docker/abc\n4:cpu,cpuacct:/docker/abc\n0::/"
 
 
 class Refusing:
@@ -112,3 +116,41 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 def test_after_a_fork():
     assert python("-c", FORKED).stdout.split() == ["75000"] * 3
+
+
+@pytest.mark.parametrize(("expected_bytes", "workers"), [(2**40, 2), (2**28, 4), (0, 8)])
+def test_large_workers_are_few(expected_bytes, workers):
+    meeting, seen = threading.Barrier(workers, timeout=30), []
+
+    def add(batch):
+        if batch.mark == "meet":
+            meeting.wait()
+        seen.append(batch)
+
+    worker = SimpleNamespace(add=add, finish=lambda: 1, expected_bytes=expected_bytes)
+    splits = [split(""), *(split("meet") for _ in range(8))]
+    assert run_on_threads(SimpleNamespace(start=lambda: worker, merge=sum), splits, 8) == workers
+    assert len(seen) == 9
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "quota"),
+    [
+        ("0::/", {"cpu.max": "250000 100000\n"}, 2.5),
+        ("0::/", {"cpu.max": "max 100000\n"}, math.inf),
+        ("0::/pod/job", {"pod/cpu.max": "50000 100000", "pod/job/cpu.max": "max 100000"}, 0.5),
+        # A container sees its own group as the root.
+        (V1, {"cpu,cpuacct/cpu.cfs_quota_us": "400000\n", "cpu,cpuacct/cpu.cfs_period_us": "100000\n"}, 4),
+        (V1, {"cpu,cpuacct/cpu.cfs_quota_us": "-1\n", "cpu,cpuacct/cpu.cfs_period_us": "100000\n"}, math.inf),
+        (None, {}, math.inf),
+    ],
+)
+def test_a_containers_quota_limits_the_threads(tmp_path, monkeypatch, groups, files, quota):
+    texts = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (texts | ({"proc/self/cgroup": groups} if groups else {})).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert cpu_quota(str(tmp_path)) == quota
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(32), raising=False)
+    monkeypatch.setattr("fastcm.kernels.threads.cpu_quota", lambda: quota)
+    assert usable_cores() == {2.5: 3, 0.5: 1, 4: 4, math.inf: 32}[quota]

@@ -81,3 +81,47 @@ def test_wide_ties_go_to_the_first_class_and_logits_are_noticed():
     assert [warning["code"] for warning in result.warnings] == ["scores_out_of_range"]
     with pytest.raises(fastcm.InputError, match="metrics= among accuracy"):
         fastcm.evaluate(label=[0, 1, 2], score=scores, metrics="accuracy,f1_macro")
+
+
+MANY = 101
+FEW_METRICS = {"metrics": "accuracy,top_5_accuracy,f1_macro", "top_k": 5}
+
+
+def test_many_classes_keep_no_bins_that_no_metric_needs(tmp_path):
+    y, p = multiclass(2000, MANY)
+    full, lean = (
+        fastcm.evaluate(label=y, score=p, top_k=5),
+        fastcm.evaluate(label=y, score=p, **FEW_METRICS, require="mcc>0"),
+    )
+    assert lean.metrics == {name: full[name] for name in FEW_METRICS["metrics"].split(",")}
+    assert lean.confusion_matrix is not None and lean.warnings == []
+    halves = [fastcm.Evaluator(**FEW_METRICS) for _ in range(2)]
+    for half, rows in zip(halves, (slice(1000), slice(1000, None)), strict=True):
+        half.update(label=y[rows], score=p[rows])
+    assert len(pickle.dumps(halves[0])) < len(pickle.dumps(full)) / 50
+    together = fastcm.Evaluator(**FEW_METRICS).merge(halves[0]).merge(pickle.loads(pickle.dumps(halves[1])))
+    assert_metrics(together.result(), lean.metrics)
+
+    lean.save(path := tmp_path / "lean.fcm")
+    (loaded := fastcm.load(path, ci=True)).report(tmp_path / "report.html")
+    assert_metrics(loaded, {"mcc": full["mcc"]})
+    assert not {"roc_auc_macro", "log_loss", "brier", "ece"} & set(loaded.metrics)
+    for asked in ({"require": "log_loss<9"}, {"metrics": "roc_auc_macro"}, {"at": "max-f1"}, {"calibration": 5}):
+        with pytest.raises(fastcm.InputError, match="needs the scores' bins"):
+            fastcm.load(path, **asked)
+    with pytest.raises(fastcm.InputError, match="needs the scores' bins"):
+        lean.curve()
+    with pytest.raises(fastcm.InputError, match="does not have"):
+        fastcm.evaluate(label=y, score=p, top_k=5, against=path, require="delta.roc_auc_macro>0")
+    mixed = fastcm.merge([path, full])
+    assert [warning["code"] for warning in mixed.warnings] == ["bins_lost"] and "roc_auc_macro" not in mixed.metrics
+    assert_metrics(mixed, {"accuracy": full["accuracy"]})
+    assert len(fastcm.trend([full, path]).to_dict()["steps"]) == 2
+    assert "accuracy" in repr(fastcm.trend([path, full]))
+
+
+@pytest.mark.parametrize(("classes", "only_shown"), [(MANY, False), (MANY - 1, None)])
+def test_a_state_that_is_saved_or_small_keeps_its_bins(classes, only_shown):
+    columns = dict(zip(("label", "score"), multiclass(300, classes), strict=True))
+    outcome = run_evaluation(columns, parse_options(FEW_METRICS), only_shown=only_shown)
+    assert "histogram" in outcome.main.model.state.parts

@@ -13,7 +13,7 @@ from fastcm.sources.batch import ColumnRequest, Request
 def request(*columns, where=(), **options):
     """A column is a name, read as a value, or "name:role"."""
     wanted = (
-        column.rsplit(":", 1) if column.endswith((":number", ":time", ":value")) else (column, "value")
+        column.rsplit(":", 1) if column.endswith((":number", ":time", ":value", ":kept")) else (column, "value")
         for column in columns
     )
     return Request(tuple(map(ColumnRequest._make, wanted)), tuple(where), **options)

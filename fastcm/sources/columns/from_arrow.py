@@ -86,7 +86,8 @@ def arrow_width(array: Any) -> int:
     """Estimate the values in a row."""
     kind = getattr(array.type, "storage_type", array.type)
     if not kind.num_fields:
-        return 1
+        # A view's bytes are those of all the array that it was cut from.
+        return max(array.nbytes // max(8 * len(array), 1), 1) if is_text(kind) and "view" not in str(kind) else 1
     head = _whole(array.slice(0, 64))
     if is_spark_vector(kind):
         sizes = head.field("size").to_pylist() if types.is_integer(kind.field("size").type) else []

@@ -13,9 +13,11 @@ from fastcm.sources.parquet.chunks import FlatColumn, flat_columns
 
 class Leaves(NamedTuple):
     needed: list[int]
-    # Among those: the ones in lists, and the labels and keys that are text.
+    # Among those: the ones in lists, and the other ones of text. Among these: the labels and keys, and `--keep`'s.
     repeated: list[int]
     text: list[int]
+    keys: list[int]
+    kept: list[int]
     # The columns that the page reader may take, and those of them that it may give as int8.
     flat: dict[str, FlatColumn]
     narrow: set[str]
@@ -41,8 +43,11 @@ def _chosen(reader: pq.ParquetReader, request: Request, decoder: BatchDecoder) -
     as_values = {reference.column for wanted, reference in references if wanted.role == "value"}
     as_others = {reference.column for wanted, reference in references if wanted.role != "value"}
     repeated = [leaf for leaf, column in stored.items() if column.max_repetition_level]
-    flat_values = [leaf for leaf in stored if len(paths[leaf]) == 1 and paths[leaf][0] in as_values]
-    text = [leaf for leaf in flat_values if stored[leaf].physical_type == "BYTE_ARRAY" and leaf not in repeated]
+    as_kept = {reference.column for wanted, reference in references if wanted.role == "kept"}
+    text = [leaf for leaf, column in stored.items() if column.physical_type == "BYTE_ARRAY" and leaf not in repeated]
+    keys, kept = (
+        [leaf for leaf in text if len(paths[leaf]) == 1 and paths[leaf][0] in names] for names in (as_values, as_kept)
+    )
     flat = {
         name: column
         for name, column in flat_columns(reader, decoder.needed).items()
@@ -51,7 +56,7 @@ def _chosen(reader: pq.ParquetReader, request: Request, decoder: BatchDecoder) -
     # As a label or a key, 1.0 is 1. A condition is rounded to its column's type, so that type must stay.
     conditioned = [condition.column_request for condition in conditions(request.where)]
     narrow = as_values - as_others - {reference.column for wanted, reference in references if wanted in conditioned}
-    return Leaves(list(stored), repeated, text, flat, narrow)
+    return Leaves(list(stored), repeated, text, keys, kept, flat, narrow)
 
 
 def _needed(paths: list[list[str]], decoder: BatchDecoder) -> list[int]:

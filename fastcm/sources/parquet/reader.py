@@ -10,7 +10,7 @@ from typing import ClassVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastcm.sources.batch import SPLIT_ROWS, Batch, Request, batch_rows
+from fastcm.sources.batch import BATCH_BYTES, SPLIT_ROWS, Batch, Request, batch_rows
 from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.columns.description import SAMPLE_ROWS, Description, arrow_sample, typed_columns
 from fastcm.sources.columns.where import is_same_value
@@ -18,7 +18,7 @@ from fastcm.sources.folders.input_file import InputFile, OpenFile, damaged, refu
 from fastcm.sources.folders.local_file import PYARROW
 from fastcm.sources.parquet.chunks import chunk_metadata, reads_pages
 from fastcm.sources.parquet.duckdb_deltas import duckdb_batches
-from fastcm.sources.parquet.leaves import leaves_of
+from fastcm.sources.parquet.leaves import Leaves, leaves_of
 from fastcm.sources.parquet.read_ahead import reading_ahead
 
 # The buffered stream of older pyarrow fails on sound files, so there a column chunk is read whole.
@@ -27,6 +27,7 @@ _BUFFER_BYTES = 2**18 if PYARROW >= 21 else 0
 _EXTENSIONS = {"arrow_extensions_enabled": True} if PYARROW >= 21 else {}
 # Such a column may hold whole images.
 _PLAIN_BYTES = ("BYTE_ARRAY", "NONE")
+_INDEX_BYTES = 3
 
 
 def open_reader(file: pa.NativeFile, metadata: pq.FileMetaData | None = None, **options: object) -> pq.ParquetReader:
@@ -150,19 +151,19 @@ def _read(
     described = leaves.repeated if is_local else leaves.needed
     chunks = _by_leaf(reader, row_groups, described)
     in_lists = sum(chunk.num_values / rows for leaf in leaves.repeated for chunk in chunks[leaf])
-    step = batch_rows(len(leaves.needed) - len(leaves.repeated) + in_lists)
+    width = len(leaves.needed) - len(leaves.repeated) + in_lists
     share = file.size() / request.input_bytes if request.input_bytes else 1
     done = 0
     with ExitStack() as stack:
         if not is_local:
             file = stack.enter_context(reading_ahead(file, [list(map(_extent, column)) for column in chunks.values()]))
             reader = open_reader(file, metadata)
-        tables = partial(_tables, file, reader, leaves.text, step)
+        tables = partial(_tables, file, reader, leaves, width)
         if leaves.flat and reads_pages(metadata, min(share, 1)):
             # Only here, so that a small input waits for no kernel of the page reader.
             from fastcm.sources.parquet.row_groups import RowGroupReader
 
-            found = RowGroupReader(file, reader, decoder, leaves, step, tables).batches(row_groups, offset)
+            found = RowGroupReader(file, reader, decoder, leaves, batch_rows(width), tables).batches(row_groups, offset)
         else:
             found = decoder.stream(tables(row_groups, leaves.needed), offset)
         for batch in found:
@@ -184,24 +185,35 @@ def _by_leaf(
 def _tables(
     file: pa.NativeFile,
     reader: pq.ParquetReader,
-    text: list[int],
-    step: int,
+    kinds: Leaves,
+    width: float,
     row_groups: Sequence[int],
     leaves: list[int],
 ) -> Iterator[pa.RecordBatch]:
-    """Decode with pyarrow, and keep the dictionaries of the `text` leaves."""
-    chunks = _by_leaf(reader, row_groups, [leaf for leaf in text if leaf in leaves])
-    if coded := [leaf for leaf, column in chunks.items() if all(map(_reads_as_dictionary, column))]:
+    """Decode with pyarrow, and keep the dictionaries of texts. A row has `width` values, if each text counts as one."""
+    chunks = _by_leaf(reader, row_groups, [leaf for leaf in kinds.text if leaf in leaves])
+    coded = [
+        leaf
+        for leaf in chunks.keys() & {*kinds.keys, *kinds.kept}
+        if all(_reads_as_dictionary(chunk, leaf in kinds.keys) for chunk in chunks[leaf])
+    ]
+    if coded:
         reader = open_reader(file, reader.metadata, read_dictionary=coded)
+    for column in chunks.values():
+        width += max(chunk.total_uncompressed_size // max(8 * chunk.num_values, 1) for chunk in column)
+    step = batch_rows(width)
     if (reader.metadata.created_by or "").startswith("DuckDB"):
         yield from duckdb_batches(reader, partial(open_reader, file, read_dictionary=coded), step, row_groups, leaves)
     else:
         yield from reader.iter_batches(step, row_groups, column_indices=leaves, use_threads=False)
 
 
-def _reads_as_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
-    """pyarrow builds no dictionary from the delta encodings."""
-    return not any("DELTA" in encoding for encoding in chunk.encodings)
+def _reads_as_dictionary(chunk: pq.ColumnChunkMetaData, is_key: bool) -> bool:
+    """pyarrow builds none from the delta encodings. From plain text it builds one that grows to hold all the chunk."""
+    if any("DELTA" in encoding for encoding in chunk.encodings):
+        return False
+    holds_indexes = _extent(chunk)[1] - chunk.data_page_offset <= _INDEX_BYTES * chunk.num_values
+    return holds_indexes or (is_key and chunk.total_uncompressed_size <= BATCH_BYTES)
 
 
 def _extent(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:

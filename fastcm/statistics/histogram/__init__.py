@@ -20,9 +20,10 @@ from fastcm.statistics.rows import Rows
 @register
 class Histogram(Statistic):
     name = "histogram"
+    loss = "bins_lost", "Some of the states kept no bins, so there are no ranking or probability metrics."
 
     def enabled(self, settings: Settings) -> bool:
-        return settings.scored and not settings.is_wide
+        return settings.keeps_bins
 
     def for_checks(self) -> "Histogram":
         return _WholeHistogram()

@@ -13,7 +13,7 @@ from fastcm.statistics.histogram.pieces import Bins, Pieces, WaitingRows, Window
 from fastcm.statistics.rows import Problems
 
 # The most values that wait while there are few bins, and the most entries of the windows.
-_MOST_WAITING, _MOST_ENTRIES = 2**26, 2**22
+_MOST_WAITING, _MOST_ENTRIES = 2**23, 2**22
 _FEWEST_WAITING = 2**15
 # Counts in float32 stop at 2^24.
 _MOST_IN_WINDOWS = 2**24
@@ -75,8 +75,7 @@ class BinStore:
         """The rows of a class that may wait. Making bins goes over all that there are, so it must not be frequent."""
         settings, held = self._settings, self._bins.histograms.offsets[-1] if self._bins else 0
         budget = settings.slice_budget(self._subsets - 1) * (self._subsets - 1) if self._sliced else settings.bins
-        most = _MOST_WAITING // 8 if self._sliced else _MOST_WAITING
-        values = max(min(max(4 * budget * settings.width, 8 * held), most), 2 * held, _FEWEST_WAITING)
+        values = max(min(max(4 * budget * settings.width, 8 * held), _MOST_WAITING), 2 * held, _FEWEST_WAITING)
         return int(values // settings.width)
 
     def _is_outgrown(self, coming: int) -> bool:
