@@ -1,9 +1,12 @@
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 from harness import MILLION, Contest, sized, write_dump
 from layouts import COLUMNS, write_layout
+from wheels import build, copy_source
 
 
 @pytest.fixture
@@ -48,6 +51,16 @@ def layout(tmp_path_factory):
 
     yield written
     shutil.rmtree(root)
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """A folder into which a wheel is installed."""
+    folder = tmp_path_factory.mktemp("install")
+    wheel = build(copy_source(folder), "--wheel")
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", folder / "site", wheel]
+    subprocess.run(install, capture_output=True, check=True)
+    return folder / "site"
 
 
 def pytest_collection_modifyitems(items):

@@ -1,6 +1,7 @@
 """Data, clocks and records for the benchmarks. FASTCM_BENCH_TINY=1 shrinks every size, to check that they run."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -50,6 +51,21 @@ def peak_memory(command):
     run = subprocess.run([sys.executable, "-c", _MEASURE, *map(str, command)], stdout=subprocess.PIPE, check=True)
     output, _, peak = run.stdout.decode().rstrip().rpartition("\n")
     return float(peak), output
+
+
+def new_machine(site, folder):
+    """Give a way to run commands with a fresh install and an empty home, where no library has cached anything."""
+    shutil.copytree(site, folder / "site")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA_", "XDG_", "MPL"))}
+    environment = kept | {"PYTHONPATH": str(folder / "site"), "HOME": str(folder)}
+    (folder.parent / "tiny.csv").write_text("label,score\n0,0.1\n1,0.8\n0,0.4\n1,0.35\n")
+
+    def run(*command):
+        done = subprocess.run(command, env=environment, cwd=folder.parent, capture_output=True, text=True, check=True)
+        assert "Compiling" not in done.stderr
+        return done.stdout
+
+    return run
 
 
 def best_time(call, rounds):

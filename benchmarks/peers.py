@@ -80,9 +80,12 @@ def decode(folder, values, keys=()):
     return sum(task.result() for task in tasks)
 
 
-def duckdb_group_by(folder, keys):
+def duckdb_query(folder, keys):
     """Count the rows and the positives in equal bins, which are fewer for slices."""
     bins = ", ".join([*keys, f"(score * {5000 if keys else BINS - 1})::int"])
-    query = f"select {bins}, sum(label::int) as positives, count(*) as rows from read_parquet(?) group by all"
+    return f"select {bins}, sum(label::int) as positives, count(*) as rows from '{folder}/*.parquet' group by all"
+
+
+def duckdb_group_by(folder, keys):
     with duckdb.connect(config={"threads": CORES}) as connection:
-        return connection.execute(query, [str(folder / "*.parquet")]).fetchnumpy()
+        return connection.execute(duckdb_query(folder, keys)).fetchnumpy()

@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pyarrow as pa
@@ -76,13 +77,27 @@ def test_comparison_of_100000_slices(contest, shops):
     assert output.count('"only_right"') == 1 + slices
 
 
-@pytest.mark.parametrize(("rows", "classes", "most_gib"), [(200_000, 1000, 2), (10_000, 4000, 1.2)])
+@pytest.mark.parametrize(("rows", "classes", "most_gib"), [(200_000, 1000, 1), (10_000, 4000, 1.2)])
 def test_memory_of_many_classes(contest, scratch, rows, classes, most_gib):
     label, score = class_scores(sized(rows, 2000), classes := sized(classes, 50))
     path = scratch / "dump.parquet"
     pq.write_table(pa.table({"label": label, "score": pa.FixedSizeListArray.from_arrays(score.ravel(), classes)}), path)
     peak, output = contest.ours(
-        lambda: peak_memory([*FASTCM, "eval", path, "--json"]), len(label), rounds=1, warm=False
+        lambda: peak_memory([*FASTCM, "eval", path, "--json", "--threads", 32]), len(label), rounds=1, warm=False
     )
     contest.record("peak MiB", peak, at_most=most_gib * 1024, better="lower")
     assert json.loads(output)["metrics"]["accuracy"] == pytest.approx(np.mean(score.argmax(axis=1) == label))
+
+
+def test_accuracy_among_many_classes(contest):
+    label, score = class_scores(sized(20_000, 2000), sized(1000, 101))
+
+    def pickled(**options):
+        evaluator = fastcm.Evaluator(top_k=5, **options)
+        evaluator.update(label=label, score=score)
+        return pickle.dumps(evaluator)
+
+    lean = contest.ours(lambda: pickled(metrics="accuracy,top_5_accuracy"), len(label))
+    contest.record("pickle in MB", len(lean) / 1e6, at_most=2, better="lower")
+    contest.record("with every metric", len(contest.faster_than("every metric", pickled, rounds=1)) / 1e6)
+    assert pickle.loads(lean).result()["accuracy"] == pytest.approx(np.mean(score.argmax(axis=1) == label))

@@ -76,3 +76,19 @@ def test_the_classes_of_a_language_model(contest, scratch):
     contest.record("peak MiB", peak, at_most=600, better="lower")
     metrics = json.loads(output)["metrics"]
     assert 0 < metrics["accuracy"] <= metrics["top_5_accuracy"] < 1
+
+
+@pytest.mark.parametrize("option", ["--keep", "--where"])
+@pytest.mark.parametrize("distinct", [20, 100_000])
+def test_memory_of_long_texts(contest, scratch, distinct, option):
+    rows, length = sized(100_000, tiny=200), 10_000
+    distinct = min(distinct, rows)
+    letters = np.random.default_rng(0).integers(ord("a"), ord("z"), distinct * length, np.uint8)
+    offsets = np.arange(distinct + 1, dtype=np.int32) * length
+    texts = pa.StringArray.from_buffers(distinct, pa.py_buffer(offsets), pa.py_buffer(letters))
+    texts = texts.take(np.arange(rows) % distinct)
+    path = write_dump(scratch / "texts.parquet", rows, lambda y, p: {"label": y, "score": p, "text": texts})
+    options = ["--worst", 10, "--keep", "text"] if option == "--keep" else ["--where", "text!=spam"]
+    peak, output = contest.ours(lambda: peak_memory([*FASTCM, "eval", path, "--json", *options]), rounds=1, warm=False)
+    contest.record("peak MiB", peak, at_most=600, better="lower")
+    assert json.loads(output)["rows"]["evaluated"] == rows

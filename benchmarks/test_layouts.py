@@ -72,3 +72,14 @@ def test_gil_share(contest, dump, layout, case):
     assert result["rows"]["evaluated"] == rows
     share = held_share(lambda: evaluate(source, threads=1, by=keys))
     contest.record("share of the time that holds the GIL", share, at_most=0.05, better="lower")
+
+
+@pytest.mark.parametrize("keys", [[], ["country"]], ids=["whole", "by country"])
+def test_findings(contest, layout, keys):
+    folder, rows = layout("spark", COLUMNS)
+    contest.ours(lambda: evaluate(folder, by=keys), rows)
+    times = []
+    for result in (fastcm.evaluate(folder, by=keys) for _ in range(3)):
+        assert result.metrics
+        times.append(best_time(lambda result=result: result.findings, rounds=1)[0])
+    contest.record("share of the time for findings", min(times) / contest.seconds, at_most=0.05, better="lower")

@@ -1,15 +1,11 @@
 """The fixed cost of a command, as installed from a wheel."""
 
-import os
-import shutil
-import subprocess
 import sys
 
 import pytest
 
-from harness import FASTCM, TINY
+from harness import FASTCM, TINY, new_machine
 from layouts import CLASS_COLUMNS, CLASS_SCORES
-from wheels import build, copy_source
 
 ROUNDS = 1 if TINY else 5
 NIGHTLY = "--by country --weight weight --ci --save today.fcm --against yesterday.fcm --report report.html"
@@ -22,30 +18,6 @@ COMMANDS = {
     + " --score ".join(CLASS_SCORES),
     "compare by group": "compare {clicks} --baseline score --candidate score_2 --group user_id",
 }
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("install")
-    wheel = build(copy_source(folder), "--wheel")
-    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", folder / "site", wheel]
-    subprocess.run(install, capture_output=True, check=True)
-    return folder / "site"
-
-
-def new_machine(site, folder):
-    """Give a way to run commands with a fresh install and an empty home, where no library has cached anything."""
-    shutil.copytree(site, folder / "site")
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA_", "XDG_", "MPL"))}
-    environment = kept | {"PYTHONPATH": str(folder / "site"), "HOME": str(folder)}
-    (folder.parent / "tiny.csv").write_text("label,score\n0,0.1\n1,0.8\n0,0.4\n1,0.35\n")
-
-    def run(*command):
-        done = subprocess.run(command, env=environment, cwd=folder.parent, capture_output=True, text=True, check=True)
-        assert "Compiling" not in done.stderr
-        return done.stdout
-
-    return run
 
 
 @pytest.mark.parametrize("case", COMMANDS)

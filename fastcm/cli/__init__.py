@@ -41,8 +41,10 @@ def main() -> NoReturn:
 def _run() -> int:
     import click
 
+    from fastcm import engines
     from fastcm.cli.commands import fastcm
 
+    engines.may_fork = sys.platform == "linux"
     # Importing Numba and pyarrow makes many objects and no garbage, so the usual collections only cost time.
     gc.set_threshold(200_000)
     # Nothing here multiplies matrices, and the library's idle threads would spin on the cores that the scan needs.

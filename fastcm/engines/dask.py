@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from itertools import count
 from typing import Any
 
-from fastcm.engines.protocols import Part, Pass, Progress
-from fastcm.engines.scheduling import TASKS_A_SLOT, run_tasks, workers_can_read
+from fastcm.engines.protocols import Part, Pass, Progress, workers_can_read
+from fastcm.engines.scheduling import TASKS_A_SLOT, run_tasks
 from fastcm.engines.serialization import FAN_IN, PartMerger, merge_outcomes, part_of, pickled, scan_splits, serialized
 from fastcm.errors import InputError
 from fastcm.sources.batch import Split

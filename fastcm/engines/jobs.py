@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 from typing import Any
 
-from fastcm.engines.protocols import Part, Pass, Progress, Shuffle
+from fastcm import engines
+from fastcm.engines.protocols import Part, Pass, Progress, Shuffle, workers_can_read
 from fastcm.engines.replay import replayable
 from fastcm.engines.threads import run_inline, run_on_threads
 from fastcm.errors import InputError
@@ -16,8 +18,9 @@ from fastcm.sources.batch import FileStamp, Request, Source, Split
 from fastcm.sources.kinds import is_a, source_kind
 from fastcm.storage.table_stamp import TableStamp
 
-# Below this, starting threads costs more than it gains.
-_FEW_ROWS = 2**14
+# Below these, a second thread's start and its own bins cost more than it gains.
+_FEW_ROWS, _FEW_VALUES = 2**14, 2**21
+_MANY_CORES = 8
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Job:
     notes: tuple[tuple[str, str], ...] = ()
     # Runs a shuffle on the cluster, if its workers can read the source and reach each other.
     shuffle: Callable[[Shuffle[Any]], Any] | None = None
-    # Runs a pass on this machine's threads, whatever the engine. A cluster's frame has none.
+    # Runs a pass on this process's threads, whatever the engine. A cluster's frame has none.
     run_here: Any = None
     # Whether one more pass than was planned can run here. What a cluster reads from a store is left to the cluster.
     repeatable_here: bool = False
@@ -67,7 +70,7 @@ def open_job(
         request = replace(request, threads=threads)
         opened = source if isinstance(source, Source) else open_source(source, request, engine.filesystem)
         executor = _executor(engine, stack)
-        remote, run_splits = _runner(executor, threads, opened.rows)
+        remote, run_splits = _runner(executor, threads, opened)
         is_stream = not isinstance(opened.splits, list)
         splits = stack.enter_context(replayable(opened.splits)) if passes > 1 and is_stream else opened.splits
 
@@ -77,9 +80,16 @@ def open_job(
             return run_splits(work, splits, progress=progress)
 
         shuffle = _dask_shuffle(executor, splits) if remote == "Dask" else None
-        run_here = partial(run, _runner(None, threads, opened.rows)[1])
+        run_here = partial(run, _runner(None, threads, opened)[1])
         repeatable = passes > 1 or not is_stream
-        here = repeatable and not (remote and any("://" in each[0] for each in opened.files))
+        in_a_store = any("://" in each[0] for each in opened.files)
+        here = repeatable and not (remote and in_a_store)
+        # A store's client does not survive a fork.
+        can_fork = engines.may_fork and not (remote or in_a_store) and workers_can_read(splits)
+        if can_fork and (cores := threads or usable_cores()) >= _MANY_CORES:
+            from fastcm.engines.processes import run_on_processes
+
+            run_splits = partial(run_on_processes, threads=cores)
         everywhere = partial(run, run_splits)
         yield Job(
             opened.name,
@@ -96,7 +106,6 @@ def open_job(
 
 
 def _dask_shuffle(client: Any, splits: Iterable[Split]) -> Callable[[Shuffle[Any]], Any] | None:
-    from fastcm.engines.scheduling import workers_can_read
     from fastcm.engines.shuffle import shuffle_splits
 
     return partial(shuffle_splits, client, list(splits)) if workers_can_read(splits) else None
@@ -110,9 +119,15 @@ def _executor(engine: Engine, stack: ExitStack) -> Any:
     return stack.enter_context(closing(connect(engine.scheduler)))
 
 
-def _runner(executor: Any, threads: int | None, rows: int | None) -> tuple[str | None, Callable[..., Any]]:
+def _is_small(source: Source) -> bool:
+    if source.rows is None or not isinstance(source.splits, list):
+        return False
+    return source.rows < _FEW_ROWS or sum(getattr(each, "values", inf) for each in source.splits) <= _FEW_VALUES
+
+
+def _runner(executor: Any, threads: int | None, source: Source) -> tuple[str | None, Callable[..., Any]]:
     if executor is None:
-        if rows is not None and rows < _FEW_ROWS:
+        if _is_small(source):
             return None, lambda work, splits, progress: run_inline(work, splits)
         return None, partial(run_on_threads, threads=threads or usable_cores())
     if is_a(executor, "distributed.Client"):

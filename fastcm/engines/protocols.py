@@ -50,3 +50,7 @@ class Shuffle(Protocol[Part]):
 
 def batches_of(splits: Iterable[Split]) -> Iterator[Batch]:
     return (batch for split in splits for batch in split.batches())
+
+
+def workers_can_read(splits: Iterable[Split]) -> bool:
+    return isinstance(splits, list) and all(getattr(split, "remote", False) for split in splits)

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any, Protocol
 
-from fastcm.engines.protocols import Part, Pass, Progress, batches_of
+from fastcm.engines.protocols import Part, Pass, Progress, batches_of, workers_can_read
 from fastcm.engines.serialization import MISMATCH, Outcome, PartMerger, part_of, pickled, scan_splits, version_checked
 from fastcm.errors import InputError
 from fastcm.sources.batch import BatchSplit, Split
@@ -37,10 +37,6 @@ class TaskBackend(Protocol):
     def cancel(self, future: Any) -> None: ...
 
     def merged(self) -> Any: ...
-
-
-def workers_can_read(splits: Iterable[Split]) -> bool:
-    return isinstance(splits, list) and all(getattr(split, "remote", False) for split in splits)
 
 
 def run_tasks(backend: TaskBackend, splits: Iterable[Split], progress: Progress | None) -> Any:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
 
-from fastcm.engines.protocols import Part, Pass, Progress, batches_of
+from fastcm.engines.protocols import Part, Pass, Progress, Worker, batches_of
 from fastcm.sources.batch import Split
 
 Item = TypeVar("Item")
 
-_POLL_SECONDS = 0.1
+POLL_SECONDS = 0.1
 # What the workers may hold together. Two always run.
 _WORKERS_BYTES, _FEWEST_WORKERS = 2**30, 2
 _BEFORE_ALL, _AFTER_ALL = (-math.inf, 0), (math.inf, 0)
@@ -28,6 +28,10 @@ def run_inline(work: Pass[Part], splits: Iterable[Split]) -> Part:
 
 def run_on_threads(work: Pass[Part], splits: Iterable[Split], threads: int, progress: Progress | None = None) -> Part:
     return work.merge(_ThreadedPass(work, splits, threads, progress).parts())
+
+
+def fitting_workers(worker: Worker[Part]) -> int:
+    return max(_WORKERS_BYTES // max(getattr(worker, "expected_bytes", 0), 1), _FEWEST_WORKERS)
 
 
 def map_on_threads(
@@ -46,7 +50,7 @@ def map_on_threads(
         waiting = set(futures)
         while waiting:
             # The calling thread wakes, to hear a Ctrl-C that the system gave to another thread.
-            done, waiting = wait(waiting, _POLL_SECONDS, FIRST_EXCEPTION)
+            done, waiting = wait(waiting, POLL_SECONDS, FIRST_EXCEPTION)
             for future in done:
                 future.result()
         return [future.result() for future in futures]
@@ -88,7 +92,7 @@ class _ThreadedPass(Generic[Part]):
             for thread in threads:
                 thread.start()
             for cursor in self._cursors():
-                while not self._room.acquire(timeout=_POLL_SECONDS):
+                while not self._room.acquire(timeout=POLL_SECONDS):
                     self._report()
                 self._unfinished[cursor.number] = cursor
                 self._queue.put(cursor)
@@ -98,13 +102,13 @@ class _ThreadedPass(Generic[Part]):
             self._queue.put(None)
             for thread in threads:
                 while thread.is_alive():
-                    thread.join(_POLL_SECONDS)
+                    thread.join(POLL_SECONDS)
                     self._report()
         except BaseException as error:
             self._errors.append((_BEFORE_ALL, error))
             self._queue.put(None)
             for thread in filter(threading.Thread.is_alive, threads):
-                thread.join(_POLL_SECONDS)
+                thread.join(POLL_SECONDS)
             raise
         if self._errors:
             raise min(self._errors, key=lambda error: error[0])[1]
@@ -151,8 +155,7 @@ class _ThreadedPass(Generic[Part]):
                     self._rows[index] += batch.origin_rows
                     # It is not to be held while the next is decoded.
                     del batch
-                    fitting = _WORKERS_BYTES // max(getattr(worker, "expected_bytes", 0), 1)
-                    self._allowed = min(self._allowed, max(fitting, _FEWEST_WORKERS))
+                    self._allowed = min(self._allowed, fitting_workers(worker))
                     if not self._is_sized.is_set():
                         self._is_sized.set()
             except BaseException as error:

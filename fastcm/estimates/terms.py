@@ -43,7 +43,7 @@ class Term(NamedTuple):
         needs = ["labels"] if metric.needs_labels or self.point else []
         needs += ["--by"] if self.is_across else []
         needs += [] if limits.is_row_mean(metric.name) or metric.family == "rows" else ["classes"]
-        needs += ["bins"] if self.point or metric.family in ("ranking", "probability", "operating point") else []
+        needs += ["kept bins"] if self.point or metric.family in ("ranking", "probability", "operating point") else []
         needs += [*(need for need in metric.needs if need not in ("--at", "--against")), *FAMILIES[metric.family].needs]
         needs += ["scores"] if self.point else []
         if metric.family not in OF_PROBLEMS or (of_classes_too and metric.name in CATALOG and not self.prefix):

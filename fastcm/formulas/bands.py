@@ -9,23 +9,22 @@ from fastcm.formulas.estimate import Block, Estimate
 from fastcm.formulas.histograms import HIGH, LOW, NEGATIVES, POSITIVES, are_thresholds
 from fastcm.formulas.intervals import proportion_noise
 from fastcm.formulas.probability import sigmoid
+from fastcm.kernels.bands import sum_bands
+from fastcm.kernels.jit import frozen
 
 
-def _ends(rows: np.ndarray, most: int) -> np.ndarray:
-    """The last bin of each band, whose edge is the nearest to its share."""
-    reached = rows.cumsum()
-    halfway = reached[:-1] + rows[1:] / 2
-    return np.union1d(halfway.searchsorted(reached[-1] * np.arange(1, most) / most, "right"), [len(rows) - 1])
+def _bands(bins: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The last bin of each band, and its sums."""
+    ends, sums = np.empty(most, np.int64), np.empty((6, most))
+    count = sum_bands(frozen(bins.T), ends, sums)
+    return ends[:count], sums[:, :count]
 
 
 def calibration_bands(bins: np.ndarray, most: int, logits: bool) -> Block:
     """Each band's `rows`, `mean_score` and `rate`, from the lowest score up."""
-    rows = bins[NEGATIVES] + bins[POSITIVES]
-    starts = np.append(0, _ends(rows, most)[:-1] + 1) if len(rows) else np.arange(0)
-    scores = sigmoid(bins[:NEGATIVES]) if logits else bins[:NEGATIVES]
-    mass, low, high, misses, hits, misses2, hits2 = (
-        np.add.reduceat(each, starts) for each in (rows, *(scores * rows), *bins[NEGATIVES : POSITIVES + 1], *bins[-2:])
-    )
+    bins = np.concatenate([sigmoid(bins[:NEGATIVES]), bins[NEGATIVES:]]) if logits else bins
+    low, high, misses, hits, misses2, hits2 = _bands(bins, most)[1]
+    mass = misses + hits
     return {
         "rows": Estimate(mass),
         "mean_score": Estimate((low + high) / 2 / mass, np.array([low, high]) / mass),
@@ -39,7 +38,7 @@ def gains(bins: np.ndarray, most: int, score_types: Collection[str]) -> dict[str
     if not len(low):
         return {}
     rows = negatives + positives
-    ends = _ends(rows, most)
+    ends = _bands(bins[:, ::-1], most)[0]
     usable = np.flatnonzero(np.append(are_thresholds(low[:-1], bins[HIGH, -2::-1][: len(low) - 1], score_types), True))
     ends = np.unique(usable[usable.searchsorted(ends)])
     rows, positives = (np.add.reduceat(mass, np.append(0, ends[:-1] + 1)) for mass in (rows, positives))

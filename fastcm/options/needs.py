@@ -14,7 +14,7 @@ from fastcm.tasks import MULTICLASS, TASKS, UNDECIDED
 _NEEDS: dict[str, tuple[Callable[[Settings], bool], str]] = {
     "labels": (lambda settings: not settings.no_label, "labels, which a run with --no-label has not"),
     "scores": (lambda settings: settings.scored, "scores: name their column with --score"),
-    "bins": (
+    "kept bins": (
         lambda settings: settings.bins != 0,
         f"the scores' bins. Past {limits.ALWAYS_BINNED} classes, a run keeps none unless its --metrics need them",
     ),
@@ -44,7 +44,7 @@ class Demand(NamedTuple):
     hint: str = _AGAINST_THE_REST
 
 
-CURVES = Demand("A curve", ("labels", "scores", "bins", "classes"))
+CURVES = Demand("A curve", ("labels", "scores", "bins"))
 
 
 def demands_of(options: Options) -> Iterator[Demand]:
@@ -65,6 +65,8 @@ def refuse_unmet(demands: Iterable[Demand], options: Options, settings: Settings
 
 
 def _lack(need: str, options: Options, settings: Settings) -> str:
+    if need == "bins":
+        return _lack("classes", options, settings) or _lack("kept bins", options, settings)
     if need in _NEEDS:
         is_met, lack = _NEEDS[need]
         return "" if is_met(settings) else lack

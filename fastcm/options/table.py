@@ -138,22 +138,22 @@ class ReportKeywords(TypedDict, total=False):
 
     at: Annotated[Texts | None, Option(REPORT, parse_points, "Metrics", "RULE",
         "An operating point: 'precision>=X', 'recall>=X', 'fpr<=X', max-f1, max-mcc, max-youden, top=SHARE, "
-        "top=ROWS, cost=FP:FN or threshold=T.", (), _REPORTING, needs=("labels", "scores", "bins", "classes"))]
+        "top=ROWS, cost=FP:FN or threshold=T.", (), _REPORTING, needs=("labels", "scores", "bins"))]
     metrics: Annotated[Texts | None, Option(REPORT, values.some_names, "Metrics", "A,B",
         "Show only these metrics, in this order.", commands=_REPORTING)]
     sort: Annotated[str | None, Option(REPORT, values.one_text, "Metrics", "METRIC",
         "List slices, classes and candidates by this metric, the worst first.", commands=_JUDGING)]
     gains: Annotated[int | None, Option(REPORT, values.whole_between(1, limits.BANDS), "Metrics", "N",
         "Add the gains table: N bands of about equal rows, from the most positive score.", commands=_JUDGING,
-        needs=("labels", "scores", "bins", "classes"))]
+        needs=("labels", "scores", "bins"))]
     calibration: Annotated[int | None, Option(REPORT, values.whole_between(1, limits.BANDS), "Metrics", "N",
         "Add the calibration table, in N bands of about equal rows, and ece_adaptive.", commands=_REPORTING,
-        needs=("labels", "scores", "bins", "classes"))]
+        needs=("labels", "scores", "bins"))]
     beta: Annotated[float | None, Option(REPORT, values.between(0), "Metrics", "B",
         "Add fbeta. Above 1 favours recall.", commands=_REPORTING, needs=("labels",))]
     max_fpr: Annotated[float | None, Option(REPORT, values.rate, "Metrics", "F",
         "Add the partial ROC AUC up to this false-positive rate.", commands=_REPORTING,
-        needs=("labels", "scores", "bins", "classes"))]
+        needs=("labels", "scores", "bins"))]
     ci: Annotated[bool, Option(REPORT, values.switch, "Metrics", "",
         "Add confidence intervals. Rules are then judged by them.", False, _REPORTING)]
     confidence: Annotated[float | None, Option(REPORT, values.level, "Metrics", "LEVEL",

@@ -107,7 +107,7 @@ def _settle(in_doubt: InDoubt, work: Work) -> None:
     from fastcm.passes.exact.exact_pass import make_exact
 
     try:
-        make_exact(exact := replace(work, job=replace(work.job, run=work.job.run_here)))
+        make_exact(exact := replace(work))
     except (InputError, MemoryError) as error:
         cause = str(error) if isinstance(error, InputError) else "It ran out of memory."
         message = f"The second pass, which settles what the bounds leave undecided, failed. {cause}"

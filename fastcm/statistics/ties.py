@@ -61,14 +61,16 @@ def heavy_bins(histograms: Histograms) -> tuple[np.ndarray, np.ndarray]:
     bins, offsets, _ = histograms
     # Both are at least 1 without weights, so this rules out most bins in one step.
     places = np.flatnonzero(bins[NEGATIVES] * bins[POSITIVES] >= (_ROWS - 1) * np.finfo(float).tiny ** (len(bins) > 4))
-    units, filled = offsets.searchsorted(places, "right") - 1, np.flatnonzero(np.diff(offsets))
     if not len(places):
-        return places, units
-    totals = np.add.reduceat(bins[NEGATIVES : POSITIVES + 1], offsets[filled], axis=1)[:, filled.searchsorted(units)]
-    shares = bins[NEGATIVES : POSITIVES + 1, places] / totals
-    mass = bins[NEGATIVES, places] + bins[POSITIVES, places]
-    heavy = (shares[0] * shares[1] >= _PAIRS) & (mass >= _SHARE * totals.sum(axis=0))
-    places, units, mass = places[heavy], units[heavy], mass[heavy]
+        return places, places
+    filled = np.flatnonzero(np.diff(offsets))
+    owners = np.arange(len(filled)).repeat(np.diff(places.searchsorted(offsets))[filled])
+    totals = np.array([np.add.reduceat(bins[side], offsets[filled]) for side in (NEGATIVES, POSITIVES)])
+    mass = bins[NEGATIVES][places] + bins[POSITIVES][places]
+    heavy = np.flatnonzero(mass >= (_SHARE * totals.sum(axis=0))[owners])
+    shares = bins[NEGATIVES : POSITIVES + 1, places[heavy]] / totals[:, owners[heavy]]
+    heavy = heavy[shares[0] * shares[1] >= _PAIRS]
+    places, units, mass = places[heavy], filled[owners[heavy]], mass[heavy]
     beside = np.clip([places - 1, places + 1], offsets[units], offsets[units + 1] - 1)
     towers = mass >= _OVER_NEIGHBOUR * (bins[NEGATIVES, beside] + bins[POSITIVES, beside]).min(axis=0)
     heavy = towers & (mass >= _ROWS * (bins[-2, places] + bins[-1, places]) / mass)

@@ -49,14 +49,17 @@ def find_slots(scores: np.ndarray, windows: np.ndarray, slots: np.ndarray) -> No
         slots[i] = place + distance if distance < place >> half else ZERO
 
 
-@helper
+@subroutine
 def _find_windows(scores: np.ndarray, slices: np.ndarray, k: int, width: int, scratch: tuple[np.ndarray, ...]) -> None:
     """Note each row's magnitude, and where its window is in the flat table. Its unit is its slice × width + k."""
-    (places, magnitudes), stride, first = scratch, np.uint32(16 * width), np.uint32(16 * k)
+    (_, places, magnitudes), stride, first = scratch, np.uint32(16 * width), np.uint32(16 * k)
     for i in range(len(scores)):
-        score = np.float64(scores[i])
-        magnitudes[i] = magnitude_of(score)
-        places[i] = np.uint32(slices[i]) * stride + first + np.uint32(4) * np.uint32(region_of(score))
+        score = scores[i]
+        magnitudes[i] = magnitude_of(np.float64(score))
+        places[i] = (12 if score > 1 else 8) if score > np.float32(0.5) else (4 if score >= 0 else 0)
+    # Apart, so that it vectorises on 32-bit lanes.
+    for i in range(len(scores)):
+        places[i] += np.uint32(np.uint32(np.uint32(slices[i]) * stride) + first)
 
 
 @helper
@@ -83,40 +86,36 @@ def fill_windows(
 
     `missed` holds labels, scores, weights and slices, with a row for each class. `misses` says how full those are.
     """
-    (slots, magnitudes), flat_table, ahead = scratch, table.reshape(-1), np.uint64(AHEAD)
+    (slots, places, magnitudes), flat_table, ahead = scratch, table.reshape(-1), np.uint64(AHEAD)
     for number in range(len(scores)):
         k = first_class + number
         own_labels, own_scores, count = labels[number], scores[number], misses[k]
         for start in range(0, len(own_scores), BLOCK):
             first, block = np.uint64(start), own_scores[start : start + BLOCK]
             rows, fields = np.uint64(len(block)), np.uint64(4 if weights is None else 8)
-            # Entry 0 takes the misses, so that the loops need no branch.
+            # Entry 0 takes the misses, so that the loops need no branch. Any row would replace its NaN.
+            entries[0, 1] = np.nan
             if slices is None:
                 find_slots(block, table[k], slots)
-                for i in range(rows):
-                    prefetch(entries, slots[i + ahead] * fields)
-                    add_row(entries, slots[i], first + i, own_labels, own_scores, weights)
             else:
-                # Look-ups do not vectorise, so they fill the time in which the entries come from memory.
                 _find_windows(block, slices[start:], k, len(misses), scratch)
-                for i in range(rows + ahead):
-                    if i < rows:
-                        slots[i] = slot = _slot_in(flat_table, np.uint64(slots[i]), magnitudes[i])
-                        prefetch(entries, slot * fields)
-                    if i >= ahead:
-                        add_row(entries, slots[i - ahead], first + i - ahead, own_labels, own_scores, weights)
-            for part in range(ZERO, np.uint64(len(block)), np.uint64(64)):
-                least = np.uint32(1)
-                for i in range(np.uint64(64)):
-                    least = min(least, slots[part + i])
-                for i in range(part, part if least else min(part + np.uint64(64), np.uint64(len(block)))):
-                    if not slots[i]:
-                        missed[0][k, count], missed[1][k, count] = own_labels[first + i], block[i]
-                        if weights is not None:
-                            missed[2][k, count] = weights[first + i]
-                        if slices is not None:
-                            missed[3][k, count] = slices[first + i]
-                        count += 1
+                for i in range(ahead):
+                    slots[i] = _slot_in(flat_table, np.uint64(places[i]), magnitudes[i])
+                    prefetch(entries, slots[i] * fields)
+            for i in range(rows):
+                if slices is not None:
+                    # Look-ups do not vectorise, so they fill the time in which the entries come from memory.
+                    slots[i + ahead] = _slot_in(flat_table, np.uint64(places[i + ahead]), magnitudes[i + ahead])
+                prefetch(entries, slots[i + ahead] * fields)
+                add_row(entries, slots[i], first + i, own_labels, own_scores, weights)
+            for i in range(ZERO if np.isnan(entries[0, 1]) else rows):
+                if not slots[i]:
+                    missed[0][k, count], missed[1][k, count] = own_labels[first + i], block[i]
+                    if weights is not None:
+                        missed[2][k, count] = weights[first + i]
+                    if slices is not None:
+                        missed[3][k, count] = slices[first + i]
+                    count += 1
         misses[k] = count
 
 

@@ -38,7 +38,7 @@ def _exact(state: State, work: Work, model: int) -> State:
         budget = share_out(memory_of(work.options), work.threads, rows, first.types)
         ranges = SpilledRanges(first.cut_units, first.cut_scores, first.types, budget.chunk_rows, budget.kept_bytes)
         with closing(ranges):
-            work.job.run(_PartitionPass(work.scan, model, state, first.wanted, ranges, budget.threads))
+            work.job.run_here(_PartitionPass(work.scan, model, state, first.wanted, ranges, budget.threads))
             found = _sort_all(first, ranges, budget, summarizer, work.job.name)
     exact = {SORTED: first.wanted} | summarizer.arrays(found, len(first.wanted))
     # Exact values belong to the slices as they are shown, so those are the ones to save.

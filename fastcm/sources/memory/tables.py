@@ -139,6 +139,13 @@ class ArraySplit:
     rows: int
     offset: int
 
+    @property
+    def values(self) -> float:
+        """How much work it is, where that is plain to see."""
+        return sum(
+            each.size if type(each) is np.ndarray and each.dtype in _PLAIN else np.inf for each in self.arrays.values()
+        )
+
     def batches(self) -> Iterator[Batch]:
         return self.decoder.batches(self.arrays, self.rows, self.offset)
 

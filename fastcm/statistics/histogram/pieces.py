@@ -36,11 +36,12 @@ class Entries:
 
     def __init__(self, size: int, settings: Settings) -> None:
         self.pins: Any = frozen(pinned_scores(settings.pins)) if settings.pins else None
-        self.entries = np.empty((size + 1, 8 if settings.weighted else 4))
+        # One block, which the C library keeps for the next call. Several it would give back, to be faulted in again.
+        block = np.empty((11 if settings.weighted else 7, size + 2))
+        self.entries = block[3:].reshape(size + 2, -1)
         self.tables = np.empty(2**HASH_BITS, np.uint32), np.empty((4, 4), np.uint64)
-        keys, spare_keys = np.empty((2, size + 1), np.uint64)
-        order, spare_order, pending = (np.empty(count + 2, np.uint32) for count in (size, size, size // 8))
-        counts = np.empty(2 << DIGIT_BITS, np.uint32)
+        (keys, spare_keys), (order, spare_order) = block[:2].view(np.uint64), block[2].view(np.uint32).reshape(2, -1)
+        counts, pending = np.empty(2 << DIGIT_BITS, np.uint32), np.empty(size // 8 + 2, np.uint32)
         self.scratch = keys, order, spare_keys, spare_order, counts, pending
         # For each unit of the span: where its next entry goes, its shift, and the most bins that it may have.
         self.cursors = self.shifts = self.budgets = np.empty(0, np.int64)

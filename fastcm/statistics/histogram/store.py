@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.kernels.histogram.waiting_rows import order_by_unit
-from fastcm.kernels.histogram.windows import BLOCK, fill_windows
+from fastcm.kernels.histogram.windows import AHEAD, BLOCK, fill_windows
 from fastcm.kernels.jit import frozen
 from fastcm.options.settings import Settings
 from fastcm.statistics.contract import grown
@@ -16,7 +16,7 @@ from fastcm.statistics.rows import Problems
 _MOST_WAITING, _MOST_ENTRIES = 2**23, 2**22
 _FEWEST_WAITING = 2**15
 # Counts in float32 stop at 2^24.
-_MOST_IN_WINDOWS = 2**24
+_MOST_IN_FLOAT32 = 2**24
 # The windows are planned anew when the rows have grown this many times, since their shifts will have risen.
 _GROWTH = 16
 
@@ -31,10 +31,11 @@ class BinStore:
         # Labels, scores, weights and slices, with a row for each class; and how many each class has there.
         self._waiting: tuple[Any, ...] = ()
         self._counts = np.zeros(settings.width, np.int64)
-        self._scratch = np.zeros(BLOCK + 64, np.uint32), np.empty(BLOCK, np.uint64)
+        self._scratch = tuple(np.zeros(BLOCK + AHEAD, kind) for kind in (np.uint32, np.uint32, np.uint64))
         # The values so far, for all classes: in all, when the bins were made, and before which windows are not tried.
         self._values = self._binned = self._rest_until = 0
-        self._limit = self._most_waiting()
+        # The rows that an entry of the windows is sure to have room for.
+        self._limit, self._room = self._most_waiting(), 0
 
     def add(self, problems: Problems, slices: np.ndarray | None, subsets: int) -> None:
         first, labels, scores, _, weights, _ = problems
@@ -47,7 +48,7 @@ class BinStore:
             self._waiting = ()
         while start < scores.shape[1]:
             waiting = max(counts.tolist())
-            if waiting >= self._limit or (self._windows and self._is_outgrown(scores.size)):
+            if waiting >= self._limit or (self._windows and self._is_outgrown(self._windows, scores.shape[1])):
                 self._make_bins()
                 continue
             if self._windows is None and self._bins and self._values >= self._rest_until:
@@ -78,15 +79,17 @@ class BinStore:
         values = max(min(max(4 * budget * settings.width, 8 * held), _MOST_WAITING), 2 * held, _FEWEST_WAITING)
         return int(values // settings.width)
 
-    def _is_outgrown(self, coming: int) -> bool:
-        in_windows = self._values - self._binned + coming
-        return self._values >= _GROWTH * self._binned or in_windows > _MOST_IN_WINDOWS * self._settings.width
+    def _is_outgrown(self, windows: Windows, coming: int) -> bool:
+        if self._room < coming and windows.entries.dtype == np.float32:
+            self._room = _MOST_IN_FLOAT32 - int(max(windows.entries[1:, side].max() for side in (2, 3)))
+            return self._room < coming
+        return self._values >= _GROWTH * self._binned
 
     def _plan_windows(self, bins: Bins, score_type: np.dtype) -> None:
         self._rest_until = self._values + self._values // 2
         if not self._settings.pins and (windows := Windows(bins.histograms, _MOST_ENTRIES)).size > 1:
             windows.allocate(score_type, self._settings.weighted)
-            self._windows, self._binned = windows, self._values
+            self._windows, self._binned, self._room = windows, self._values, _MOST_IN_FLOAT32
 
     def _make_room(self, columns: list[Any], needed: int) -> None:
         # Memory that is never written costs nothing.
@@ -99,6 +102,7 @@ class BinStore:
 
     def _fill(self, windows: Windows, columns: list[Any], first: int) -> None:
         labels, scores, weights, slices = columns
+        self._room -= scores.shape[1]
         windows.table = table = grown(windows.table, self._subsets * len(self._counts))
         fill_windows(
             labels, scores, weights, slices, first, table, windows.entries, self._waiting, self._counts, self._scratch
