@@ -8,7 +8,7 @@ import pytest
 import fastcm
 import peers
 from gil import held_share
-from harness import FASTCM, new_machine, sized
+from harness import FASTCM, best_time, new_machine, sized
 
 # The rows are only counted, which spares DuckDB the import of NumPy.
 DUCKDB = """
@@ -32,7 +32,7 @@ for _, part in rows.groupby(keys) if keys else ():
     report(part)
 print(report(rows))
 """
-# As the command runs on 32 cores. It prints the CPU seconds of the calling thread, of all, and the processes.
+# As the command runs on 32 cores. It prints the calling thread's CPU seconds, and the processes.
 FORKING = """
 import os, sys, time
 import fastcm, fastcm.engines, fastcm.engines.processes
@@ -42,9 +42,9 @@ fastcm.engines.processes._SPLITS_A_PROCESS = int(sys.argv[1])
 folder, *keys = sys.argv[2:]
 fastcm.evaluate(os.path.join(folder, "part-00000.parquet"), by=keys).to_dict()
 os.register_at_fork(before=lambda: forks.append(1))
-serial, total = time.thread_time(), sum(os.times()[:4])
+start = time.thread_time()
 fastcm.evaluate(folder, by=keys, threads=32).to_dict()
-print(time.thread_time() - serial, sum(os.times()[:4]) - total, len(forks))
+print(time.thread_time() - start, len(forks))
 """
 KEYS = pytest.mark.parametrize("keys", [[], ["country"]], ids=["whole", "by country"])
 
@@ -83,12 +83,13 @@ def test_nightly_options(contest, run, layout, scratch):
 @KEYS
 @pytest.mark.skipif(sys.platform != "linux", reason="only there does the command fork")
 def test_serial_share_on_32_threads(contest, run, layout, keys):
-    """What the calling thread does, and what one of the processes does under its GIL."""
+    """What the calling thread does, and what one of the processes does under its GIL, over one thread's time."""
     from fastcm.engines.processes import _SPLITS_A_PROCESS
 
     folder, rows = layout("spark", millions=100)
     script = sys.executable, "-c", FORKING, str(sized(_SPLITS_A_PROCESS, 1)), folder, *keys
-    serial, total, processes = map(float, contest.ours(lambda: run(*script), rows, rounds=1).split())
-    held = held_share(lambda: fastcm.evaluate(folder, by=keys, threads=1), rounds=1)
+    serial, processes = map(float, contest.ours(lambda: run(*script), rows, rounds=1).split())
+    total, _ = best_time(alone := lambda: fastcm.evaluate(folder, by=keys, threads=1).to_dict(), rounds=2)
+    held = held_share(alone, rounds=1)
     contest.record("processes", processes)
     contest.record("share of serial work", serial / total + held / processes, at_most=0.05, better="lower")

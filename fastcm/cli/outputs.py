@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
@@ -53,14 +53,29 @@ class Outputs:
 
     def deliver(self, outcome: "Outcome", seconds: float | None = None) -> int:
         """Its files appear together, once all are written."""
+        from concurrent.futures import ThreadPoolExecutor
+
         from fastcm.outputs.files import write_output
+        from fastcm.storage.messages import failing_as
+
+        def write(kind: str, file: BinaryIO) -> None:
+            with failing_as("write", name := storage.redacted(self._paths[kind])):
+                write_output(outcome, kind, name, file)
+                file.flush()
 
         self._refuse_to_overwrite(stamp[0] for run in outcome.main.model.runs for stamp in run.files)
         with ExitStack() as files:
-            for kind, path in self._paths.items():
-                file = files.enter_context(storage.writing(path))
-                write_output(outcome, kind, storage.redacted(path), file)
-                file.flush()
+            saving = None
+            for kind in sorted(self._paths, key=lambda kind: kind != "save"):
+                file = files.enter_context(storage.writing(self._paths[kind]))
+                if kind == "save" and len(self._paths) > 1:
+                    # Compressing needs no GIL, so the other files are made meanwhile.
+                    saving = (pool := ThreadPoolExecutor(1)).submit(write, kind, file)
+                    pool.shutdown(wait=False)
+                else:
+                    write(kind, file)
+            if saving:
+                saving.result()
         self._print(outcome, seconds)
         for _, message in outcome.warnings:
             click.echo(f"Warning: {printable(message)}", err=True)

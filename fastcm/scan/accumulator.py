@@ -18,7 +18,7 @@ from fastcm.statistics.rows import Rows
 # The values (rows × classes) that are counted at once: enough to spread the fixed costs, few enough for flat memory.
 _FEWEST, _USUAL, _MOST = 2**15, 2**18, 2**22
 # Measured: a bin with its share of the windows and of the rows that wait; and the sums and the name of a unit.
-_BIN_BYTES, _UNIT_BYTES = 100, 4096
+_BIN_BYTES, UNIT_BYTES = 100, 4096
 
 
 class StateAccumulator:
@@ -37,7 +37,7 @@ class StateAccumulator:
 
     @property
     def expected_bytes(self) -> int:
-        sums = self.reader.slicer.subsets * _UNIT_BYTES
+        sums = self.reader.slicer.subsets * UNIT_BYTES
         models = (layout.settings for layout in self.reader.layouts)
         return sum(own.classes_a_slice * (sums + own.keeps_bins * own.bins * _BIN_BYTES) for own in models)
 

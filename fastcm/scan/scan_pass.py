@@ -14,7 +14,7 @@ from fastcm.options.layout import Layout, Widths, settle
 from fastcm.options.needs import Demand
 from fastcm.options.settings import Settings
 from fastcm.options.table import MATCH, REPORT, SCAN, Options
-from fastcm.scan.accumulator import StateAccumulator
+from fastcm.scan.accumulator import UNIT_BYTES, StateAccumulator
 from fastcm.scan.reader import Model, RowReader, request_for
 from fastcm.sources.batch import Batch
 from fastcm.state.merging import merge_states
@@ -154,6 +154,7 @@ class _SecondWorker:
     def __init__(self, work: SecondPass) -> None:
         self._reader, self._model = work.first.reader(work.state.labels, work.state), work.model
         self._accumulator, self._rows = work.statistic.start(work.state.settings), np.zeros(work.state.subsets)
+        self.expected_bytes = work.state.subsets * work.state.settings.classes_a_slice * UNIT_BYTES
 
     def add(self, batch: Batch) -> None:
         checked = self._reader.read(batch)
