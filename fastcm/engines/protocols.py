@@ -12,6 +12,8 @@ Progress = Callable[[int, float | None], None]
 
 
 class Worker(Protocol[Made]):
+    """It may have `expected_bytes`: what it may come to hold, by the batches so far. That limits the threads."""
+
     def add(self, batch: Batch) -> None: ...
 
     def finish(self) -> Made: ...
@@ -48,3 +50,7 @@ class Shuffle(Protocol[Part]):
 
 def batches_of(splits: Iterable[Split]) -> Iterator[Batch]:
     return (batch for split in splits for batch in split.batches())
+
+
+def workers_can_read(splits: Iterable[Split]) -> bool:
+    return isinstance(splits, list) and all(getattr(split, "remote", False) for split in splits)

@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
 
-from fastcm.engines.protocols import Part, Pass, Progress, batches_of
+from fastcm.engines.protocols import Part, Pass, Progress, Worker, batches_of
 from fastcm.sources.batch import Split
 
 Item = TypeVar("Item")
 
-_POLL_SECONDS = 0.1
+POLL_SECONDS = 0.1
+# What the workers may hold together. Two always run.
+_WORKERS_BYTES, _FEWEST_WORKERS = 2**30, 2
 _BEFORE_ALL, _AFTER_ALL = (-math.inf, 0), (math.inf, 0)
 
 
@@ -26,6 +28,10 @@ def run_inline(work: Pass[Part], splits: Iterable[Split]) -> Part:
 
 def run_on_threads(work: Pass[Part], splits: Iterable[Split], threads: int, progress: Progress | None = None) -> Part:
     return work.merge(_ThreadedPass(work, splits, threads, progress).parts())
+
+
+def fitting_workers(worker: Worker[Part]) -> int:
+    return max(_WORKERS_BYTES // max(getattr(worker, "expected_bytes", 0), 1), _FEWEST_WORKERS)
 
 
 def map_on_threads(
@@ -44,7 +50,7 @@ def map_on_threads(
         waiting = set(futures)
         while waiting:
             # The calling thread wakes, to hear a Ctrl-C that the system gave to another thread.
-            done, waiting = wait(waiting, _POLL_SECONDS, FIRST_EXCEPTION)
+            done, waiting = wait(waiting, POLL_SECONDS, FIRST_EXCEPTION)
             for future in done:
                 future.result()
         return [future.result() for future in futures]
@@ -77,6 +83,8 @@ class _ThreadedPass(Generic[Part]):
         # By split and batch. All that comes before a fault is still read, so the first in the data is the one reported.
         self._errors: list[tuple[tuple[float, int], BaseException]] = []
         self._rows, self._done, self._reported = [0] * threads, [0] * threads, 0
+        # The threads that may take a split. That is known after the first batch, which the others wait for.
+        self._allowed, self._is_sized = threads, threading.Event()
 
     def parts(self) -> list[Part]:
         threads = [threading.Thread(target=self._scan, args=(index,), daemon=True) for index in range(self._threads)]
@@ -84,7 +92,7 @@ class _ThreadedPass(Generic[Part]):
             for thread in threads:
                 thread.start()
             for cursor in self._cursors():
-                while not self._room.acquire(timeout=_POLL_SECONDS):
+                while not self._room.acquire(timeout=POLL_SECONDS):
                     self._report()
                 self._unfinished[cursor.number] = cursor
                 self._queue.put(cursor)
@@ -94,13 +102,13 @@ class _ThreadedPass(Generic[Part]):
             self._queue.put(None)
             for thread in threads:
                 while thread.is_alive():
-                    thread.join(_POLL_SECONDS)
+                    thread.join(POLL_SECONDS)
                     self._report()
         except BaseException as error:
             self._errors.append((_BEFORE_ALL, error))
             self._queue.put(None)
             for thread in filter(threading.Thread.is_alive, threads):
-                thread.join(_POLL_SECONDS)
+                thread.join(POLL_SECONDS)
             raise
         if self._errors:
             raise min(self._errors, key=lambda error: error[0])[1]
@@ -118,18 +126,22 @@ class _ThreadedPass(Generic[Part]):
             self._progress(rows - self._reported, sum(self._done) / self._total if self._total else None)
             self._reported = rows
 
-    def _turns(self) -> Iterator[_Cursor]:
+    def _turns(self, index: int) -> Iterator[_Cursor]:
         """A thread's splits: whole ones while there are any, and then the unfinished one with the fewest readers."""
-        while (cursor := self._queue.get()) is not None:
+        if index >= _FEWEST_WORKERS:
+            self._is_sized.wait()
+        while index < self._allowed:
+            if (cursor := self._queue.get()) is None:
+                self._queue.put(None)
+                break
             self._room.release()
             yield cursor
-        self._queue.put(None)
-        while unfinished := self._unfinished.copy():
+        while index < self._allowed and (unfinished := self._unfinished.copy()):
             yield min(unfinished.values(), key=lambda cursor: cursor.readers)
 
     def _scan(self, index: int) -> None:
         worker = None
-        for cursor in self._turns():
+        for cursor in self._turns(index):
             cursor.readers += 1
             try:
                 while True:
@@ -141,9 +153,15 @@ class _ThreadedPass(Generic[Part]):
                     worker = worker or self._work.start()
                     worker.add(batch)
                     self._rows[index] += batch.origin_rows
+                    # It is not to be held while the next is decoded.
+                    del batch
+                    self._allowed = min(self._allowed, fitting_workers(worker))
+                    if not self._is_sized.is_set():
+                        self._is_sized.set()
             except BaseException as error:
                 self._errors.append((position, error))
             self._done[index] += self._unfinished.pop(cursor.number, None) is not None
+        self._is_sized.set()
         if worker is not None and not self._errors:
             try:
                 self._parts.append(worker.finish())

@@ -273,7 +273,7 @@ class Keywords(ReportKeywords, total=False):
     slice_bins: Annotated[int | None, Option(MATCH, values.whole_between(4, limits.BINS), "Precision", "N",
         "The most bins for each slice [default: 1024 to 8192].")]
     threads: Annotated[int | None, Option(RUN, values.whole_between(1, limits.THREADS), "Running", "N",
-        "Threads to use [default: every core].")]
+        "Threads to use [default: every core, within a container's quota].")]
     scheduler: Annotated[str | None, Option(RUN, values.address, "Running", "ADDRESS",
         "Run on this Dask cluster.", commands="eval compare")]
     executor: Annotated[Any, Option(RUN, values.executor, commands="eval compare")]
