@@ -26,7 +26,7 @@ from fastcm.scan.accumulator import StateAccumulator
 from fastcm.scan.interrupts import uninterrupted
 from fastcm.scan.scan_pass import ScanPass
 from fastcm.sources import open_source
-from fastcm.sources.batch import BATCH_VALUES
+from fastcm.sources.batch import BATCH_BYTES
 from fastcm.sources.memory.tables import array_batch
 from fastcm.state import file
 from fastcm.state.coverage import OverlapGuard, Run
@@ -286,7 +286,7 @@ class Evaluator:
 
     def _add_arrays(self, arrays: dict[str, Any], names: Mapping[str, Any]) -> None:
         if len(arrays[names["label"]]) >= _MANY_ROWS or (
-            self._question.options.class_axis and getattr(arrays.get(names.get("score", "")), "size", 0) > BATCH_VALUES
+            self._question.options.class_axis and getattr(arrays.get(names.get("score", "")), "nbytes", 0) > BATCH_BYTES
         ):
             self._add_scan(arrays, self._pass_for(names, True))
         elif names == self._names and self._live and not self._scan.holding:
