@@ -86,7 +86,7 @@ def answered(
         from fastcm.passes.tag_names import tag_names
 
         # Scores have an order, which only the user knows.
-        if scan.options.score or not (names := tag_names(source, scan.request, question.options)):
+        if scan.options.score or scan.options.join or not (names := tag_names(source, scan.request, question.options)):
             raise
         options = question.options._replace(classes=names, task=MULTILABEL).accepting(["one_hot_labels"])
         question.options, scan = options, ScanPass(options, scan.demands, scan.models)

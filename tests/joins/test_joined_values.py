@@ -176,3 +176,13 @@ def test_a_pipe_on_either_side(tmp_path):
             "eval", *call, "--on=id", "--drop-missing", "--json", input=piped.to_csv(index=False), cwd=tmp_path
         )
         assert json.loads(run.stdout)["metrics"]["roc_auc"] == expected
+
+
+@pytest.mark.parametrize("label", ["label", "late.label"])
+def test_lists_of_tags_are_joined(label):
+    ours = pa.table({"id": [1, 2, 3], "pred": [["a"], ["a", "b"], []]})
+    late = pa.table({"id": [3, 2, 1], "label": [["b"], ["a", "b"], ["a"]]})
+    call = {"join": {"late": late}, "on": "id", "label": label, "pred": "pred"}
+    assert fastcm.evaluate(ours, classes=["a", "b"], **call)["f1_micro"] == pytest.approx(6 / 7)
+    with pytest.raises(fastcm.InputError, match="Name every tag"):
+        fastcm.evaluate(ours, **call)

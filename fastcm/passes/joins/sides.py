@@ -56,7 +56,9 @@ def sides_of(source: object, request: Request, options: Options) -> list[Side]:
         side.columns |= {name: own._replace(role="value") for name, own in side.columns.items() if own.role == "kept"}
         own = tuple(dict.fromkeys([*side.columns.values(), *keys]))
         plain = frozenset(own.name for column, own in side.columns.items() if column.name in request.keys)
-        side.request = replace(side.request, columns=own, keys=plain)
+        renamed = {column.name: own.name for column, own in side.columns.items()}
+        tags = request.tags and request.tags._replace(columns=tuple(renamed.get(c, "") for c in request.tags.columns))
+        side.request = replace(side.request, columns=own, keys=plain, tags=tags)
     if options.absent_label is not None and any(column.name in options.label for column in main.columns):
         raise InputError(f"--absent-label needs a label from a joined source, such as --label '{joined[0].name}.COL'.")
     own = tuple(dict.fromkeys([*(column for column in request.columns if column in main.columns), *keys]))

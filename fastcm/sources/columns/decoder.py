@@ -228,7 +228,7 @@ class BatchDecoder:
         whole = {
             wanted: arrays[reference.column]
             for wanted in (ColumnRequest(name, "value") for name in names)
-            if (reference := self.references[wanted]).is_stored and reference.element is None
+            if (reference := self.references.get(wanted)) and reference.is_stored and reference.element is None
         }
         if not (self._untyped and whole):
             return {wanted: False for wanted, array in whole.items() if _may_list_names(array)}
