@@ -1,4 +1,4 @@
-"""The manual's `python` and `sh` blocks run, page by page, and its links lead somewhere."""
+"""The manual's `python` and `sh` blocks run, page by page, and print its `text` blocks. Its links lead somewhere."""
 
 import os
 import re
@@ -24,6 +24,10 @@ def blocks(page, language):
     return "".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
 
 
+def words(text):
+    return " ".join(text.split())
+
+
 def with_late_labels(table, folder, name):
     """Give a dump ids, and write its labels once more in another order, under `labels`."""
     table = table.append_column("id", [np.arange(len(table))])
@@ -39,12 +43,17 @@ def test_the_examples_run(page, tmp_path):
         with_late_labels(pq.read_table(tmp_path / name), tmp_path, name)
     script = f'set -e\nfastcm() {{ "{sys.executable}" -m fastcm "$@"; }}\n{blocks(page, "sh")}'
     commands = [["bash", "-c", script], [sys.executable, "-c", blocks(page, "python")]]
+    printed = ""
     # A page may begin by writing its data in Python.
     for command in commands[
         :: -1 if re.search("^```(python|sh)$", page.read_text(), re.MULTILINE)[1] == "python" else 1
     ]:
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env=os.environ, timeout=300)
         assert run.returncode == 0, run.stderr
+        printed += run.stdout
+    # The README shows the demo, which is too large to run here. A page may leave out lines, and the end of a line.
+    if page.name != "README.md":
+        assert [line for line in blocks(page, "text").splitlines() if words(line) not in words(printed)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -66,8 +75,10 @@ def test_the_nightly_job_gates_against_the_last_seven_days(tmp_path):
         table = pa.table({"label": label, "score": score, "country": country})
         fastcm.evaluate(table, by="country").save(tmp_path / f"states/2026-12-{day}.fcm")
     with_late_labels(table, tmp_path, "preds/date=2026-12-19/part-0.parquet")
-    job = blocks(ROOT / "docs" / "nightly.md", "sh").partition("\n}\n")[0]
-    script = f'fastcm() {{ "{sys.executable}" -m fastcm "$@"; }}\n{job}\n}}\nnightly 2026-12-19'
+    job = re.search(r"^cat > nightly.toml.*?^}$", blocks(ROOT / "docs" / "nightly.md", "sh"), re.MULTILINE | re.DOTALL)[
+        0
+    ]
+    script = f'fastcm() {{ "{sys.executable}" -m fastcm "$@"; }}\n{job}\nnightly 2026-12-19'
     run = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert (run.returncode, "Warning" in run.stderr) == (1, False), run.stderr
     [suite] = JUnitXml.fromfile(str(tmp_path / "public/checks.xml"))
