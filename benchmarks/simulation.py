@@ -65,7 +65,7 @@ def labels(rng, rows, shared):
 
 
 BINARY = "roc_auc average_precision precision recall f1 mcc log_loss"
-OF_CLASSES = "accuracy f1_macro balanced_accuracy mcc roc_auc_macro average_precision_macro log_loss"
+OF_CLASSES = "accuracy f1_macro balanced_accuracy mcc kappa_quadratic roc_auc_macro average_precision_macro log_loss"
 OF_LABELS = "f1_micro f1_macro hamming_loss roc_auc_macro average_precision_macro"
 # Each has its population, its rows, whether those are many, the options, and the metrics that are tried.
 CASES = {
@@ -77,8 +77,8 @@ CASES = {
     "heavy weights, many rows": (heavy, 50_000, True, {"weight": "weight"}, BINARY),
     "heavy amounts": (heavy, 1000, False, {"amount": "paid"}, "amount_recall amount_precision"),
     "six distinct scores": (tied, 5000, True, {}, BINARY),
-    "10 groups": (users, 200, False, {"group": "user"}, f"{BINARY} gauc"),
-    "300 groups": (users, 6000, True, {"group": "user"}, f"{BINARY} gauc"),
+    "10 groups": (users, 200, False, {"group": "user"}, f"{BINARY} gauc mrr map"),
+    "300 groups": (users, 6000, True, {"group": "user"}, f"{BINARY} gauc mrr map"),
     "3 classes": (partial(classes, shares=(3, 2, 1)), 5000, True, {}, OF_CLASSES),
     "20 classes": (partial(classes, shares=(1,) * 20), 5000, True, {}, OF_CLASSES),
     "20 classes of 20 rows": (partial(classes, shares=(1,) * 20), 400, False, {}, OF_CLASSES),
