@@ -33,7 +33,7 @@ from fastcm.statistics.operating_points import at_point, operating_point, with_b
 _MATRIX_CLASSES = 1000
 _NO_THRESHOLD = "the scores are no probabilities, and all lie on one side of the default threshold; pass --threshold"
 _TOO_FEW = "too few rows, or rows too much alike, to tell the spread"
-_UNSUITED = "the delta method does not suit this metric"
+_UNSUITED = "no method gives this metric an interval that covers"
 
 
 class Estimates:

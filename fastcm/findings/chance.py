@@ -27,7 +27,7 @@ def majority_warnings(model: Estimates) -> list[Note]:
 
 def threshold_note(model: Estimates) -> str:
     """What to say under the confusion matrix, if good scores make a poor one."""
-    if not _no_better_than_majority(model) or not _scores_rank(model):
+    if model.threshold_rule or not _no_better_than_majority(model) or not _scores_rank(model):
         return ""
     return f"{'The highest score' if model.task.has_classes else 'This threshold'} suits these scores badly: try --at."
 

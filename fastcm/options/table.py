@@ -412,7 +412,7 @@ def check_keywords(function: str, keywords: Mapping[str, object], command: str) 
     for name, value in keywords.items():
         option = OPTIONS.get(name)
         if option and option.effect is OUTPUT:
-            raise TypeError(f"{function}() takes no {name!r}: outputs are methods of the result.")
+            raise TypeError(f"{function}() takes no {name!r}, which is the command's. Outputs are methods of a result.")
         # An unset option of a scan may come along, as when one dict of keywords serves several functions.
         if name not in Keywords.__annotations__ or not (_takes(command, name) or _is_unset(name, value)):
             known = [other for other in Keywords.__annotations__ if _takes(command, other)]

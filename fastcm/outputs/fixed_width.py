@@ -43,7 +43,7 @@ def lay_out(tables: list[Table], room: int, colour: bool, in_full: bool) -> list
     for lines, notes in (block for table in tables for block in _blocks(table, room, colour, in_full)):
         if bands and _breadth(bands[-1][0]) + _GUTTER + _breadth(lines) <= room:
             earlier, earlier_notes = bands.pop()
-            lines, notes = _beside([earlier, lines]), earlier_notes + notes
+            lines, notes = _beside([earlier, lines]), list(dict.fromkeys(earlier_notes + notes))
         bands.append((lines, notes))
     text = []
     for lines, notes in bands:

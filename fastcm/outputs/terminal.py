@@ -46,12 +46,11 @@ def write(lines: list[str], file: TextIO) -> None:
 
 
 def _lines(outcome: Outcome, room: int, colour: bool, in_full: bool = False, seconds: float | None = None) -> list[str]:
-    opening, layout = f"{lead.title(outcome)}: {lead.scope(outcome)}", EVERYTHING if in_full else SCREEN
-    if seconds:
-        opening += f", in {seconds:.2f} s ({figures.rate(outcome.main.rows()['read'].item() / seconds)} rows/s)"
+    rows, layout = outcome.main.rows()["read"].item(), EVERYTHING if in_full else SCREEN
+    timing = f", in {seconds:.2f} s ({figures.rate(rows / seconds)} rows/s)" if seconds else ""
+    opening = f"{lead.title(outcome)}: {lead.scope(outcome, timing)}"
     lines = [styled(line, "title", colour) for line in wrapped(opening, room, "  ")]
-    # The first verdict sums up the others.
-    verdicts = lead.verdicts(outcome, layout.rows if in_full else _MOST_CHECKS)[len(outcome.checks) == 1 :]
+    verdicts = lead.verdicts(outcome, layout.rows if in_full else _MOST_CHECKS)
     indent = 2 + max((len(verdict.word) for verdict in verdicts), default=0)
     for word, tone, message in verdicts:
         first, *rest = wrapped(message, room - indent)

@@ -63,6 +63,10 @@ class View:
     def tags(self) -> dict[str, str]:
         return dict(self._outcome.main.model.options.tag)
 
+    @property
+    def joins(self) -> list[dict[str, str | int]]:
+        return [join._asdict() for join in self._outcome.main.joins]
+
     def slice(self, by: Mapping[str, object] | None = None, /, **keys: object) -> Self:
         """Return the slice with these keys. A key that is no Python name goes in a dict: `{"time:day": day}`."""
         return type(self)(self._outcome.slice_with({**(by or {}), **keys}), self._whole or self)

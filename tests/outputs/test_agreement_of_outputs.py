@@ -37,6 +37,12 @@ def numbers_of(found, whole=False):
 
 
 @pytest.mark.parametrize("call", CALLS)
+def test_the_keys_of_the_json_are_attributes(call):
+    result = CALLS[call]()
+    assert [key for key in result.to_dict() if not hasattr(result, key)] == []
+
+
+@pytest.mark.parametrize("call", CALLS)
 def test_all_outputs_have_the_same_numbers(call, tmp_path, capsys):
     result = CALLS[call]()
     expected = set(numbers_of(result.to_dict()))

@@ -16,6 +16,7 @@ from fastcm.outputs.report.slider import stops_of
 from fastcm.outputs.tables import lead
 from fastcm.outputs.tables.cell_table import PAGE, cells_of, legend
 from fastcm.outputs.tables.outline import outline
+from fastcm.state.coverage import DEFAULT_THRESHOLD
 from fastcm.text import printable, slice_name
 from fastcm.version import VERSION
 
@@ -104,6 +105,9 @@ def _settings(model: Estimates) -> dict[str, str]:
     found = {
         key: ", ".join(dict.fromkeys(text for run in runs for text in run.options.get(key, ()))) for key in options
     }
+    if found.get("threshold") == DEFAULT_THRESHOLD:
+        # The matrix names it.
+        del found["threshold"]
     found["tags"] = ", ".join(map("=".join, model.options.tag))
     found["files"] = f"{files:,}" if (files := sum(len(run.files) for run in runs)) else ""
     found["runs merged"] = f"{len(runs):,}" if len(runs) > 1 else ""

@@ -32,16 +32,17 @@ def title(outcome: Outcome) -> str:
     return f"{text} at {printable(part.point.name)}" if part.point else text
 
 
-def scope(outcome: Outcome) -> str:
+def scope(outcome: Outcome, timing: str = "") -> str:
     """Say in one line what was evaluated, and what was left out."""
     if outcome.kind == "trend":
         ends = " to ".join(name_of(step.name) for step in outcome.parts[:: max(1, len(outcome.parts) - 1)])
-        return f"{plural(len(outcome.parts), 'step')}, {ends}"
+        return f"{plural(len(outcome.parts), 'step')}, {ends}{timing}"
     part, rows = outcome.main, {name: counts.item() for name, counts in outcome.main.rows().items()}
     text = plural(rows["evaluated"], "row")
     if left_out := [f"{rows[why]:,} {why}" for why in ("dropped", "filtered") if rows[why]]:
         text += f" of {rows['read']:,} read ({', '.join(left_out)})"
     text += f", {plural(len(part.model.items_of(part.subsets.item())), *part.task.nouns)}" if part.has_classes else ""
+    text += timing
     for join in part.joins:
         text += f"; {name_of(join.name)}: {', '.join(f'{count:,} {fate}' for fate, count in join.counts.items())}"
     return text
@@ -52,7 +53,7 @@ def warnings(outcome: Outcome) -> list[str]:
 
 
 def verdicts(outcome: Outcome, most: int) -> list[Line]:
-    """The verdict of all checks together, and then the checks, the worst first.
+    """The verdict of all checks together, unless there is only one, and then the checks, the worst first.
 
     Of more than `most`, it lists only those of the worst verdict, and none that passed.
     """
@@ -70,9 +71,8 @@ def verdicts(outcome: Outcome, most: int) -> list[Line]:
     told = [
         (check["verdict"], f"{check['rule']}: " * (check["verdict"] == "pass") + check["message"]) for check in checks
     ]
-    return [
-        Line(verdict.upper(), _TONES[verdict], printable(message)) for verdict, message in [(worst, opening), *told]
-    ]
+    told[:0] = [(worst, opening)] * (tally.total() > 1)
+    return [Line(verdict.upper(), _TONES[verdict], printable(message)) for verdict, message in told]
 
 
 def severity(check: Check) -> tuple[int, float]:
