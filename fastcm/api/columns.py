@@ -1,6 +1,6 @@
 """A call with arrays in place of a source: name the arrays, and flatten those with more axes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from os import PathLike
 from typing import Any
 
@@ -9,9 +9,10 @@ import numpy as np
 from fastcm.api.frames import Matched, Names, frame_names, matched, stacked
 from fastcm.errors import InputError
 from fastcm.options.keys import parse_key
-from fastcm.options.labels import canonical, is_usual_pair
+from fastcm.options.labels import Label, canonical, is_usual_pair
 from fastcm.options.table import EXTRA_COLUMNS
 from fastcm.options.values import comma_separated, several
+from fastcm.sources.batch import RawArray
 from fastcm.sources.kinds import HUGGING_FACE, is_a, is_table
 from fastcm.sources.memory.arrays import as_array
 from fastcm.sources.memory.hugging_face import class_options, with_missing_labels
@@ -20,20 +21,22 @@ from fastcm.sources.memory.hugging_face import class_options, with_missing_label
 _MASSES = ("weight", *EXTRA_COLUMNS)
 
 
-def with_stand_in_labels(roles: Mapping[str, Any]) -> dict[str, Any]:
+def with_stand_in_labels(roles: Mapping[str, object]) -> dict[str, Any]:
     """For `no_label`: labels that give the arrays their rows, and are never read."""
     if roles["label"] is not None or roles["score"] is None:
         raise InputError("With no_label=True, pass the scores and no labels.")
     return {**roles, "label": np.zeros(len(_array(roles["score"], "score")), np.uint8)}
 
 
-def named_arrays(roles: Mapping[str, Any], by: Any, group: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
+def named_arrays(
+    roles: Mapping[str, object], by: Any, group: object = None
+) -> tuple[dict[str, RawArray], dict[str, object]]:
     """Return the arrays by column name, and the keywords that refer to them by those names."""
     models = [array for role, array in roles.items() if role not in ("label", *_MASSES) and array is not None]
     if not models or (roles["label"] is None and roles.get("relevance") is None):
         raise InputError("Pass a source, or arrays: the labels, with the scores or the predictions.")
-    arrays: dict[str, Any] = {}
-    keywords: dict[str, Any] = {}
+    arrays: dict[str, RawArray] = {}
+    keywords: dict[str, object] = {}
     if by is not None:
         by = by if isinstance(by, Mapping) else _by_their_names(by)
         for names, values in by.items():
@@ -57,7 +60,7 @@ def named_arrays(roles: Mapping[str, Any], by: Any, group: Any = None) -> tuple[
     return arrays, keywords
 
 
-def _by_their_names(by: Any) -> dict[Any, Any]:
+def _by_their_names(by: object) -> dict[Hashable, object]:
     """A list slices by each Series, and a tuple crosses them."""
     each = list(by) if isinstance(by, list | tuple) else [by]
     names = [getattr(series, "name", None) for series in each]
@@ -66,7 +69,7 @@ def _by_their_names(by: Any) -> dict[Any, Any]:
     return {tuple(names): each} if isinstance(by, tuple) else dict(zip(names, each, strict=True))
 
 
-def are_labels(first: Any, model: Any) -> bool:
+def are_labels(first: object, model: object) -> bool:
     """Whether the first argument is no source, as the values of the scores or predictions beside it show."""
     if not isinstance(model, Iterable) or isinstance(model, str) or isinstance(first, str | PathLike):
         return False
@@ -75,7 +78,7 @@ def are_labels(first: Any, model: Any) -> bool:
     return not is_table(first) and (hasattr(first, "dtype") or not all(isinstance(name, str) for name in model))
 
 
-def _add_kept(arrays: dict[str, Any], keep: Any) -> list[str]:
+def _add_kept(arrays: dict[str, RawArray], keep: object) -> list[str]:
     """Add the arrays to show beside the worst rows, and return their names."""
     if not isinstance(keep, Mapping):
         raise InputError("With arrays, keep is a dict of them, such as keep={'id': ids}.")
@@ -87,7 +90,7 @@ def _add_kept(arrays: dict[str, Any], keep: Any) -> list[str]:
     return list(map(str, keep))
 
 
-def candidate_arrays(baseline: Any, candidate: Any) -> dict[str, Any]:
+def candidate_arrays(baseline: object, candidate: object) -> dict[str, object]:
     """Tell a list of models, each as long as the baseline, from one model's list of rows."""
     if isinstance(candidate, list | tuple) and candidate and hasattr(candidate[0], "__len__") and baseline is not None:
         rows = len(_array(baseline, "baseline"))
@@ -98,7 +101,7 @@ def candidate_arrays(baseline: Any, candidate: Any) -> dict[str, Any]:
     return {"candidate": candidate}
 
 
-def _array(array: Any, name: str) -> Any:
+def _array(array: object, name: str) -> RawArray:
     if isinstance(array, str):
         raise InputError(
             f"{name}={array!r} names a column, but there is no source. Pass the data first, or pass arrays."
@@ -106,7 +109,7 @@ def _array(array: Any, name: str) -> Any:
     return stacked(array, name) if isinstance(array, Mapping) else as_array(array, name)
 
 
-def row_axes(given: Any, arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mapping[str, Any]) -> int:
+def row_axes(given: object, arrays: Mapping[str, Any], names: Mapping[str, Any], options: Mapping[str, object]) -> int:
     """How many of the labels' axes count rows: all of them, or all but the last if that holds several labels.
 
     `given` is the labels' argument as it was.
@@ -144,23 +147,23 @@ def row_axes(given: Any, arrays: Mapping[str, Any], names: Mapping[str, Any], op
     return axes - 1
 
 
-def _is_set_of_names(row: list[Any]) -> bool:
+def _is_set_of_names(row: list[object]) -> bool:
     """Lists of tags may happen to be equally long. Those of tokens repeat their names."""
     return all(isinstance(cell, str) and isinstance(canonical(cell), str) for cell in row) and len({*row}) == len(row)
 
 
-def _ignored(options: Mapping[str, Any]) -> set[Any]:
+def _ignored(options: Mapping[str, object]) -> set[Label]:
     return set(map(canonical, several(options.get("ignore_label"))))
 
 
 def without_unlabelled(
-    label: Any, arrays: dict[str, Any], names: Mapping[str, Any], options: Mapping[str, Any]
-) -> dict[str, Any]:
+    label: object, arrays: dict[str, RawArray], names: Mapping[str, Any], options: Mapping[str, object]
+) -> dict[str, RawArray]:
     """`label` is the argument as it was given, which may know that -1 is no label."""
     return arrays | {names["label"]: with_missing_labels(label, arrays[names["label"]], _ignored(options))}
 
 
-def _is_one_hot(label: np.ndarray, pred: Any, options: Mapping[str, Any]) -> bool:
+def _is_one_hot(label: np.ndarray, pred: Any, options: Mapping[str, object]) -> bool:
     """Tell one-hot labels from a class for each token. Most rows decide, so that a faulty one is refused."""
     if getattr(pred, "ndim", 1) != label.ndim:
         return getattr(pred, "ndim", 1) < label.ndim
@@ -185,10 +188,10 @@ def _is_one_hot(label: np.ndarray, pred: Any, options: Mapping[str, Any]) -> boo
 
 
 def by_name(
-    roles: Mapping[str, Any],
-    arrays: Mapping[str, Any],
+    roles: Mapping[str, object],
+    arrays: Mapping[str, RawArray],
     names: Mapping[str, Any],
-    options: Mapping[str, Any],
+    options: Mapping[str, object],
     axes: int,
     earlier: Names | None = None,
 ) -> Matched:
@@ -199,7 +202,7 @@ def by_name(
     return matched(frames, by_role, options, axes < getattr(by_role["label"], "ndim", 1), earlier)
 
 
-def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> dict[str, Any]:
+def flattened(arrays: dict[str, RawArray], names: Mapping[str, Any], axes: int) -> dict[str, RawArray]:
     """Make rows of the first `axes` axes. A weight or a key for each of the first axis alone covers all of its rows."""
     if axes < 2:
         return arrays
@@ -218,7 +221,7 @@ def flattened(arrays: dict[str, Any], names: Mapping[str, Any], axes: int) -> di
     return flat
 
 
-def with_order(label: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+def with_order(label: object, options: Mapping[str, object]) -> dict[str, object]:
     """The classes of an ordered Categorical or a polars Enum. Scores may have another order, so not beside those."""
     kind: Any = getattr(label, "dtype", None)
     is_ordered = is_a(kind, "polars.Enum") or (is_a(kind, "pandas.CategoricalDtype") and kind.ordered)
@@ -227,7 +230,7 @@ def with_order(label: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     return {} if not is_ordered or is_scored or is_said or len(kind.categories) < 3 else {"classes": [*kind.categories]}
 
 
-def label_of(source: Any, options: Mapping[str, Any]) -> Any:
+def label_of(source: Any, options: Mapping[str, object]) -> object:
     """The column of labels, if the source is a frame that has it."""
     name = options.get("label") or "label"
     has_it = is_a(source, "pandas.DataFrame", "polars.DataFrame", "builtins.dict") and isinstance(name, str)

@@ -26,7 +26,7 @@ from fastcm.scan.accumulator import StateAccumulator
 from fastcm.scan.interrupts import uninterrupted
 from fastcm.scan.scan_pass import ScanPass
 from fastcm.sources import open_source
-from fastcm.sources.batch import BATCH_BYTES
+from fastcm.sources.batch import BATCH_BYTES, Batch, RawArray
 from fastcm.sources.memory.tables import array_batch
 from fastcm.state import file
 from fastcm.state.coverage import OverlapGuard, Run
@@ -242,7 +242,7 @@ class Evaluator:
                 "call evaluate(), which spills to disk."
             )
 
-    def _add_source(self, source: Any, names: Mapping[str, Any]) -> None:
+    def _add_source(self, source: object, names: Mapping[str, Any]) -> None:
         # Arrays may go by the same names.
         marked = {**names, "source": True}
         scan = self._scan if marked == self._names else self._pass_for(names, False)
@@ -254,7 +254,7 @@ class Evaluator:
                 return
         self._add_scan(opened, self._pass_for(names, False))
 
-    def _add_shaped(self, roles: Mapping[str, Any], arrays: dict[str, Any], names: dict[str, Any]) -> None:
+    def _add_shaped(self, roles: Mapping[str, object], arrays: dict[str, RawArray], names: dict[str, Any]) -> None:
         """Add what may be frames, or have more axes."""
         arrays = columns.without_unlabelled(roles["label"], arrays, names, self._keywords)
         label_axes = getattr(arrays[names["label"]], "ndim", 1)
@@ -284,7 +284,7 @@ class Evaluator:
                 self._flatten_all, self._label_names = before
             raise
 
-    def _add_arrays(self, arrays: dict[str, Any], names: Mapping[str, Any]) -> None:
+    def _add_arrays(self, arrays: dict[str, RawArray], names: Mapping[str, Any]) -> None:
         if len(arrays[names["label"]]) >= _MANY_ROWS or (
             self._question.options.class_axis and getattr(arrays.get(names.get("score", "")), "nbytes", 0) > BATCH_BYTES
         ):
@@ -295,7 +295,7 @@ class Evaluator:
             scan = self._scan if names == self._names else self._pass_for(names, True)
             self._add_batch(array_batch(arrays, scan.request), scan, names)
 
-    def _add_batch(self, batch: Any, scan: ScanPass, names: Mapping[str, Any]) -> None:
+    def _add_batch(self, batch: Batch, scan: ScanPass, names: Mapping[str, Any]) -> None:
         if scan.holding:
             self._check_room(self._settings() or Settings.of(scan.options), batch.rows)
         if self._live is not None and scan is self._scan:
@@ -306,7 +306,7 @@ class Evaluator:
         live.add_all_or_none(batch)
         self._commit([], scan, _settled=earlier, _live=live, _scan=scan, _names=names)
 
-    def _add_scan(self, source: Any, scan: ScanPass) -> None:
+    def _add_scan(self, source: object, scan: ScanPass) -> None:
         if scan.holding:
             sizes: list[int] = []
 
@@ -333,10 +333,10 @@ class Evaluator:
                 return refuse_unless_accepted([fault], self._question.options.accept)
         return []
 
-    def _absorb(self, state: State, runs: Iterable[Run], scan: ScanPass | None, **changes: Any) -> None:
+    def _absorb(self, state: State, runs: Iterable[Run], scan: ScanPass | None, **changes: object) -> None:
         self._commit(runs, scan, _settled=self._with(state), _live=None, _scan=None, _names=None, **changes)
 
-    def _commit(self, runs: Iterable[Run], scan: ScanPass | None, **attributes: Any) -> None:
+    def _commit(self, runs: Iterable[Run], scan: ScanPass | None, **attributes: object) -> None:
         """Take on new rows and the record of them in one step. `scan` is given for the evaluator's own rows."""
 
         def step() -> None:

@@ -9,6 +9,7 @@ from fastcm.errors import InputError
 from fastcm.float_types import typed_like
 from fastcm.options.labels import Label, canonical, sorted_labels
 from fastcm.options.values import classes, several
+from fastcm.sources.batch import RawArray
 from fastcm.sources.memory.arrays import as_array
 
 Names = tuple[Label, ...]
@@ -23,7 +24,7 @@ class Matched(NamedTuple):
     # The names of a frame of labels, in that order.
     label_names: Names | None = None
 
-    def applied(self, arrays: dict[str, Any], names: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    def applied(self, arrays: dict[str, RawArray], names: dict[str, Any]) -> tuple[dict[str, RawArray], dict[str, Any]]:
         moved = {names[role]: arrays[names[role]][..., at] for role, at in self.places.items() if at != sorted(at)}
         return arrays | moved, names | ({"classes": self.classes} if self.classes else {})
 
@@ -37,7 +38,7 @@ def stacked(columns: Mapping[Any, Any], role: str) -> np.ndarray:
     return typed_like(np.asanyarray(stack(arrays, axis=-1)), arrays)
 
 
-def frame_names(roles: Mapping[str, Any]) -> dict[str, Names]:
+def frame_names(roles: Mapping[str, object]) -> dict[str, Names]:
     """The names of the columns, for each role that is a frame with distinct ones."""
     found = {}
     for role, frame in roles.items():
@@ -55,7 +56,7 @@ def frame_names(roles: Mapping[str, Any]) -> dict[str, Names]:
 def matched(
     frames: Mapping[str, Names],
     arrays: Mapping[str, Any],
-    options: Mapping[str, Any],
+    options: Mapping[str, object],
     label_is_wide: bool,
     earlier: Names | None = None,
 ) -> Matched:
@@ -101,7 +102,7 @@ def _places(frames: Mapping[str, Names], order: Sequence[Label]) -> dict[str, li
     return {role: [places[name] for name in order] for role, places in at.items() if places.keys() == set(order)}
 
 
-def _order(names: Names, options: Mapping[str, Any], earlier: Names | None, keep: bool) -> Names:
+def _order(names: Names, options: Mapping[str, object], earlier: Names | None, keep: bool) -> Names:
     """An order that does not depend on the frame's, so that results merge."""
     if earlier and set(earlier) == set(names):
         return earlier
@@ -112,7 +113,7 @@ def _order(names: Names, options: Mapping[str, Any], earlier: Names | None, keep
     return names if keep and len(names) > 2 else sorted_labels(names)
 
 
-def _are_classes(names: Collection[Label], labels: Any, options: Mapping[str, Any]) -> bool:
+def _are_classes(names: Collection[Label], labels: RawArray, options: Mapping[str, object]) -> bool:
     ignored = set(map(canonical, several(options.get("ignore_label"))))
     for part in (labels[:_HEAD], labels):
         seen = _distinct(part) - ignored
@@ -124,7 +125,7 @@ def _are_classes(names: Collection[Label], labels: Any, options: Mapping[str, An
     return bool(seen)
 
 
-def _distinct(labels: Any) -> set[Label]:
+def _distinct(labels: RawArray) -> set[Label]:
     values = np.asanyarray(labels).ravel()
     cells = (values if values.dtype == object else np.unique(values)).tolist()
     scalars = {cell for cell in cells if isinstance(cell, str | bytes | int | float | np.generic)}

@@ -3,7 +3,6 @@
 import json
 import math
 import sys
-from typing import Any
 
 from fastcm.formulas import catalog
 from fastcm.formulas.catalog import Metric
@@ -49,7 +48,7 @@ def _section(title: str, entries: dict[str, str]) -> list[str]:
     return lines
 
 
-def _record(metric: Metric) -> dict[str, Any]:
+def _record(metric: Metric) -> dict[str, object]:
     plain = (
         "name",
         "family",

@@ -57,7 +57,7 @@ def _usual(descriptions: list[Description]) -> Description:
 
 
 def _summary(files: list[InputFile], descriptions: list[Description], usual: Description) -> dict[str, Any]:
-    partitions: dict[str, dict[Any, None]] = {}
+    partitions: dict[str, dict[object, None]] = {}
     for file in files:
         for key, value in file.partitions.items():
             partitions.setdefault(key, {})[partition_name(value)] = None

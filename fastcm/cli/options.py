@@ -31,7 +31,7 @@ class Command(click.Command):
                     )
                 )
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         if path := ctx.params.pop("config", None):
             from fastcm.cli.config import read_config
 

@@ -126,7 +126,7 @@ def _follows(column: _Column, label: _Column) -> bool:
     return bool(by_chance + 0.4 * (1 - by_chance) <= agreement < 1) and not column.is_called(_BOOKKEEPING)
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return str(int(value) if isinstance(value, float | Decimal) and float(value).is_integer() else value)

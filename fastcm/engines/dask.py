@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastcm.engines.protocols import Part, Pass, Progress, workers_can_read
 from fastcm.engines.scheduling import TASKS_A_SLOT, run_tasks
@@ -16,13 +16,16 @@ from fastcm.errors import InputError
 from fastcm.sources.batch import Split
 from fastcm.storage import reason
 
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
 # Tasks that depend on one key start on the worker that holds it, so a small pass goes inside each task instead.
 _SMALL_PASS = 2**16
 # An adaptive cluster grows only if it sees tasks waiting.
 _LEAST_WINDOW = 64
 
 
-def connect(address: Any) -> Any:
+def connect(address: object) -> "Client":
     # Dask would take a password for part of the host's name, and repeat it in its errors.
     if not isinstance(address, str) or not address.strip() or "@" in address or "?" in address:
         raise InputError(
@@ -49,7 +52,7 @@ def no_size_warning() -> Iterator[None]:
         yield
 
 
-def run_on_dask(client: Any, work: Pass[Part], splits: Iterable[Split], progress: Progress | None) -> Part:
+def run_on_dask(client: "Client", work: Pass[Part], splits: Iterable[Split], progress: Progress | None) -> Part:
     if client.asynchronous or client.status != "running":
         raise InputError("The Dask client is closed or asynchronous. Pass one that is running and synchronous.")
     with explaining_failures(), closing(_DaskBackend(client, work, as_tree=workers_can_read(splits))) as backend:
@@ -72,34 +75,34 @@ def explaining_failures() -> Iterator[None]:
 class _DaskBackend:
     """Without `as_tree` the parts merge here: the scheduler keeps every task below a tree, and so the data in it."""
 
-    def __init__(self, client: Any, work: Pass[Any], as_tree: bool) -> None:
+    def __init__(self, client: "Client", work: Pass[Any], as_tree: bool) -> None:
         self.slots = max(1, sum(client.nthreads().values()))
         self.window = max(TASKS_A_SLOT * self.slots, _LEAST_WINDOW)
         self._client, self._as_tree, self._merger = client, as_tree, PartMerger(work)
         self._run_id, self._keys = uuid.uuid4().hex, count()
         self._merge = serialized(merge_outcomes)
         # Each running task's outcome, by the future of as much of it as comes here.
-        self._outcomes: dict[Any, Any] = {}
+        self._outcomes: dict[Future, Future] = {}
         # The outcomes that wait for a merge, by their height in the tree.
-        self._levels: dict[int, list[Any]] = {}
+        self._levels: dict[int, list[Future]] = {}
         self._work: Any = pickled(work)
         self._others = []
         if len(self._work) > _SMALL_PASS:
             self._work = self._submit("pass", bytes, self._work)
             self._others.append(self._work)
 
-    def _submit(self, kind: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _submit(self, kind: str, function: Callable[..., object], *arguments: object) -> "Future":
         key = (f"fastcm-{kind}-{self._run_id}", next(self._keys))
         with no_size_warning():
             return self._client.submit(function, *arguments, key=key, priority=int(kind != "scan"))
 
-    def submit(self, splits: list[Split]) -> Any:
+    def submit(self, splits: list[Split]) -> "Future":
         outcome = self._submit("scan", serialized(scan_splits, splits), self._work)
         future = self._submit("rows", operator.itemgetter(0, 1), outcome) if self._as_tree else outcome
         self._outcomes[future] = outcome
         return future
 
-    def collect(self, future: Any) -> int:
+    def collect(self, future: "Future") -> int:
         rows, refusal, *part = future.result()
         if refusal is not None:
             raise InputError(refusal)
@@ -111,17 +114,17 @@ class _DaskBackend:
         future.release()
         return rows
 
-    def _add_to_tree(self, outcome: Any, height: int) -> None:
+    def _add_to_tree(self, outcome: "Future", height: int) -> None:
         level = self._levels.setdefault(height, [])
         if len(level) == FAN_IN:
             self._add_to_tree(self._submit("merge", self._merge, self._work, *level), height + 1)
             level.clear()
         level.append(outcome)
 
-    def _waiting(self) -> list[Any]:
+    def _waiting(self) -> "list[Future]":
         return [outcome for level in self._levels.values() for outcome in level]
 
-    def cancel(self, future: Any) -> None:
+    def cancel(self, future: "Future") -> None:
         # Dask drops a task that no one wants. Unlike `cancel`, this does not wait for the scheduler.
         self._outcomes.pop(future, future).release()
         future.release()

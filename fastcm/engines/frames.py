@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastcm.engines.dask import no_size_warning
 from fastcm.engines.protocols import Part, Pass, Shuffle, batches_of
@@ -18,6 +18,11 @@ from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Request
 from fastcm.sources.columns.decoder import BatchDecoder, needed_columns
 from fastcm.sources.memory.tables import array_splits
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+    from pyspark.sql import DataFrame, SparkSession
 
 DASK_FRAME, SPARK_FRAME = "the Dask frame", "the Spark frame"
 _REFUSAL_PREFIX = "fastcm refuses: "
@@ -32,7 +37,7 @@ def _raising(task: Callable[..., Outcome]) -> Callable[..., bytes]:
     """
     prefix = _REFUSAL_PREFIX
 
-    def fastcm_task(earlier: int, *inputs: Any) -> bytes:
+    def fastcm_task(earlier: int, *inputs: object) -> bytes:
         _, refusal, part = task(*inputs)
         if refusal is not None:
             raise RuntimeError(f"{prefix}{earlier} {json.dumps(refusal)}")
@@ -85,19 +90,19 @@ def shuffle_frame(frame: Any, work: Shuffle[Part], **dask_options: Any) -> Part:
     return shuffle_on_dask(work, _dask_batches, list(enumerate(frame.to_delayed())), **dask_options)
 
 
-def _scan_dask_partition(sent: bytes, partition: Any, number: int) -> Outcome:
+def _scan_dask_partition(sent: bytes, partition: "pd.DataFrame", number: int) -> Outcome:
     work = pickle.loads(sent)
     return scan_batches(work, _dask_batches(work.request, number, partition))
 
 
-def _dask_batches(request: Request, number: int, partition: Any) -> Iterator[Batch]:
+def _dask_batches(request: Request, number: int, partition: "pd.DataFrame") -> Iterator[Batch]:
     columns = {str(key): partition[key] for key in partition.columns}
     splits, _ = array_splits(columns, BatchDecoder(list(columns), request, f"partition {number} of {DASK_FRAME}"))
     return batches_of(splits)
 
 
 class SparkFrame:
-    def __init__(self, frame: Any, request: Request) -> None:
+    def __init__(self, frame: "DataFrame", request: Request) -> None:
         if frame.isStreaming:
             raise InputError("A streaming Spark frame has no end. Evaluate each batch in foreachBatch, and merge.")
         self._names = needed_columns(frame.columns, request, SPARK_FRAME)
@@ -113,7 +118,7 @@ class SparkFrame:
         scanned = _map_partitions(self._frame, lambda number, batches: scan_or_raise(number, number, batches))
 
         def refusals_before(end: int) -> list[str | None]:
-            def refusal(number: int, batches: Iterator[Any]) -> bytes:
+            def refusal(number: int, batches: "Iterator[pa.RecordBatch]") -> bytes:
                 return pickle.dumps(scan(number, batches)[1] if number < end else None)
 
             return [pickle.loads(row.part) for row in sorted(_map_partitions(self._frame, refusal).collect())]
@@ -130,7 +135,7 @@ class SparkFrame:
             return _merged(gathered, work, sent)
 
 
-def _merged(parts: Any, work: Pass[Part] | Shuffle[Part], sent: bytes) -> Part:
+def _merged(parts: "DataFrame", work: Pass[Part] | Shuffle[Part], sent: bytes) -> Part:
     session = parts.sparkSession
     # Spark Connect has no context.
     context = getattr(session, "_sc", None)
@@ -147,7 +152,7 @@ def _merged(parts: Any, work: Pass[Part] | Shuffle[Part], sent: bytes) -> Part:
 
 
 @contextmanager
-def _cancelled_by_ctrl_c(session: Any, context: Any) -> Iterator[None]:
+def _cancelled_by_ctrl_c(session: "SparkSession", context: Any) -> Iterator[None]:
     # A classic session's own tags belong to a JVM thread, which an interrupt replaces.
     if context:
         add, cancel, remove = context.addJobTag, context.cancelJobsWithTag, context.removeJobTag
@@ -172,10 +177,10 @@ def _interrupt_behind(error: BaseException | None) -> KeyboardInterrupt | None:
     return error
 
 
-def _map_partitions(frame: Any, task: Callable[[int, Iterator[Any]], bytes]) -> Any:
+def _map_partitions(frame: "DataFrame", task: "Callable[[int, Iterator[pa.RecordBatch]], bytes]") -> "DataFrame":
     """Make one row of each partition that has any: its number, and what the task gives for its batches."""
 
-    def fastcm_stage(batches: Iterator[Any]) -> Iterator[Any]:
+    def fastcm_stage(batches: "Iterator[pa.RecordBatch]") -> "Iterator[pa.RecordBatch]":
         import pyarrow as pa
         from pyspark import TaskContext
 
@@ -187,12 +192,14 @@ def _map_partitions(frame: Any, task: Callable[[int, Iterator[Any]], bytes]) -> 
     return frame.mapInArrow(fastcm_stage, _PARTS)
 
 
-def _scan_spark_partition(sent: bytes, names: list[str], number: int, batches: Iterable[Any]) -> Outcome:
+def _scan_spark_partition(sent: bytes, names: list[str], number: int, batches: "Iterable[pa.RecordBatch]") -> Outcome:
     work = pickle.loads(sent)
     return scan_batches(work, _spark_batches(work.request, names, number, batches))
 
 
-def _scatter_spark_partition(sent: bytes, names: list[str], batches: Iterable[Any]) -> Iterator[Any]:
+def _scatter_spark_partition(
+    sent: bytes, names: list[str], batches: "Iterable[pa.RecordBatch]"
+) -> "Iterator[pa.RecordBatch]":
     """The first pass has checked the workers' version."""
     import pyarrow as pa
     from pyspark import TaskContext
@@ -205,12 +212,14 @@ def _scatter_spark_partition(sent: bytes, names: list[str], batches: Iterable[An
         raise RuntimeError(f"{_REFUSAL_PREFIX}0 {json.dumps(str(error))}") from None
 
 
-def _gather_spark_partition(sent: bytes, batches: Iterable[Any]) -> Outcome:
+def _gather_spark_partition(sent: bytes, batches: "Iterable[pa.RecordBatch]") -> Outcome:
     parcels = (parcel.as_buffer() for batch in batches for parcel in batch["parcel"])
     return 0, None, pickled(pickle.loads(sent).gather(parcels))
 
 
-def _spark_batches(request: Request, names: list[str], number: int, batches: Iterable[Any]) -> Iterator[Batch]:
+def _spark_batches(
+    request: Request, names: list[str], number: int, batches: "Iterable[pa.RecordBatch]"
+) -> Iterator[Batch]:
     decoder, offset = BatchDecoder(names, request, f"partition {number} of {SPARK_FRAME}"), 0
     for batch in batches:
         yield from decoder.batches(dict(zip(names, batch.columns, strict=True)), batch.num_rows, offset)

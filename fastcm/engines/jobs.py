@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastcm import engines
 from fastcm.engines.protocols import Part, Pass, Progress, Shuffle, workers_can_read
@@ -16,7 +16,13 @@ from fastcm.kernels.threads import usable_cores
 from fastcm.sources import open_source
 from fastcm.sources.batch import FileStamp, Request, Source, Split
 from fastcm.sources.kinds import is_a, source_kind
+from fastcm.storage import FileSystem
 from fastcm.storage.table_stamp import TableStamp
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    from distributed import Client
+    from pyspark.sql import DataFrame
 
 # Below these, a second thread's start and its own bins cost more than it gains.
 _FEW_ROWS, _FEW_VALUES = 2**14, 2**21
@@ -30,7 +36,7 @@ class Engine:
     threads: int | None = None
     executor: Any = None
     scheduler: str | None = None
-    filesystem: Any = None
+    filesystem: FileSystem = None
 
 
 @dataclass(frozen=True)
@@ -105,7 +111,7 @@ def open_job(
         )
 
 
-def _dask_shuffle(client: Any, splits: Iterable[Split]) -> Callable[[Shuffle[Any]], Any] | None:
+def _dask_shuffle(client: "Client", splits: Iterable[Split]) -> Callable[[Shuffle[Any]], Any] | None:
     from fastcm.engines.shuffle import shuffle_splits
 
     return partial(shuffle_splits, client, list(splits)) if workers_can_read(splits) else None
@@ -141,7 +147,7 @@ def _runner(executor: Any, threads: int | None, source: Source) -> tuple[str | N
     return "an executor", partial(run_on_executor, executor, slots)
 
 
-def _dask_frame_job(frame: Any, request: Request, client: Any, threads: int | None) -> Job:
+def _dask_frame_job(frame: "dd.DataFrame", request: Request, client: "Client | None", threads: int | None) -> Job:
     from fastcm.engines.frames import DASK_FRAME, columns_in_use, run_on_frame, shuffle_frame
 
     if client is not None and not is_a(client, "distributed.Client"):
@@ -153,7 +159,7 @@ def _dask_frame_job(frame: Any, request: Request, client: Any, threads: int | No
     return Job(DASK_FRAME, (), run, "Dask", shuffle=shuffle)
 
 
-def _spark_job(frame: Any, request: Request, engine: Engine) -> Job:
+def _spark_job(frame: "DataFrame", request: Request, engine: Engine) -> Job:
     from fastcm.engines.frames import SPARK_FRAME, SparkFrame
 
     if engine.executor is not None or engine.scheduler is not None:

@@ -20,7 +20,7 @@ FAN_IN = 8
 MISMATCH = "A worker {found}, but this process runs fastcm {version}. Install fastcm=={version} on every worker."
 
 
-def pickled(value: Any) -> bytes:
+def pickled(value: object) -> bytes:
     try:
         return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     except (pickle.PicklingError, TypeError, AttributeError) as error:
@@ -29,7 +29,7 @@ def pickled(value: Any) -> bytes:
         ) from None
 
 
-def serialized(function: Task, *arguments: Any) -> Task:
+def serialized(function: Task, *arguments: object) -> Task:
     return version_checked(VERSION, pickled(partial(function, *arguments)))
 
 
@@ -37,7 +37,7 @@ def version_checked(version: str, task: bytes) -> Task:
     """Dask and Spark send a closure by value, so this one must refer to no global of fastcm."""
     mismatch = MISMATCH
 
-    def fastcm_task(*inputs: Any) -> Outcome:
+    def fastcm_task(*inputs: object) -> Outcome:
         import importlib
         import platform
 

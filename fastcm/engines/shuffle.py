@@ -3,7 +3,7 @@
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastcm.engines.dask import explaining_failures, no_size_warning
 from fastcm.engines.protocols import Part, Shuffle, batches_of
@@ -11,11 +11,15 @@ from fastcm.engines.serialization import FAN_IN, pickled
 from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Request, Split
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from distributed import Client
+
 # A task's parcels are in memory all at once.
 _SPLITS_A_TASK = 4
 
 
-def shuffle_splits(client: Any, splits: list[Split], work: Shuffle[Part]) -> Part:
+def shuffle_splits(client: "Client", splits: list[Split], work: Shuffle[Part]) -> Part:
     inputs = [(pickled(splits[at : at + _SPLITS_A_TASK]),) for at in range(0, len(splits), _SPLITS_A_TASK)]
     with explaining_failures():
         return shuffle_on_dask(work, _read_splits, inputs, scheduler=client)
@@ -26,7 +30,7 @@ def _read_splits(_: Request, splits: bytes) -> Iterable[Batch]:
 
 
 def shuffle_on_dask(
-    work: Shuffle[Part], read: Callable[..., Iterable[Batch]], inputs: Sequence[tuple[Any, ...]], **dask_options: Any
+    work: Shuffle[Part], read: Callable[..., Iterable[Batch]], inputs: Sequence[tuple[object, ...]], **dask_options: Any
 ) -> Part:
     """`read` takes the request and one of the inputs."""
     try:
@@ -51,7 +55,7 @@ def shuffle_on_dask(
         return pickle.loads(parts[0].compute(**dask_options))
 
 
-def _frame(parcels: Sequence[tuple[int, bytes]]) -> Any:
+def _frame(parcels: Sequence[tuple[int, bytes]]) -> "pd.DataFrame":
     import pandas as pd
     import pyarrow as pa
 
@@ -60,12 +64,12 @@ def _frame(parcels: Sequence[tuple[int, bytes]]) -> Any:
     return pd.DataFrame({"bucket": pd.Series([bucket for bucket, _ in parcels], dtype="int64"), "parcel": contents})
 
 
-def _scatter(sent: bytes, read: Callable[..., Iterable[Batch]], *inputs: Any) -> Any:
+def _scatter(sent: bytes, read: Callable[..., Iterable[Batch]], *inputs: object) -> "pd.DataFrame":
     work = pickle.loads(sent)
     return _frame([parcel for parcels in work.scatter(read(work.request, *inputs)) for parcel in parcels.items()])
 
 
-def _gather(sent: bytes, frame: Any) -> bytes:
+def _gather(sent: bytes, frame: "pd.DataFrame") -> bytes:
     return pickled(pickle.loads(sent).gather(frame["parcel"]))
 
 

@@ -165,7 +165,7 @@ def _are_spelt_differently(actual: Collection[Label], predicted: Collection[Labe
     return len(fewer) > 1 and fewer <= more and str in map(type, actual)
 
 
-def _is_renumbered(model: Estimates, actual: set[Any], predicted: set[Any], ample: bool) -> bool:
+def _is_renumbered(model: Estimates, actual: set[Label], predicted: set[Label], ample: bool) -> bool:
     """Whether the predictions fit the labels when counted from 1 or from 0, or with 0 for -1."""
     truth, pred, mass = _whole_pairs(model)
     if any(isinstance(label, str) for label in actual | predicted) or _effective_rows(mass) < 7.5:

@@ -5,7 +5,7 @@ In that form one step computes them for all groups, whatever classes each has, a
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,31 +16,42 @@ from fastcm.tasks import Task
 
 
 class OverClasses(NamedTuple):
-    terms: Callable[[Counts], Sequence[Any]]
+    terms: Callable[[Counts], Sequence[np.ndarray]]
     # Takes each term's sum.
-    value: Callable[..., Any]
+    value: Callable[..., np.ndarray]
 
 
-def _weighted_terms(name: str, beta: float | None, weight: Callable[[Counts], Any], c: Counts) -> tuple[Any, Any]:
+def _weighted_terms(
+    name: str, beta: float | None, weight: Callable[[Counts], np.ndarray], c: Counts
+) -> tuple[np.ndarray, np.ndarray]:
     value = compute(name, c, beta)
     return np.where(np.isnan(value), 0, value) * weight(c), weight(c)
 
 
-def _seen(c: Counts) -> Any:
+def _seen(c: Counts) -> np.ndarray:
     return (np.real(c.tp + c.fp + c.fn) > 0) * 1.0
 
 
-def _support(c: Counts) -> Any:
+def _support(c: Counts) -> np.ndarray:
     return c.tp + c.fn
 
 
-def _mcc(covariance: Any, of_labels: Any, of_predictions: Any, by_chance: Any, rows: Any, named: Any) -> Any:
+def _mcc(
+    covariance: np.ndarray,
+    of_labels: np.ndarray,
+    of_predictions: np.ndarray,
+    by_chance: np.ndarray,
+    rows: np.ndarray,
+    named: np.ndarray,
+) -> np.ndarray:
     """The predictions that name no class vary as one more class would. A tiny share of them is rounding."""
     invalid = (rows - named) * (np.real(rows - named) > 1e-13 * np.real(rows))
     return matrix.mcc_of(covariance, of_labels, of_predictions + invalid * named, by_chance)
 
 
-def _only(averaged: np.ndarray, terms: Callable[[Counts], Sequence[Any]]) -> Callable[[Counts], Sequence[Any]]:
+def _only(
+    averaged: np.ndarray, terms: Callable[[Counts], Sequence[np.ndarray]]
+) -> Callable[[Counts], Sequence[np.ndarray]]:
     return terms if averaged.all() else lambda c: [term * averaged for term in terms(c)]
 
 

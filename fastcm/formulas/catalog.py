@@ -7,6 +7,8 @@ from functools import cache
 from math import inf
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from fastcm.errors import InputError, suggestion
 
 
@@ -63,7 +65,7 @@ class Metric:
     # How `--ci` gets its interval; None for no interval.
     interval: str | None = "delta method"
     # For a count metric: its function of the four cells and, if it is a proportion, the cells of its denominator.
-    function: Callable[..., Any] | None = None
+    function: Callable[..., np.ndarray] | None = None
     among: tuple[str, ...] = ()
 
 

@@ -25,17 +25,17 @@ ONE_CLASS = "the labels hold only one class"
 
 
 class Counts(NamedTuple):
-    tp: Any
-    fp: Any
-    fn: Any
-    tn: Any
+    tp: np.ndarray
+    fp: np.ndarray
+    fn: np.ndarray
+    tn: np.ndarray
 
     @property
-    def total(self) -> Any:
+    def total(self) -> np.ndarray:
         return self.tp + self.fp + self.fn + self.tn
 
 
-def compute(name: str, counts: Counts, beta: float | None = None) -> Any:
+def compute(name: str, counts: Counts, beta: float | None = None) -> np.ndarray:
     """Return a count metric, NaN where it is undefined."""
     metric = CATALOG[name]
     assert metric.function is not None
@@ -44,12 +44,12 @@ def compute(name: str, counts: Counts, beta: float | None = None) -> Any:
     return value if np.iscomplexobj(value) else np.minimum(np.maximum(value, metric.range[0]), metric.range[1])
 
 
-def of_cells(name: str, beta: float | None, *cells: Any) -> Any:
+def of_cells(name: str, beta: float | None, *cells: np.ndarray) -> np.ndarray:
     return compute(name, Counts(*cells), beta)
 
 
-def _metric(**facts: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+def _metric(**facts: Any) -> Callable[[Callable[..., np.ndarray]], Callable[..., np.ndarray]]:
+    def register(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
         facts.setdefault("interval", "Wilson" if "among" in facts else "delta method")
         declare(function.__name__, "counts", function=function, **facts)
         return function
@@ -57,7 +57,7 @@ def _metric(**facts: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return register
 
 
-def ratio(top: Any, bottom: Any) -> Any:
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.where(np.real(bottom) == 0, np.nan, np.divide(top, bottom))
 
 
@@ -89,7 +89,7 @@ for _index, (_said, _truth) in enumerate(product(("positive", "negative"), repea
     better=None,
     among=CELLS,
 )
-def prevalence(c: Counts) -> Any:
+def prevalence(c: Counts) -> np.ndarray:
     return ratio(c.tp + c.fn, c.total)
 
 
@@ -101,7 +101,7 @@ def prevalence(c: Counts) -> Any:
     needs_labels=False,
     among=CELLS,
 )
-def selection_rate(c: Counts) -> Any:
+def selection_rate(c: Counts) -> np.ndarray:
     return ratio(c.tp + c.fp, c.total)
 
 
@@ -111,7 +111,7 @@ def selection_rate(c: Counts) -> Any:
     misleads="On imbalanced data: with 1% positives, always answering 'negative' scores 0.99 and finds nothing.",
     among=CELLS,
 )
-def accuracy(c: Counts) -> Any:
+def accuracy(c: Counts) -> np.ndarray:
     return ratio(c.tp + c.tn, c.total)
 
 
@@ -124,7 +124,7 @@ def accuracy(c: Counts) -> Any:
     averages=_ALL_AVERAGES,
     among=("tp", "fp"),
 )
-def precision(c: Counts) -> Any:
+def precision(c: Counts) -> np.ndarray:
     return ratio(c.tp, c.tp + c.fp)
 
 
@@ -137,7 +137,7 @@ def precision(c: Counts) -> Any:
     averages=_ALL_AVERAGES,
     among=("tp", "fn"),
 )
-def recall(c: Counts) -> Any:
+def recall(c: Counts) -> np.ndarray:
     return ratio(c.tp, c.tp + c.fn)
 
 
@@ -150,7 +150,7 @@ def recall(c: Counts) -> Any:
     undefined=_NO_NEGATIVES,
     among=("tn", "fp"),
 )
-def specificity(c: Counts) -> Any:
+def specificity(c: Counts) -> np.ndarray:
     return ratio(c.tn, c.tn + c.fp)
 
 
@@ -161,7 +161,7 @@ def specificity(c: Counts) -> Any:
     undefined="no row is predicted negative",
     among=("tn", "fn"),
 )
-def npv(c: Counts) -> Any:
+def npv(c: Counts) -> np.ndarray:
     return ratio(c.tn, c.tn + c.fn)
 
 
@@ -173,7 +173,7 @@ def npv(c: Counts) -> Any:
     undefined=_NO_NEGATIVES,
     among=("fp", "tn"),
 )
-def fpr(c: Counts) -> Any:
+def fpr(c: Counts) -> np.ndarray:
     return ratio(c.fp, c.fp + c.tn)
 
 
@@ -185,7 +185,7 @@ def fpr(c: Counts) -> Any:
     undefined=_NO_POSITIVES,
     among=("fn", "tp"),
 )
-def fnr(c: Counts) -> Any:
+def fnr(c: Counts) -> np.ndarray:
     return ratio(c.fn, c.fn + c.tp)
 
 
@@ -197,7 +197,7 @@ def fnr(c: Counts) -> Any:
     undefined=_NONE_FLAGGED,
     among=("fp", "tp"),
 )
-def fdr(c: Counts) -> Any:
+def fdr(c: Counts) -> np.ndarray:
     return ratio(c.fp, c.fp + c.tp)
 
 
@@ -209,7 +209,7 @@ def fdr(c: Counts) -> Any:
     averages=_ALL_AVERAGES,
     aliases=("dice",),
 )
-def f1(c: Counts) -> Any:
+def f1(c: Counts) -> np.ndarray:
     return ratio(2 * c.tp, 2 * c.tp + c.fp + c.fn)
 
 
@@ -221,7 +221,7 @@ def f1(c: Counts) -> Any:
     needs=("--beta",),
     averages=_ALL_AVERAGES,
 )
-def fbeta(c: Counts, beta: float) -> Any:
+def fbeta(c: Counts, beta: float) -> np.ndarray:
     squared = beta * beta
     if squared == inf:
         return recall(c)
@@ -236,7 +236,7 @@ def fbeta(c: Counts, beta: float) -> Any:
     range=(-1, 1),
     undefined="the labels or the predictions hold only one class",
 )
-def mcc(c: Counts) -> Any:
+def mcc(c: Counts) -> np.ndarray:
     tp, fp, fn, tn = _shares(c)
     return ratio(tp * tn - fp * fn, np.sqrt(((tp + fp) * (tn + fn)) * ((tp + fn) * (tn + fp))))
 
@@ -247,7 +247,7 @@ def mcc(c: Counts) -> Any:
     misleads="It can be high while most alarms are false, and a tiny class makes it noisy.",
     undefined=ONE_CLASS,
 )
-def balanced_accuracy(c: Counts) -> Any:
+def balanced_accuracy(c: Counts) -> np.ndarray:
     return (recall(c) + specificity(c)) / 2
 
 
@@ -258,7 +258,7 @@ def balanced_accuracy(c: Counts) -> Any:
     range=(-1, 1),
     undefined="the labels and the predictions hold only one class",
 )
-def kappa(c: Counts) -> Any:
+def kappa(c: Counts) -> np.ndarray:
     tp, fp, fn, tn = _shares(c)
     return ratio(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
 
@@ -273,7 +273,7 @@ def kappa(c: Counts) -> Any:
     aliases=("iou",),
     macro_aliases=("miou",),
 )
-def jaccard(c: Counts) -> Any:
+def jaccard(c: Counts) -> np.ndarray:
     return ratio(c.tp, c.tp + c.fp + c.fn)
 
 
@@ -284,7 +284,7 @@ def jaccard(c: Counts) -> Any:
     range=(-1, 1),
     undefined=ONE_CLASS,
 )
-def youden_j(c: Counts) -> Any:
+def youden_j(c: Counts) -> np.ndarray:
     return recall(c) - fpr(c)
 
 
@@ -295,7 +295,7 @@ def youden_j(c: Counts) -> Any:
     range=(0, inf),
     undefined="there are no false positives, or no row is positive",
 )
-def lr_plus(c: Counts) -> Any:
+def lr_plus(c: Counts) -> np.ndarray:
     return ratio(recall(c), fpr(c))
 
 
@@ -307,11 +307,11 @@ def lr_plus(c: Counts) -> Any:
     better="lower",
     undefined="there are no true negatives, or no row is positive",
 )
-def lr_minus(c: Counts) -> Any:
+def lr_minus(c: Counts) -> np.ndarray:
     return ratio(fnr(c), specificity(c))
 
 
-def mean_iou(c: Counts) -> Any:
+def mean_iou(c: Counts) -> np.ndarray:
     """Over the two classes, as far as they occur."""
     each = np.array([jaccard(c), jaccard(Counts(*c[::-1]))])
     return ratio(np.where(np.isnan(each), 0, each).sum(axis=0), (~np.isnan(each)).sum(axis=0))

@@ -1,7 +1,6 @@
 """How far apart the highest and the lowest of some values lie. A ratio is a gap between logarithms."""
 
 from math import inf
-from typing import Any
 
 import numpy as np
 
@@ -58,7 +57,7 @@ def value(kind: str, values: np.ndarray) -> float:
     return high - low if kind == "gap" else low / high if low >= 0 and high > 0 else np.nan
 
 
-def widest(kind: str, found: np.ndarray) -> Any:
+def widest(kind: str, found: np.ndarray) -> np.ndarray:
     """The greatest gap or the least ratio along the first axis."""
     return (np.fmax if kind == "gap" else np.fmin).reduce(found)
 

@@ -144,7 +144,7 @@ class Moments(NamedTuple):
     def totals(self) -> np.ndarray:
         return self.products[:, 1 : isqrt(2 * self.products.shape[1])].T
 
-    def error(self, formula: Callable[..., Any]) -> np.ndarray:
+    def error(self, formula: Callable[..., np.ndarray]) -> np.ndarray:
         """The sandwich standard error of a function of the totals."""
         with np.errstate(all="ignore"):
             by_total = slopes(formula, list(self.totals))
@@ -160,7 +160,7 @@ class Moments(NamedTuple):
             total, (squares, _) = _weighted(chosen, self.totals), self._squares(chosen)
             return 1 + pairs_of(total, squares) / squares
 
-    def _squares(self, factors: Sequence[Any]) -> tuple[Any, Any]:
+    def _squares(self, factors: Sequence[np.ndarray | float]) -> tuple[np.ndarray, np.ndarray]:
         """Σ over the groups of (Σ factor × quantity)², and the same with no term negative."""
         squares = size = np.zeros(len(self.products))
         used = [False, *map(np.any, factors)]
@@ -172,7 +172,7 @@ class Moments(NamedTuple):
         return squares, size
 
 
-def _weighted(factors: Sequence[Any], totals: np.ndarray) -> Any:
+def _weighted(factors: Sequence[np.ndarray | float], totals: np.ndarray) -> Any:
     # A total that a formula does not use may be infinite.
     return sum(factor * total for factor, total in zip(factors, totals, strict=True) if np.any(factor))
 
@@ -182,10 +182,10 @@ def triangle(quantities: int) -> int:
     return (quantities + 1) * (quantities + 2) // 2
 
 
-def change(formula: Callable[..., Any]) -> Callable[..., Any]:
+def change(formula: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
     """A candidate's value less the baseline's, from the baseline's totals and then what the candidate adds to each."""
 
-    def of_totals(*totals: Any) -> Any:
+    def of_totals(*totals: np.ndarray) -> np.ndarray:
         old, added = totals[: len(totals) // 2], totals[len(totals) // 2 :]
         return formula(*(one + other for one, other in zip(old, added, strict=True))) - formula(*old)
 

@@ -26,7 +26,7 @@ def critical(confidence: float) -> float:
     return NormalDist().inv_cdf((1 + confidence) / 2)
 
 
-def slopes(function: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
+def slopes(function: Callable[..., Any], arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
     """The partial derivatives, exact to rounding: each is the imaginary part of one step into the complex plane."""
     found = []
     for at, argument in enumerate(arguments):
@@ -119,24 +119,24 @@ def area_trials(area: np.ndarray, positives: np.ndarray, negatives: np.ndarray) 
     return positives * negatives / (1 + ((positives + negatives) / 2 - 1) * shape)
 
 
-def wilson(p: Any, error: Any, units: Any, z: float | np.ndarray) -> np.ndarray:
+def wilson(p: np.ndarray, error: np.ndarray, units: Any, z: float | np.ndarray) -> np.ndarray:
     """For any mean in [0, 1], at the rows that give a plain proportion its error. At 0 or 1 it rests on its `units`."""
     with np.errstate(all="ignore"):
         rows = np.where((p > 0) & (p < 1), p * (1 - p) / usable(error, p) ** 2, units)
         return _score_interval(p, 1 - p, rows, z) + 0 * rows
 
 
-def _score_interval(p: Any, q: Any, rows: Any, z: float | np.ndarray) -> np.ndarray:
+def _score_interval(p: np.ndarray, q: np.ndarray, rows: np.ndarray, z: float | np.ndarray) -> np.ndarray:
     centre, half = p + z * z / (2 * rows), z * np.sqrt(p * q / rows + z * z / (4 * rows * rows))
     ends = np.array([centre - half, centre + half]) / (1 + z * z / rows)
     return np.array([np.clip(np.where(p > 0, ends[0], 0 * p), 0, p), np.clip(np.where(q > 0, ends[1], p), p, 1)])
 
 
-def usable(error: Any, value: Any) -> np.ndarray:
+def usable(error: np.ndarray, value: np.ndarray) -> np.ndarray:
     return np.where((error > _NEGLIGIBLE * np.abs(value)) & np.isfinite(error), error, np.nan)
 
 
-def transformed(value: Any, error: Any, z: float | np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+def transformed(value: np.ndarray, error: np.ndarray, z: float | np.ndarray, limits: tuple[float, float]) -> np.ndarray:
     """The normal interval of the value's logit within its range, or of its logarithm where the range has no top."""
     low, high = limits
     with np.errstate(all="ignore"):
@@ -165,7 +165,7 @@ def count_noise(formula: Callable[[Counts], np.ndarray], among: Sequence[str], c
     if not among:
         return Noise(error_of(cell_slopes(formula, c), squares))
     # The numerator's cells are those that, alone, make the proportion 1.
-    hit = {cell: formula(Counts(*(float(cell == other) for other in CELLS))) == 1 for cell in among}
+    hit = {cell: formula(Counts(*np.eye(4)[CELLS.index(cell)])) == 1 for cell in among}
     hits, misses, hits2, misses2 = (
         np.sum([getattr(sums, cell) for cell in among if hit[cell] == side], axis=0)
         for sums in (c, squares)
@@ -183,7 +183,7 @@ def mean_error(ones: np.ndarray, moments: np.ndarray) -> np.ndarray:
         return np.sqrt(np.where(spread > 1e-12 * moments[..., 2], spread, 0) / pairs_of(mass, mass2))
 
 
-def pairs_of(mass: Any, mass2: Any) -> Any:
+def pairs_of(mass: np.ndarray, mass2: np.ndarray) -> np.ndarray:
     """(Σw)² - Σw², which for n rows of weight 1 is n(n - 1). NaN for fewer than two rows."""
     pairs = mass * mass - mass2
     return np.where(pairs > 1e-12 * mass2, pairs, np.nan)

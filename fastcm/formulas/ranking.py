@@ -97,7 +97,7 @@ declare(
 )
 
 
-def partial_area(negatives: np.ndarray, positives: np.ndarray, max_fpr: float) -> Any:
+def partial_area(negatives: np.ndarray, positives: np.ndarray, max_fpr: float) -> np.ndarray:
     """The ROC area up to `max_fpr`, of true ties that ascend along the last axis."""
     zeros, offsets = np.zeros(negatives.size), np.arange(0, negatives.size + 1, negatives.shape[-1])
     bins = np.column_stack([zeros, zeros, negatives.ravel(), positives.ravel()]).T

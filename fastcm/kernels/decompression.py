@@ -1,18 +1,32 @@
 """Snappy and LZ4 blocks. Unlike pyarrow's, these write into any buffer, and tell when a stream ends short."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastcm.kernels.jit import helper, intrinsic, ir, subroutine, types
+from fastcm.kernels.jit import Typed, helper, intrinsic, ir, subroutine, types
 from fastcm.kernels.raw_bytes import ZERO, address, byte_at, load, load_padded, move, store, varint
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
 
 
 @intrinsic
-def _copy_either(_: Any, is_literal: Any, source: Any, at: Any, out: Any, earlier: Any, to: Any) -> Any:
+def _copy_either(
+    _: object,
+    is_literal: types.Boolean,
+    source: types.Array,
+    at: types.Integer,
+    out: types.Array,
+    earlier: types.Integer,
+    to: types.Integer,
+) -> Typed:
     """Write 16 bytes to `out`: those at `at` in the source for a literal, and else those at `earlier` in `out`."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> None:
         literal, stored, place, output, back, target = arguments
         size, vector = ir.IntType(64)(16), ir.VectorType(ir.IntType(8), 16).as_pointer()
         copied = address(context, builder, out, output, builder.select(literal, target, back), size)

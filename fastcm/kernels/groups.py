@@ -4,8 +4,6 @@ A row's outcome is its place among tp, fp, fn and tn. Most kernels take the rows
 entries for each: where its positives start, and where its negatives do.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastcm.kernels.jit import helper, kernel, summing_kernel
@@ -105,7 +103,7 @@ def find_likelihoods(outcomes: np.ndarray, probabilities: np.ndarray, out: np.nd
 def add_totals(
     offsets: np.ndarray,
     outcomes: np.ndarray,
-    weights: Any,
+    weights: np.ndarray | None,
     probabilities: np.ndarray,
     logs: np.ndarray,
     out: np.ndarray,
@@ -124,7 +122,7 @@ def add_totals(
 
 
 @kernel
-def add_influences(offsets: np.ndarray, weights: Any, influences: np.ndarray, out: np.ndarray) -> None:
+def add_influences(offsets: np.ndarray, weights: np.ndarray | None, influences: np.ndarray, out: np.ndarray) -> None:
     """`influences` has two for each row."""
     for member in range(out.shape[1]):
         first = second = 0.0
@@ -136,7 +134,9 @@ def add_influences(offsets: np.ndarray, weights: Any, influences: np.ndarray, ou
 
 
 @kernel
-def add_cells(offsets: np.ndarray, scores: np.ndarray, weights: Any, thresholds: np.ndarray, out: np.ndarray) -> None:
+def add_cells(
+    offsets: np.ndarray, scores: np.ndarray, weights: np.ndarray | None, thresholds: np.ndarray, out: np.ndarray
+) -> None:
     """Add to the four cells at each member's own threshold."""
     for side in range(len(offsets) - 1):
         member, flagged, passed = side // 2, 0.0, 0.0
@@ -148,7 +148,9 @@ def add_cells(offsets: np.ndarray, scores: np.ndarray, weights: Any, thresholds:
 
 
 @helper
-def _add(ranks: np.ndarray, member: Any, column: int, value: float, weights: Any) -> None:
+def _add(
+    ranks: np.ndarray, member: int | np.uint64, column: int, value: float, weights: np.ndarray | float | None
+) -> None:
     """Counts add exactly. Weights take Kahan's correction, since one group may hold millions of them."""
     if weights is None:
         ranks[member, column] += value
@@ -160,7 +162,7 @@ def _add(ranks: np.ndarray, member: Any, column: int, value: float, weights: Any
 
 
 @helper
-def _place_tie(ranks: np.ndarray, member: Any, top_k: np.ndarray, gains: np.ndarray) -> None:
+def _place_tie(ranks: np.ndarray, member: int | np.uint64, top_k: np.ndarray, gains: np.ndarray) -> None:
     """Add the means over all orders of the tied rows, some of which are positive."""
     positives, earlier = ranks[member, TIED_POSITIVES], ranks[member, POSITIVES]
     above, tied = int(earlier + ranks[member, NEGATIVES]), int(positives + ranks[member, TIED_NEGATIVES])
@@ -185,7 +187,9 @@ def _place_tie(ranks: np.ndarray, member: Any, top_k: np.ndarray, gains: np.ndar
 
 
 @helper
-def _close_tie(ranks: np.ndarray, member: Any, weights: Any, top_k: np.ndarray, gains: np.ndarray) -> None:
+def _close_tie(
+    ranks: np.ndarray, member: int | np.uint64, weights: np.ndarray | float | None, top_k: np.ndarray, gains: np.ndarray
+) -> None:
     positives, negatives = ranks[member, TIED_POSITIVES], ranks[member, TIED_NEGATIVES]
     if weights is not None:
         ranks[member, EXTRAS + TIED_POSITIVES - 1] = ranks[member, EXTRAS + TIED_NEGATIVES - 1] = 0
@@ -201,7 +205,7 @@ def _close_tie(ranks: np.ndarray, member: Any, weights: Any, top_k: np.ndarray, 
 def rank_sorted(
     members: np.ndarray,
     outcomes: np.ndarray,
-    weights: Any,
+    weights: np.ndarray | None,
     scores: np.ndarray,
     grades: np.ndarray,
     top_k: np.ndarray,
@@ -223,7 +227,9 @@ def rank_sorted(
 
 
 @helper
-def _mass(scores: np.ndarray, weights: Any, start: Any, stop: Any, low: float, high: float) -> tuple[float, float]:
+def _mass(
+    scores: np.ndarray, weights: np.ndarray | None, start: np.uint64, stop: np.uint64, low: float, high: float
+) -> tuple[float, float]:
     """Of the rows with a score strictly between two, and of those with the lower. A NaN is no limit."""
     between = tied = 0 if weights is None else 0.0
     for row in range(start, stop):
@@ -237,7 +243,7 @@ def _mass(scores: np.ndarray, weights: Any, start: Any, stop: Any, low: float, h
 def rank_directly(
     offsets: np.ndarray,
     scores: np.ndarray,
-    weights: Any,
+    weights: np.ndarray | None,
     is_all: bool,
     grades: np.ndarray,
     top_k: np.ndarray,
@@ -275,7 +281,9 @@ def rank_directly(
 
 
 @kernel
-def finish_ranks(unit: Any, top_k: np.ndarray, gains: np.ndarray, ranks: np.ndarray, within: np.ndarray) -> None:
+def finish_ranks(
+    unit: float | None, top_k: np.ndarray, gains: np.ndarray, ranks: np.ndarray, within: np.ndarray
+) -> None:
     """Close the last ties, and fill in the block `WITHIN`. Any weights were scaled by `unit`."""
     for member in range(len(ranks)):
         _close_tie(ranks, member, unit, top_k, gains)

@@ -2,26 +2,33 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
 from fastcm.kernels.native.function import Function
 from fastcm.kernels.native.kernel import Kernel
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
+# What an intrinsic returns: Numba's signature for it, and the function that writes its instructions.
+Typed = tuple[object, Callable[..., object]]
 
 
 class _LateModule:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def __getattr__(self, attribute: str) -> Any:
+    def __getattr__(self, attribute: str) -> object:
         return getattr(import_module(self._name), attribute)
 
 
 # What an intrinsic is written with. Each is imported only when one is compiled.
-ir, types, cgutils = map(_LateModule, ("llvmlite.ir", "numba.types", "numba.core.cgutils"))
+if TYPE_CHECKING:
+    from llvmlite import ir
+    from numba import types
+    from numba.core import cgutils
+else:
+    ir, types, cgutils = map(_LateModule, ("llvmlite.ir", "numba.types", "numba.core.cgutils"))
 
 
 def kernel(function: F) -> F:
@@ -62,7 +69,7 @@ def section(function: F) -> F:
     return cast(F, Function(function, inline="always"))
 
 
-def intrinsic(function: Callable[..., Any]) -> Any:
+def intrinsic(function: Callable[..., Typed]) -> Any:
     """Numba's `intrinsic`: a helper that writes its own LLVM instructions."""
     return Function(function, is_intrinsic=True)
 

@@ -1,7 +1,5 @@
 """Decodes the nulls and the values of a Parquet page that is decompressed."""
 
-from typing import Any
-
 import numpy as np
 
 from fastcm.kernels.jit import helper, section, subroutine
@@ -17,7 +15,7 @@ _EACH_BYTE = 0x0101010101010101
 
 
 @subroutine
-def _unpack_bits(data: np.ndarray, count: int, pair: Any, out: np.ndarray) -> bool:
+def _unpack_bits(data: np.ndarray, count: int, pair: np.int64, out: np.ndarray) -> bool:
     """Decode runs of one-bit values, each into a byte of `pair`. Return whether they were sound."""
     at = to = ZERO
     while to < count:

@@ -33,7 +33,7 @@ def _item_of(classes: np.ndarray, first: int, stop: int, side: int, wanted: Any)
 
 
 @helper
-def _count(discordant: np.ndarray, item: int, kind: Any, w: float) -> None:
+def _count(discordant: np.ndarray, item: int, kind: int | np.int64, w: float) -> None:
     discordant[item, 0, kind] += w
     discordant[item, 1, kind] += w * w
 
@@ -42,7 +42,7 @@ def _count(discordant: np.ndarray, item: int, kind: Any, w: float) -> None:
 def compare_classes(
     truth: np.ndarray,
     preds: tuple[np.ndarray, np.ndarray],
-    weights: Any,
+    weights: np.ndarray | None,
     subsets: np.ndarray,
     items: tuple[np.ndarray, np.ndarray, int],
     slopes: tuple[np.ndarray, np.ndarray],
@@ -82,7 +82,7 @@ def compare_classes(
 def compare_labels(
     labels: np.ndarray,
     flags: tuple[np.ndarray, np.ndarray],
-    weights: Any,
+    weights: np.ndarray | None,
     subsets: np.ndarray,
     slopes: tuple[np.ndarray, np.ndarray],
     discordant: np.ndarray,

@@ -1,15 +1,21 @@
 """A hint to the processor, for kernels that know an address before they need it."""
 
-from typing import Any
+from __future__ import annotations
 
-from fastcm.kernels.jit import cgutils, intrinsic, ir, types
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from fastcm.kernels.jit import Typed, cgutils, intrinsic, ir, types
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
+def prefetch(_: object, array: types.Array, index: types.Integer) -> Typed:
     """Ask for an item's cache line, counting the items as if the array were flat. It cannot fault."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address, word = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])

@@ -1,7 +1,5 @@
 """Kernels of exact ranking: partition rows by score and label, and walk sorted halves from the highest score down."""
 
-from typing import Any
-
 import numpy as np
 
 from fastcm.kernels.jit import helper, kernel
@@ -48,7 +46,13 @@ def score_prefixes(scores: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def find_partitions(
-    labels: np.ndarray, scores: np.ndarray, units: Any, cuts: Any, lowest: np.ndarray, first_step: int, out: np.ndarray
+    labels: np.ndarray,
+    scores: np.ndarray,
+    units: np.ndarray | None,
+    cuts: tuple[np.ndarray, np.ndarray],
+    lowest: np.ndarray,
+    first_step: int,
+    out: np.ndarray,
 ) -> None:
     """Give each row 2 × range + label, its range being the last cut at or below its (unit, score), or else 0.
 
@@ -92,7 +96,7 @@ def _sums(weights: np.ndarray, start: int, stop: int) -> tuple[float, float]:
 def walk_down(
     negatives: np.ndarray,
     positives: np.ndarray,
-    weights: Any,
+    weights: tuple[np.ndarray, np.ndarray] | None,
     join: bool,
     entries: np.ndarray,
     free: int,

@@ -1,17 +1,30 @@
 """Words, vectors and varints at any place of a byte array. Only a run with bounds checks on checks that place."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcm.kernels.jit import cgutils, helper, intrinsic, ir, types
+from fastcm.kernels.jit import Typed, cgutils, helper, intrinsic, ir, types
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
 
 ABSENT = -1
 # A helper that is given a literal 0 is compiled for it alone, and again for other numbers.
 ZERO: Any = np.int64(0)
 
 
-def address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, length: Any) -> Any:
+def address(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    array_type: types.Array,
+    array: ir.Value,
+    at: ir.Value,
+    length: ir.Value,
+) -> ir.Value:
     """Point into a byte array. A run with bounds checks on checks both ends of the access."""
     fields = context.make_array(array_type)(context, builder, array)
     if context.enable_boundscheck:
@@ -23,10 +36,10 @@ def address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, le
 
 
 @intrinsic
-def load(_: Any, data: Any, at: Any) -> Any:
+def load(_: object, data: types.Array, at: types.Integer) -> Typed:
     """Read eight bytes at any alignment."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
         word, (array, position) = ir.IntType(64), arguments
         place = address(context, builder, data, array, position, word(8))
         return builder.load(builder.bitcast(place, word.as_pointer()), align=1)
@@ -35,10 +48,10 @@ def load(_: Any, data: Any, at: Any) -> Any:
 
 
 @intrinsic
-def store(_: Any, data: Any, at: Any, value: Any) -> Any:
+def store(_: object, data: types.Array, at: types.Integer, value: types.Integer) -> Typed:
     """Write eight bytes at any alignment. Values of any width are written so: the next one covers the excess."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> None:
         word, (array, position, stored) = ir.IntType(64), arguments
         place = address(context, builder, data, array, position, word(8))
         builder.store(stored, builder.bitcast(place, word.as_pointer()), align=1)
@@ -47,10 +60,10 @@ def store(_: Any, data: Any, at: Any, value: Any) -> Any:
 
 
 @intrinsic
-def store_bits(_: Any, data: Any, at: Any, bits: Any, pair: Any) -> Any:
+def store_bits(_: object, data: types.Array, at: types.Integer, bits: types.Integer, pair: types.Integer) -> Typed:
     """Write 64 bytes: the first byte of `pair` for each clear bit, and its second for each set bit."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> None:
         array, position, word, choices = arguments
         vector = ir.VectorType(ir.IntType(8), 64)
         both = builder.bitcast(choices, ir.VectorType(ir.IntType(8), 8))
@@ -63,10 +76,10 @@ def store_bits(_: Any, data: Any, at: Any, bits: Any, pair: Any) -> Any:
 
 
 @intrinsic
-def load_padded(_: Any, data: Any, at: Any) -> Any:
+def load_padded(_: object, data: types.Array, at: types.Integer) -> Typed:
     """Like `load`, with zeros for the bytes past the end. `at` is at most the array's size."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
         word, (array, position) = ir.IntType(64), arguments
         left = builder.sub(context.make_array(data)(context, builder, array).nitems, position)
         loaded, padded = cgutils.alloca_once(builder, word), cgutils.alloca_once(builder, word)
@@ -84,13 +97,15 @@ def load_padded(_: Any, data: Any, at: Any) -> Any:
 
 
 @intrinsic
-def move(_: Any, target: Any, to: Any, source: Any, at: Any, length: Any) -> Any:
+def move(
+    _: object, target: types.Array, to: types.Integer, source: types.Array, at: types.Integer, length: types.Integer
+) -> Typed:
     """Copy bytes, which may overlap or be in place already.
 
     On AMD processors the C library's copy is many times slower where the two addresses end nearly alike, as ours do.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> None:
         word, vector, size = ir.IntType(64), ir.VectorType(ir.IntType(8), 64).as_pointer(), arguments[4]
         written = address(context, builder, target, arguments[0], arguments[1], size)
         read = address(context, builder, source, *arguments[2:])
@@ -107,8 +122,8 @@ def move(_: Any, target: Any, to: Any, source: Any, at: Any, length: Any) -> Any
 
 
 @intrinsic
-def byte_at(_: Any, data: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def byte_at(_: object, data: types.Array, at: types.Integer) -> Typed:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
         word, (array, position) = ir.IntType(64), arguments
         return builder.zext(builder.load(address(context, builder, data, array, position, word(1))), word)
 

@@ -1,11 +1,17 @@
 """Confusion counts, losses and calibration sums of binary problems, in loops that vectorise."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcm.kernels.jit import helper, intrinsic, ir, kernel, summing_kernel, types
+from fastcm.kernels.jit import Typed, helper, intrinsic, ir, kernel, summing_kernel, types
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
 
 # A block stays in L1, its float sums stay accurate, and a product of its mantissas cannot overflow.
 BLOCK = 512
@@ -30,7 +36,7 @@ _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 
 
 @helper
-def _split(x: float) -> tuple[Any, Any]:
+def _split(x: float) -> tuple[float, Any]:
     """Return m in [√½, √2) and e with x = m·2^e."""
     bits = np.float64(x).view(np.int64)
     exponent = (bits - _ROOT_HALF_BITS) >> 52
@@ -65,10 +71,10 @@ def _exp_of_minus(x: float) -> float:
 
 
 @intrinsic
-def _clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
+def _clamp(_: object, value: types.Float, low: types.Float, high: types.Float) -> Typed:
     """Two instructions, since it may assume that nothing is NaN. Comparisons would compile to five."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
         held, double = arguments[0], ir.DoubleType()
         for name, limit in zip(("llvm.maxnum", "llvm.minnum"), arguments[1:], strict=True):
             function = builder.module.declare_intrinsic(name, [double], ir.FunctionType(double, [double] * 2))
@@ -79,7 +85,7 @@ def _clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
 
 
 @helper
-def _judge(score: float, y: bool, logits: Any) -> tuple[float, float, float]:
+def _judge(score: float, y: bool, logits: bool | None) -> tuple[float, float, float]:
     """Return the probability, a likelihood and a remainder. The log loss is remainder - log(likelihood)."""
     if logits is None:
         p = _clamp(score, 0.0, 1.0)
@@ -90,7 +96,7 @@ def _judge(score: float, y: bool, logits: Any) -> tuple[float, float, float]:
 
 
 @helper
-def _calibration_place(p: float, bins: Any, edges: tuple[float, int]) -> Any:
+def _calibration_place(p: float, bins: int | np.int32, edges: tuple[float, int]) -> Any:
     """The bin, counting from 1, with a spare one at each end. An edge belongs to the bin below.
 
     The edges are multiples of the rounded step, which is passed in lest the compiler turn it into a division. Each is
@@ -102,7 +108,9 @@ def _calibration_place(p: float, bins: Any, edges: tuple[float, int]) -> Any:
 
 
 @summing_kernel
-def count_cells(labels: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, weights: Any, out: np.ndarray) -> None:
+def count_cells(
+    labels: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, weights: np.ndarray | None, out: np.ndarray
+) -> None:
     """Add to `out[k]` the sums of w, and of w², over the TP, FP, FN and TN of class k."""
     for k in range(len(labels)):
         for start in range(0, labels.shape[1], _COUNTED):
@@ -136,7 +144,7 @@ def count_cells_by_slice(
     labels: np.ndarray,
     scores: np.ndarray,
     thresholds: np.ndarray,
-    weights: Any,
+    weights: np.ndarray | None,
     slices: np.ndarray,
     layout: tuple[int, int],
     out: np.ndarray,
@@ -165,7 +173,12 @@ def count_cells_by_slice(
 
 @summing_kernel
 def sum_losses(
-    labels: np.ndarray, scores: np.ndarray, weights: Any, logits: Any, out: np.ndarray, scratch: tuple[Any, ...]
+    labels: np.ndarray,
+    scores: np.ndarray,
+    weights: np.ndarray | None,
+    logits: bool | None,
+    out: np.ndarray,
+    scratch: tuple[Any, ...],
 ) -> None:
     """Add to `out[k]` class k's sums of w times: log loss, squared error, probability, and each bin's residuals.
 
@@ -222,10 +235,17 @@ def sum_losses(
 
 
 @intrinsic
-def _add_terms(_: Any, cells: Any, cell: Any, terms: Any, row: Any, multiplied: Any) -> Any:
+def _add_terms(
+    _: object,
+    cells: types.Array,
+    cell: types.Integer,
+    terms: types.Array,
+    row: types.Integer,
+    multiplied: types.Boolean,
+) -> Typed:
     """Add a row's four terms to a cell's four sums, or multiply by the first. Return the first's new value."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
         vector, first = ir.VectorType(ir.DoubleType(), 4).as_pointer(), ir.IntType(32)(0)
         sums, added = (
             builder.gep(builder.bitcast(context.make_array(kind)(context, builder, array).data, vector), [index])
@@ -241,7 +261,7 @@ def _add_terms(_: Any, cells: Any, cell: Any, terms: Any, row: Any, multiplied: 
 
 
 @helper
-def _carry(held: tuple[np.ndarray, ...], cell: Any, multiplied: bool) -> None:
+def _carry(held: tuple[np.ndarray, ...], cell: int | np.uint64, multiplied: bool) -> None:
     """Move a cell's recent sums to its unit's totals, each of which keeps what it rounds away in a second column."""
     recent, rows, totals = held
     bins = np.uint64(totals.shape[1] - LOSSES)
@@ -266,8 +286,8 @@ def carry_losses(held: tuple[np.ndarray, ...], multiplied: bool) -> None:
 def sum_losses_by_slice(
     labels: np.ndarray,
     scores: np.ndarray,
-    weights: Any,
-    logits: Any,
+    weights: np.ndarray | None,
+    logits: bool | None,
     slices: np.ndarray,
     layout: tuple[int, int],
     held: tuple[np.ndarray, ...],
@@ -305,7 +325,7 @@ def sum_losses_by_slice(
                     _carry(held, cell, multiplied)
 
 
-def loss_scratch(calibration_bins: int) -> tuple[Any, ...]:
+def loss_scratch(calibration_bins: int) -> tuple[np.ndarray, ...]:
     """The kernels take it with the edges of `_calibration_place` at its end."""
     blocks = np.empty(BLOCK), np.empty(BLOCK + LANES), np.empty(BLOCK + LANES, np.uint32)
     return *blocks, np.zeros((calibration_bins + 2) * LANES), np.empty(4 * BLOCK)
@@ -315,8 +335,8 @@ def loss_scratch(calibration_bins: int) -> tuple[Any, ...]:
 def sum_differences(
     labels: np.ndarray,
     models: tuple[np.ndarray, ...],
-    weights: Any,
-    logits: Any,
+    weights: np.ndarray | None,
+    logits: bool | None,
     offsets: np.ndarray,
     thresholds: tuple[float, ...],
     influences: tuple[np.ndarray, ...],

@@ -1,23 +1,26 @@
 """The confusion matrix, and the metrics that judge hard predictions as a whole."""
 
 from math import inf, nan
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcm.formulas import counts as formulas
 from fastcm.formulas import matrix as matrix_formulas
 from fastcm.formulas.counts import Counts
-from fastcm.metrics._arrays import as_array, counts_are_whole
+from fastcm.metrics._arrays import Labels, as_array, counts_are_whole
 from fastcm.metrics._exceptions import warn, warn_undefined
 from fastcm.metrics._outcomes import LabelPairs, read_outcomes, read_pairs
 from fastcm.metrics._parameters import NAN, NONE, either, instance, public, real, word
 from fastcm.metrics._targets import label_list, read_target
+from fastcm.options.labels import Label
 
 _NOT_IN_TRUTH = "At least one label specified must be in y_true"
 
 
-def _chosen_labels(pairs: LabelPairs, labels: Any = None, not_in_truth: str = _NOT_IN_TRUTH) -> list[Any]:
+def _chosen_labels(
+    pairs: LabelPairs, labels: ArrayLike | None = None, not_in_truth: str = _NOT_IN_TRUTH
+) -> list[Label]:
     """Return the classes of the confusion matrix."""
     chosen = pairs.classes if labels is None else label_list(labels)
     if not chosen:
@@ -32,7 +35,7 @@ def _chosen_labels(pairs: LabelPairs, labels: Any = None, not_in_truth: str = _N
     return chosen
 
 
-def _integer_matrix(y_true: Any, y_pred: Any, labels: list[Any], sample_weight: Any) -> np.ndarray:
+def _integer_matrix(y_true: Labels, y_pred: Labels, labels: list[Label], sample_weight: ArrayLike | None) -> np.ndarray:
     """Add up whole weights that are too large for floats to count."""
     # The spare last row and column take the classes that are left out.
     matrix = np.zeros((len(labels) + 1,) * 2, np.int64)
@@ -49,7 +52,12 @@ def _share(part: float, total: float) -> float:
 
 @public(normalize=either(word("true", "pred", "all"), NONE))
 def confusion_matrix(
-    y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None, normalize: str | None = None
+    y_true: Labels,
+    y_pred: Labels,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    normalize: str | None = None,
 ) -> np.ndarray:
     """Count the rows by true class (down) and predicted class (across), in sorted order or that of `labels`.
 
@@ -69,14 +77,18 @@ def confusion_matrix(
 
 
 @public(sparse=True)
-def accuracy_score(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None) -> float:
+def accuracy_score(
+    y_true: Labels, y_pred: Labels, *, normalize: bool = True, sample_weight: ArrayLike | None = None
+) -> float:
     """Return the share of rows predicted right (in every label, if multilabel), or their number."""
     right, total = read_outcomes(y_true, y_pred, sample_weight).right_and_total()
     return _share(right, total) if normalize else right
 
 
 @public(sparse=True)
-def zero_one_loss(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None) -> float:
+def zero_one_loss(
+    y_true: Labels, y_pred: Labels, *, normalize: bool = True, sample_weight: ArrayLike | None = None
+) -> float:
     """Return the share of rows predicted wrong (in any label, if multilabel), or their number."""
     right, total = read_outcomes(y_true, y_pred, sample_weight).right_and_total()
     if normalize:
@@ -85,7 +97,7 @@ def zero_one_loss(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_we
 
 
 @public(sparse=True)
-def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+def hamming_loss(y_true: Labels, y_pred: Labels, *, sample_weight: ArrayLike | None = None) -> float:
     """Return the share of single labels that are predicted wrong."""
     outcomes = read_outcomes(y_true, y_pred, sample_weight)
     if isinstance(outcomes, LabelPairs):
@@ -96,7 +108,9 @@ def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> floa
 
 
 @public()
-def balanced_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False) -> float:
+def balanced_accuracy_score(
+    y_true: Labels, y_pred: Labels, *, sample_weight: ArrayLike | None = None, adjusted: bool = False
+) -> float:
     """Return the mean recall of the classes that have rows. `adjusted` rescales it so that chance scores 0."""
     pairs = read_pairs(y_true, y_pred, sample_weight)
     with np.errstate(all="ignore"):
@@ -111,7 +125,7 @@ def balanced_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = No
 
 
 @public()
-def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+def matthews_corrcoef(y_true: Labels, y_pred: Labels, *, sample_weight: ArrayLike | None = None) -> float:
     """Return the correlation of labels and predictions, or 0 if either holds only one class."""
     pairs = read_pairs(y_true, y_pred, sample_weight)
     counts = pairs.counts(_chosen_labels(pairs))
@@ -123,12 +137,12 @@ def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) ->
 
 @public(replace_undefined_by=either(real("in the range [-1.0, 1.0]", lambda value: -1 <= value <= 1), NAN))
 def cohen_kappa_score(
-    y1: Any,
-    y2: Any,
+    y1: Labels,
+    y2: Labels,
     *,
-    labels: Any = None,
+    labels: ArrayLike | None = None,
     weights: str | None = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     replace_undefined_by: float = nan,
 ) -> float:
     """Return how far two labellers agree beyond chance, on the rows where both chose among `labels`.
@@ -171,11 +185,11 @@ def _ratio_stand_ins(replace_undefined_by: float | dict[str, float]) -> tuple[fl
 
 @public(sparse=True, replace_undefined_by=either(real("among {1.0}", lambda value: value == 1), NAN, instance(dict)))
 def class_likelihood_ratios(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Labels,
+    y_pred: Labels,
     *,
-    labels: Any = None,
-    sample_weight: Any = None,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     replace_undefined_by: float | dict[str, float] = nan,
 ) -> tuple[float, float]:
     """Return LR+ and LR-: the factors by which a positive and a negative prediction multiply the odds.
@@ -194,7 +208,7 @@ def class_likelihood_ratios(
     (tn, fp), (fn, tp) = pairs.matrix(chosen)
     counts = Counts(tp, fp, fn, tn)
     with np.errstate(all="ignore"):
-        plus, minus = formulas.lr_plus(counts), formulas.lr_minus(counts)
+        plus, minus = float(formulas.lr_plus(counts)), float(formulas.lr_minus(counts))
     advice = "set to `np.nan`. Use the `replace_undefined_by` param to control this behavior."
     if tp + fn == 0:
         warn_undefined(
@@ -211,4 +225,4 @@ def class_likelihood_ratios(
     if tn == 0:
         minus = minus_stand_in
         warn_undefined(f"`negative_likelihood_ratio` is ill-defined and {advice}")
-    return float(plus), float(minus)
+    return plus, minus

@@ -5,20 +5,30 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from numbers import Number
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 _STRUCT_CODES = {float: "d", int: "q"}
 
 
-def is_sparse(values: Any) -> bool:
+class SparseMatrix(Protocol):
+    """One of SciPy's."""
+
+    def tocsr(self) -> object: ...
+
+
+# A class for each row, or a matrix that marks each row's labels.
+Labels = ArrayLike | SparseMatrix
+
+
+def is_sparse(values: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(values)
 
 
-def as_array(values: Any) -> np.ndarray:
+def as_array(values: object) -> np.ndarray:
     array = values if type(values) is np.ndarray else _convert(values)
     if array.ndim == 0:
         raise TypeError(f"Input should have at least 1 dimension, got scalar `{array!r}` instead.")
@@ -54,7 +64,7 @@ def as_column(array: np.ndarray) -> np.ndarray:
     return array[:, 0]
 
 
-def as_numbers(values: Any, *, finite: bool = True) -> np.ndarray:
+def as_numbers(values: object, *, finite: bool = True) -> np.ndarray:
     """Return a vector or a matrix of numbers, in the type that they came in."""
     array = as_array(values)
     if array.dtype.kind == "O":
@@ -72,7 +82,7 @@ def as_numbers(values: Any, *, finite: bool = True) -> np.ndarray:
     return array
 
 
-def as_real_numbers(values: Any, *, finite: bool = True) -> np.ndarray:
+def as_real_numbers(values: object, *, finite: bool = True) -> np.ndarray:
     """Like `as_numbers`, for the functions in which text or None is a TypeError."""
     array = as_array(values)
     if array.dtype.kind not in "biuf" and not all(isinstance(value, Number | np.bool_) for value in array.flat):
@@ -93,7 +103,7 @@ def require_same_length(*arrays: Any) -> None:
 
 
 def as_weights(
-    sample_weight: Any, *columns: Any, allow_all_zero: bool = False, narrowest: DTypeLike = np.float64
+    sample_weight: ArrayLike | None, *columns: Any, allow_all_zero: bool = False, narrowest: DTypeLike = np.float64
 ) -> np.ndarray | None:
     """Return float weights, if there are any, after checking that they and the columns have one length."""
     weights = None if sample_weight is None else as_array(sample_weight)
@@ -110,7 +120,7 @@ def as_weights(
     return weights
 
 
-def counts_are_whole(sample_weight: Any) -> bool:
+def counts_are_whole(sample_weight: ArrayLike | None) -> bool:
     return sample_weight is None or as_array(sample_weight).dtype.kind in "biu"
 
 

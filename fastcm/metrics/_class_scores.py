@@ -8,11 +8,13 @@ from math import nan
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastcm.metrics._arrays import as_array, as_column, as_numbers, as_weights, require_same_length, sum_or_mean
+from fastcm.metrics._arrays import Labels, as_array, as_column, as_numbers, as_weights, require_same_length, sum_or_mean
 from fastcm.metrics._exceptions import warn, warn_undefined
 from fastcm.metrics._parameters import ARRAY, NONE, either, instance, public
 from fastcm.metrics._targets import MULTILABEL, SINGLE_LABEL, Target, label_list, read_target
+from fastcm.options.labels import Label
 
 _RENAMED: dict[str, Any] = {"y_proba": either(ARRAY, NONE), "y_pred": either(ARRAY, instance(str))}
 
@@ -25,7 +27,7 @@ def require_score_matrix(scores: np.ndarray) -> None:
         )
 
 
-def ordered_labels(labels: Any) -> list[Any]:
+def ordered_labels(labels: ArrayLike) -> list[Label]:
     classes = label_list(labels)
     if len(set(classes)) < len(classes):
         raise ValueError("Parameter 'labels' must be unique.")
@@ -34,12 +36,12 @@ def ordered_labels(labels: Any) -> list[Any]:
     return classes
 
 
-def require_labels_cover(truth: Target, classes: Sequence[Any]) -> None:
+def require_labels_cover(truth: Target, classes: Sequence[Label]) -> None:
     if not set(truth.classes) <= set(classes):
         raise ValueError("'y_true' contains labels not in parameter 'labels'.")
 
 
-def _as_probabilities(y_proba: Any) -> np.ndarray:
+def _as_probabilities(y_proba: ArrayLike) -> np.ndarray:
     """Return a matrix with a column for each class, or the vector of the positive class."""
     given = as_array(y_proba)
     probabilities = as_numbers(given.astype(np.float64) if given.dtype.kind in "SU" else given)
@@ -52,7 +54,7 @@ def _as_probabilities(y_proba: Any) -> np.ndarray:
     return as_column(probabilities) if probabilities.shape[1:] == (1,) else probabilities
 
 
-def _classes_of_columns(truth: Target, labels: Any) -> Sequence[Any]:
+def _classes_of_columns(truth: Target, labels: ArrayLike | None) -> Sequence[Label]:
     if truth.kind == MULTILABEL:
         if labels is not None:
             raise ValueError("labels cannot be given with multilabel input, whose columns are the classes.")
@@ -80,7 +82,7 @@ def _classes_of_columns(truth: Target, labels: Any) -> Sequence[Any]:
     return classes
 
 
-def _true_cells(truth: Target, probabilities: np.ndarray, labels: Any) -> np.ndarray:
+def _true_cells(truth: Target, probabilities: np.ndarray, labels: ArrayLike | None) -> np.ndarray:
     """Mark the probabilities that belong to a true class."""
     classes = _classes_of_columns(truth, labels)
     columns = 2 if probabilities.ndim == 1 else probabilities.shape[1]
@@ -120,12 +122,14 @@ def _under_either_name(y_proba: Any, y_pred: Any) -> Any:
     return y_pred
 
 
-def _read_probabilities(y_true: Any, y_proba: Any, sample_weight: Any) -> tuple[np.ndarray, Target, np.ndarray | None]:
+def _read_probabilities(
+    y_true: Labels, y_proba: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[np.ndarray, Target, np.ndarray | None]:
     probabilities, truth = _as_probabilities(y_proba), read_target(y_true)
     return probabilities, truth, as_weights(sample_weight, probabilities, truth.values, narrowest=probabilities.dtype)
 
 
-def _log_losses(truth: Target, probabilities: np.ndarray, labels: Any) -> tuple[np.ndarray, np.ndarray]:
+def _log_losses(truth: Target, probabilities: np.ndarray, labels: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's loss, and the true cells."""
     true = _true_cells(truth, probabilities, labels)
     if truth.kind == MULTILABEL:
@@ -135,7 +139,7 @@ def _log_losses(truth: Target, probabilities: np.ndarray, labels: Any) -> tuple[
 
 
 def _squared_errors(
-    truth: Target, probabilities: np.ndarray, pos_label: Any, labels: Any
+    truth: Target, probabilities: np.ndarray, pos_label: Label | None, labels: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's error, summed over the classes, and the true cells."""
     if probabilities.ndim == 2:
@@ -147,13 +151,13 @@ def _squared_errors(
 
 @public(**_RENAMED)
 def log_loss(
-    y_true: Any,
-    y_proba: Any = None,
+    y_true: Labels,
+    y_proba: ArrayLike | None = None,
     *,
     normalize: bool = True,
-    sample_weight: Any = None,
-    labels: Any = None,
-    y_pred: Any = "deprecated",
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    y_pred: ArrayLike = "deprecated",
 ) -> float:
     """Return the mean, or the sum, of -ln(the true class's probability), clipped by its float type's epsilon.
 
@@ -166,12 +170,12 @@ def log_loss(
 
 @public()
 def brier_score_loss(
-    y_true: Any,
-    y_proba: Any,
+    y_true: Labels,
+    y_proba: ArrayLike,
     *,
-    sample_weight: Any = None,
-    pos_label: Any = None,
-    labels: Any = None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: Label | None = None,
+    labels: ArrayLike | None = None,
     scale_by_half: bool | str = "auto",
 ) -> float:
     """Return the mean squared error of the probabilities, summed over the classes and, by default, halved for two.
@@ -185,7 +189,7 @@ def brier_score_loss(
     return sum_or_mean(errors, weights, mean=True) / (2 if scale_by_half else 1)
 
 
-def _brier_positive(truth: Target, pos_label: Any) -> Any:
+def _brier_positive(truth: Target, pos_label: Label | None) -> Label:
     as_column(truth.values)
     if truth.kind != "binary":
         raise ValueError(
@@ -199,7 +203,7 @@ def _brier_positive(truth: Target, pos_label: Any) -> Any:
     return truth.default_positive() or truth.classes[-1]
 
 
-def _is_too_short(y_true: Any, y_proba: Any, sample_weight: Any) -> bool:
+def _is_too_short(y_true: Labels, y_proba: Any, sample_weight: ArrayLike | None) -> bool:
     if len(y_proba) > 1:
         return False
     require_same_length(*(as_array(each) for each in (y_proba, y_true, sample_weight) if each is not None))
@@ -218,7 +222,12 @@ def _class_shares(true: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
 
 @public(**_RENAMED)
 def d2_log_loss_score(
-    y_true: Any, y_proba: Any = None, *, sample_weight: Any = None, labels: Any = None, y_pred: Any = "deprecated"
+    y_true: Labels,
+    y_proba: ArrayLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    y_pred: ArrayLike = "deprecated",
 ) -> float:
     """Return 1 - `log_loss` / the log loss of always giving each class its share of the rows."""
     if _is_too_short(y_true, y_proba := _under_either_name(y_proba, y_pred), sample_weight):
@@ -231,7 +240,12 @@ def d2_log_loss_score(
 
 @public()
 def d2_brier_score(
-    y_true: Any, y_proba: Any, *, sample_weight: Any = None, pos_label: Any = None, labels: Any = None
+    y_true: Labels,
+    y_proba: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    pos_label: Label | None = None,
+    labels: ArrayLike | None = None,
 ) -> float:
     """Return 1 - `brier_score_loss` / the Brier score of always giving each class its share of the rows."""
     if _is_too_short(y_true, y_proba, sample_weight):
@@ -243,7 +257,9 @@ def d2_brier_score(
 
 
 @public()
-def hinge_loss(y_true: Any, pred_decision: Any, *, labels: Any = None, sample_weight: Any = None) -> float:
+def hinge_loss(
+    y_true: Labels, pred_decision: ArrayLike, *, labels: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+) -> float:
     """Return the mean of max(0, 1 - margin), where the margin is the true class's lead over the best other.
 
     `pred_decision` has a column for each class, in sorted order, or is the margin of the greater of two labels.
@@ -265,7 +281,7 @@ def hinge_loss(y_true: Any, pred_decision: Any, *, labels: Any = None, sample_we
     return sum_or_mean(np.maximum(1 - margins, 0), weights, mean=True)
 
 
-def _leads(truth: Target, decisions: np.ndarray, classes: Sequence[Any], are_given: bool) -> np.ndarray:
+def _leads(truth: Target, decisions: np.ndarray, classes: Sequence[Label], are_given: bool) -> np.ndarray:
     if decisions.shape[1:] != (len(classes),):
         if decisions.ndim == 2 and not are_given:
             raise ValueError("Please include all labels in y_true or pass labels as third argument")
@@ -287,7 +303,13 @@ def _leads(truth: Target, decisions: np.ndarray, classes: Sequence[Any], are_giv
 
 @public()
 def top_k_accuracy_score(
-    y_true: Any, y_score: Any, *, k: int = 2, normalize: bool = True, sample_weight: Any = None, labels: Any = None
+    y_true: Labels,
+    y_score: ArrayLike,
+    *,
+    k: int = 2,
+    normalize: bool = True,
+    sample_weight: ArrayLike | None = None,
+    labels: Any = None,
 ) -> float:
     """Return the share, or the number, of rows whose class is among the `k` best scored. The later class wins a tie.
 
@@ -323,7 +345,7 @@ def top_k_accuracy_score(
     return sum_or_mean(_classes_ahead(truth, scores, classes) < k, weights, mean=normalize)
 
 
-def _classes_ahead(truth: Target, scores: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
+def _classes_ahead(truth: Target, scores: np.ndarray, classes: Sequence[Label]) -> np.ndarray:
     """Count, for each row, the classes that outrank the true one."""
     if scores.ndim == 1:
         threshold = 0.5 if scores.min() >= 0 and scores.max() <= 1 else 0

@@ -7,9 +7,11 @@ from math import nan
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcm.formulas import ranking
 from fastcm.metrics._arrays import (
+    Labels,
     as_array,
     as_column,
     as_numbers,
@@ -23,6 +25,7 @@ from fastcm.metrics._exceptions import warn, warn_undefined
 from fastcm.metrics._parameters import AVERAGES, LABEL, NONE, either, public, word
 from fastcm.metrics._ranks import Steps, placements, steps
 from fastcm.metrics._targets import MULTILABEL, Target, positions, read_target, require_known_positive
+from fastcm.options.labels import Label
 
 Curve = tuple[np.ndarray, np.ndarray, np.ndarray]
 _NO_POSITIVE_CLASS = "No positive class found in y_true, recall is set to one for all thresholds."
@@ -36,7 +39,7 @@ def _warn_of_empty_sides(negatives: float, positives: float) -> None:
             warn_undefined(f"No {side} samples in y_true, {rate} positive value should be meaningless")
 
 
-def _read_steps(truth: Target, y_score: Any, pos_label: Any, sample_weight: Any) -> Steps:
+def _read_steps(truth: Target, y_score: ArrayLike, pos_label: Label | None, sample_weight: ArrayLike | None) -> Steps:
     if truth.kind != "binary" and (truth.kind != "multiclass" or pos_label is None):
         raise truth.unsupported()
     scores = as_column(as_real_numbers(y_score))
@@ -46,7 +49,7 @@ def _read_steps(truth: Target, y_score: Any, pos_label: Any, sample_weight: Any)
 
 @public(once_positional=True)
 def confusion_matrix_at_thresholds(
-    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None
+    y_true: Labels, y_score: ArrayLike, *, pos_label: Label | None = None, sample_weight: ArrayLike | None = None
 ) -> tuple[np.ndarray, ...]:
     """Return TN, FP, FN and TP of `score >= threshold` for each distinct score, and those scores, descending."""
     thresholds, fp, tp = _read_steps(read_target(y_true), y_score, pos_label, sample_weight)
@@ -55,12 +58,12 @@ def confusion_matrix_at_thresholds(
 
 @public()
 def metric_at_thresholds(
-    y_true: Any,
-    y_score: Any,
+    y_true: Labels,
+    y_score: ArrayLike,
     metric_func: Callable[..., Any],
     *,
-    sample_weight: Any = None,
-    metric_params: dict[str, Any] | None = None,
+    sample_weight: ArrayLike | None = None,
+    metric_params: dict[str, object] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return `metric_func(y_true, score >= threshold)` for each distinct score, and those scores, descending.
 
@@ -101,7 +104,12 @@ def _bends(totals: np.ndarray) -> np.ndarray:
 
 @public()
 def roc_curve(
-    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = True
+    y_true: Labels,
+    y_score: ArrayLike,
+    *,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    drop_intermediate: bool = True,
 ) -> Curve:
     """Return the false and true positive rates of `score >= threshold`, and the thresholds, descending from infinity.
 
@@ -131,7 +139,12 @@ def _recalls(points: Steps) -> np.ndarray:
 
 @public()
 def precision_recall_curve(
-    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = False
+    y_true: Labels,
+    y_score: ArrayLike,
+    *,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    drop_intermediate: bool = False,
 ) -> Curve:
     """Return the precision and recall of `score >= threshold`, and the thresholds, ascending.
 
@@ -146,7 +159,11 @@ def precision_recall_curve(
 
 @public()
 def det_curve(
-    y_true: Any, y_score: Any, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = False
+    y_true: Labels,
+    y_score: ArrayLike,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    drop_intermediate: bool = False,
 ) -> Curve:
     """Return the false positive and false negative rates of `score >= threshold`, and the thresholds, ascending.
 
@@ -170,7 +187,7 @@ def det_curve(
 
 
 @public()
-def auc(x: Any, y: Any) -> float:
+def auc(x: ArrayLike, y: ArrayLike) -> float:
     """Return the area under the straight lines that join the points. `x` must not both rise and fall."""
     x, y = (as_column(as_real_numbers(values, finite=False)) for values in (x, y))
     require_same_length(x, y)
@@ -216,7 +233,9 @@ def _roc_area_of_rows(
     return float(ranking.mcclish(ranking.partial_area(*points.masses(), max_fpr), max_fpr))
 
 
-def _precision_area(truth: Target, scores: np.ndarray, weights: np.ndarray | None, pos_label: Any = 1) -> float:
+def _precision_area(
+    truth: Target, scores: np.ndarray, weights: np.ndarray | None, pos_label: Label | None = 1
+) -> float:
     positive = truth.rows_of(pos_label)
     if weights is not None:
         points = steps(positive, scores, weights)
@@ -251,12 +270,12 @@ def _averaged(
     return float(np.average(areas if shares is None else np.where(shares == 0, 0.0, areas), weights=shares))
 
 
-def _one_against_rest(truth: Target, classes: Sequence[Any]) -> np.ndarray:
+def _one_against_rest(truth: Target, classes: Sequence[Label]) -> np.ndarray:
     """Return the indicator matrix, with each column contiguous."""
     return np.array([truth.rows_of(label) for label in classes]).T
 
 
-def _one_against_one(truth: Target, scores: np.ndarray, weighted: bool) -> Any:
+def _one_against_one(truth: Target, scores: np.ndarray, weighted: bool) -> float:
     """Average over the pairs of classes that have rows. `scores` has a column for each of those."""
     rows = [np.flatnonzero(truth.rows_of(label)) for label in truth.classes]
     areas, sizes = [], []
@@ -270,7 +289,7 @@ def _one_against_one(truth: Target, scores: np.ndarray, weighted: bool) -> Any:
     return float(np.average(areas, weights=sizes if weighted else None))
 
 
-def _multiclass_columns(truth: Target, scores: np.ndarray, labels: Any) -> Sequence[Any]:
+def _multiclass_columns(truth: Target, scores: np.ndarray, labels: ArrayLike | None) -> Sequence[Label]:
     """Return the class of each column of probabilities."""
     classes = truth.classes if labels is None else ordered_labels(labels)
     if len(classes) != scores.shape[1]:
@@ -306,14 +325,14 @@ def _check_multiclass_call(scores: np.ndarray, multi_class: str, average: str | 
 
 @public(average=_AVERAGE)
 def roc_auc_score(
-    y_true: Any,
-    y_score: Any,
+    y_true: Labels,
+    y_score: ArrayLike,
     *,
     average: str | None = "macro",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     max_fpr: float | None = None,
     multi_class: str = "raise",
-    labels: Any = None,
+    labels: ArrayLike | None = None,
 ) -> Any:
     """Return the chance that a positive row outscores a negative one, a tie counting half.
 
@@ -347,7 +366,12 @@ def roc_auc_score(
 
 @public(average=_AVERAGE, pos_label=LABEL)
 def average_precision_score(
-    y_true: Any, y_score: Any, *, average: str | None = "macro", pos_label: Any = 1, sample_weight: Any = None
+    y_true: Labels,
+    y_score: ArrayLike,
+    *,
+    average: str | None = "macro",
+    pos_label: Label | None = 1,
+    sample_weight: ArrayLike | None = None,
 ) -> Any:
     """Return the mean, over the positive rows, of the precision with that row's score as the threshold.
 

@@ -4,23 +4,25 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcm.formulas.counts import Counts
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.label_codes import NARROW, cross_tabulate
-from fastcm.metrics._arrays import as_weights, is_sparse
+from fastcm.metrics._arrays import Labels, as_weights, is_sparse
 from fastcm.metrics._targets import MULTILABEL, SINGLE_LABEL, Target, positions, read_target
+from fastcm.options.labels import Label
 
 
 class LabelPairs(NamedTuple):
     """Single-label outcomes: the mass of each (truth, prediction), as positions in `classes`. Pairs may repeat."""
 
-    classes: list[Any]
+    classes: list[Label]
     truth: np.ndarray
     prediction: np.ndarray
     mass: np.ndarray
     # The classes among the labels, whatever their weight.
-    true_classes: Sequence[Any]
+    true_classes: Sequence[Label]
     weighted: bool
 
     @property
@@ -30,7 +32,7 @@ class LabelPairs(NamedTuple):
     def right_and_total(self) -> tuple[float, float]:
         return float(self.mass[self.truth == self.prediction].sum()), float(self.mass.sum())
 
-    def counts(self, labels: Sequence[Any] | None = None) -> Counts:
+    def counts(self, labels: Sequence[Label] | None = None) -> Counts:
         """Count each class against the rest."""
         right = self.truth == self.prediction
         errors = np.where(right, 0.0, self.mass)
@@ -51,7 +53,7 @@ class LabelPairs(NamedTuple):
             labels, classes = list(map(str, labels)), list(map(str, classes))
         return Counts(*cells[:, positions(labels, classes)])
 
-    def matrix(self, labels: Sequence[Any]) -> np.ndarray:
+    def matrix(self, labels: Sequence[Label]) -> np.ndarray:
         """Return the confusion matrix of the rows whose label and prediction are both among `labels`."""
         place = positions(self.classes, labels)
         rows, columns, size = place[self.truth], place[self.prediction], len(labels)
@@ -84,14 +86,14 @@ class Indicators(NamedTuple):
             return float(np.count_nonzero(right)), float(right.size)
         return float((self.weights * right).sum()), float(self.weights.sum())
 
-    def counts(self, labels: Sequence[Any] | None = None) -> Counts:
+    def counts(self, labels: Sequence[Label] | None = None) -> Counts:
         """Count each label over the rows."""
         tp, predicted, true = (_column_sums(marks, self.weights) for marks in self._marks(labels))
         fp, fn = predicted - tp, true - tp
         total = self.truth.shape[0] if self.weights is None else self.weights.sum()
         return Counts(tp, fp, fn, total - tp - fp - fn)
 
-    def counts_by_row(self, labels: Sequence[Any] | None) -> Counts:
+    def counts_by_row(self, labels: Sequence[Label] | None) -> Counts:
         """Count each row over the labels."""
         tp, predicted, true = (_row_sums(marks) for marks in self._marks(labels))
         fp, fn = predicted - tp, true - tp
@@ -121,7 +123,7 @@ def _column_sums(marks: Any, weights: np.ndarray | None) -> np.ndarray:
     return marks.T @ weights if is_sparse(marks) else np.einsum("ij,i->j", np.ascontiguousarray(marks), weights)
 
 
-def read_outcomes(y_true: Any, y_pred: Any, sample_weight: Any) -> LabelPairs | Indicators:
+def read_outcomes(y_true: Labels, y_pred: Labels, sample_weight: ArrayLike | None) -> LabelPairs | Indicators:
     truth, prediction = read_target(y_true), read_target(y_pred, "y_pred")
     weights = as_weights(sample_weight, truth.values, prediction.values)
     if truth.kind in SINGLE_LABEL and prediction.kind in SINGLE_LABEL:
@@ -139,7 +141,7 @@ def read_outcomes(y_true: Any, y_pred: Any, sample_weight: Any) -> LabelPairs | 
     return Indicators(first, second, weights)
 
 
-def read_pairs(y_true: Any, y_pred: Any, sample_weight: Any) -> LabelPairs:
+def read_pairs(y_true: Labels, y_pred: Labels, sample_weight: ArrayLike | None) -> LabelPairs:
     outcomes = read_outcomes(y_true, y_pred, sample_weight)
     if not isinstance(outcomes, LabelPairs):
         raise ValueError(f"{outcomes.kind} is not supported")

@@ -11,7 +11,7 @@ import numpy as np
 from fastcm.metrics._arrays import is_sparse
 from fastcm.metrics._exceptions import InvalidParameterError, in_use, warn
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 
 class Accepts(NamedTuple):
@@ -49,7 +49,7 @@ def integer(least: int) -> Accepts:
     )
 
 
-def _is_array(value: Any) -> bool:
+def _is_array(value: object) -> bool:
     if type(value) is np.ndarray:
         return True
     sized = hasattr(value, "__len__") or hasattr(value, "shape") or hasattr(value, "__array__")
@@ -102,7 +102,7 @@ def public(*, sparse: bool = False, once_positional: bool = False, **special: Ac
         positional = list(accepted)[: function.__code__.co_argcount]
 
         @functools.wraps(function)
-        def checked(*args: Any, **keywords: Any) -> Any:
+        def checked(*args: object, **keywords: object) -> object:
             if once_positional and len(positional) < len(args) <= len(accepted):
                 late = dict(zip(list(accepted)[len(positional) :], args[len(positional) :], strict=False))
                 passed = ", ".join(f"{name}={value}" for name, value in late.items())

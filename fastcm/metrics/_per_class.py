@@ -1,19 +1,21 @@
 """Metrics that score each class against the rest and then average, and the report of them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcm.formulas import counts as formulas
 from fastcm.formulas.counts import Counts
 from fastcm.formulas.matrix import mean
-from fastcm.metrics._arrays import as_weights, counts_are_whole
+from fastcm.metrics._arrays import Labels, as_weights, counts_are_whole
 from fastcm.metrics._exceptions import warn, warn_undefined
 from fastcm.metrics._outcomes import Indicators, LabelPairs, read_outcomes
 from fastcm.metrics._parameters import AVERAGES, NONE, ZERO_OR_ONE, either, public, word
 from fastcm.metrics._targets import label_list, positions, read_target, require_known_positive
+from fastcm.options.labels import Label
 
 PRECISION_RECALL_F = ("precision", "recall", "f-score")
 # Each score's formula, and the rows without which it is undefined.
@@ -32,7 +34,7 @@ class Scorer(NamedTuple):
 
     counts: Counts
     average: str | None
-    zero_division: Any
+    zero_division: float | str
     # Of the rows, for the average over samples.
     weights: np.ndarray | None = None
 
@@ -78,7 +80,13 @@ def _multilabel(outcomes: LabelPairs | Indicators) -> Indicators:
 
 
 def _scorer(
-    y_true: Any, y_pred: Any, labels: Any, pos_label: Any, average: str | None, sample_weight: Any, zero_division: Any
+    y_true: Labels,
+    y_pred: Labels,
+    labels: ArrayLike | None,
+    pos_label: Label | None,
+    average: str | None,
+    sample_weight: ArrayLike | None,
+    zero_division: float | str,
 ) -> Scorer:
     outcomes = read_outcomes(y_true, y_pred, sample_weight)
     if average == "binary":
@@ -106,7 +114,12 @@ def _scorer(
 
 @public(sparse=True)
 def multilabel_confusion_matrix(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, labels: Any = None, samplewise: bool = False
+    y_true: Labels,
+    y_pred: Labels,
+    *,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    samplewise: bool = False,
 ) -> np.ndarray:
     """Return [[TN, FP], [FN, TP]] for each class against the rest or, with `samplewise`, for each multilabel row."""
     outcomes = read_outcomes(y_true, y_pred, sample_weight)
@@ -118,16 +131,16 @@ def multilabel_confusion_matrix(
 
 @public(sparse=True, average=either(word(*AVERAGES, "binary", "warn"), NONE))
 def precision_recall_fscore_support(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Labels,
+    y_pred: Labels,
     *,
     beta: float = 1.0,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: ArrayLike | None = None,
+    pos_label: Label | None = 1,
     average: str | None = "warn",
     warn_for: Collection[str] = PRECISION_RECALL_F,
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
 ) -> tuple[Any, Any, Any, np.ndarray | None]:
     """Return the precision, recall, F-beta and true rows of each class in `labels` (by default all, sorted).
 
@@ -156,14 +169,14 @@ def precision_recall_fscore_support(
 
 @public(sparse=True)
 def precision_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Labels,
+    y_pred: Labels,
     *,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: ArrayLike | None = None,
+    pos_label: Label | None = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
 ) -> Any:
     """Return TP / (TP + FP). The options are those of `precision_recall_fscore_support`."""
     return _scorer(y_true, y_pred, labels, pos_label, average, sample_weight, zero_division).score("precision")
@@ -171,14 +184,14 @@ def precision_score(
 
 @public(sparse=True)
 def recall_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Labels,
+    y_pred: Labels,
     *,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: ArrayLike | None = None,
+    pos_label: Label | None = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
 ) -> Any:
     """Return TP / (TP + FN). The options are those of `precision_recall_fscore_support`."""
     return _scorer(y_true, y_pred, labels, pos_label, average, sample_weight, zero_division).score("recall")
@@ -186,14 +199,14 @@ def recall_score(
 
 @public(sparse=True)
 def f1_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Labels,
+    y_pred: Labels,
     *,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: ArrayLike | None = None,
+    pos_label: Label | None = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
 ) -> Any:
     """Return 2TP / (2TP + FP + FN). The options are those of `precision_recall_fscore_support`."""
     return _scorer(y_true, y_pred, labels, pos_label, average, sample_weight, zero_division).score("f-score")
@@ -201,15 +214,15 @@ def f1_score(
 
 @public(sparse=True)
 def fbeta_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Labels,
+    y_pred: Labels,
     *,
     beta: float,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: ArrayLike | None = None,
+    pos_label: Label | None = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
 ) -> Any:
     """Return (1 + β²)TP / ((1 + β²)TP + β²FN + FP). The options are those of `precision_recall_fscore_support`."""
     return _scorer(y_true, y_pred, labels, pos_label, average, sample_weight, zero_division).score("f-score", beta)
@@ -217,14 +230,14 @@ def fbeta_score(
 
 @public(sparse=True, zero_division=either(ZERO_OR_ONE, word("warn")))
 def jaccard_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Labels,
+    y_pred: Labels,
     *,
-    labels: Any = None,
-    pos_label: Any = 1,
+    labels: ArrayLike | None = None,
+    pos_label: Label | None = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
-    zero_division: Any = "warn",
+    sample_weight: ArrayLike | None = None,
+    zero_division: float | str = "warn",
 ) -> Any:
     """Return TP / (TP + FP + FN). The options are those of `precision_recall_fscore_support`."""
     return _scorer(y_true, y_pred, labels, pos_label, average, sample_weight, zero_division).score("jaccard")
@@ -232,15 +245,15 @@ def jaccard_score(
 
 @public(sparse=True)
 def classification_report(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Labels,
+    y_pred: Labels,
     *,
-    labels: Any = None,
-    target_names: Any = None,
-    sample_weight: Any = None,
+    labels: ArrayLike | None = None,
+    target_names: Collection[str] | None = None,
+    sample_weight: ArrayLike | None = None,
     digits: int = 2,
     output_dict: bool = False,
-    zero_division: Any = "warn",
+    zero_division: float | str = "warn",
 ) -> Any:
     """Return each class's precision, recall, F1 and support, and their averages, as text or as a dict.
 
@@ -283,7 +296,9 @@ def classification_report(
     return "\n".join(blocks)
 
 
-def _weights_in_row_order(y_true: Any, sample_weight: Any, labels: list[Any], fallback: np.ndarray) -> np.ndarray:
+def _weights_in_row_order(
+    y_true: Labels, sample_weight: ArrayLike | None, labels: Sequence[Label], fallback: np.ndarray
+) -> np.ndarray:
     """Total each label's weight as scikit-learn does: the text shows every digit, rounding included."""
     truth = read_target(y_true)
     totals = np.bincount(truth.codes, as_weights(sample_weight, truth.values))[truth.class_codes]

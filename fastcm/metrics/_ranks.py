@@ -4,7 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from math import fsum, inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Steps(NamedTuple):
     fp: np.ndarray
     tp: np.ndarray
 
-    def kept(self, which: Any) -> "Steps":
+    def kept(self, which: np.ndarray | slice) -> "Steps":
         return Steps(*(column[which] for column in self))
 
     def from_infinity(self) -> "Steps":

@@ -1,10 +1,12 @@
 """Metrics that rank the labels or documents within each row, and then average over the rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastcm.metrics._arrays import as_array, as_numbers, as_weights, is_sparse, sum_or_mean
+from fastcm.metrics._arrays import Labels, as_array, as_numbers, as_weights, is_sparse, sum_or_mean
 from fastcm.metrics._parameters import ARRAY_OR_SPARSE, NONE, either, integer, public
 from fastcm.metrics._targets import MULTILABEL, read_target
 
@@ -14,7 +16,9 @@ _CUT_OFF = either(integer(1), NONE)
 _BLOCK = 2**16
 
 
-def _read(y_true: Any, y_score: Any, sample_weight: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
+def _read(
+    y_true: Any, y_score: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[Any, np.ndarray, np.ndarray | None]:
     if is_sparse(y_true) and y_true.shape[1:] <= (1,):
         y_true = y_true.toarray()
     truth, scores = y_true.tocsr() if is_sparse(y_true) else as_numbers(y_true), as_numbers(y_score)
@@ -38,7 +42,7 @@ def _require_grades(truth: np.ndarray, scores: np.ndarray) -> None:
     _require_same_shape(truth, scores)
 
 
-def _by_blocks(measure: Any, truth: Any, scores: np.ndarray) -> np.ndarray:
+def _by_blocks(measure: Callable[[np.ndarray, np.ndarray], np.ndarray], truth: Any, scores: np.ndarray) -> np.ndarray:
     step = max(1, _BLOCK // scores.shape[1])
     blocks = ((truth[start : start + step], scores[start : start + step]) for start in range(0, len(scores), step))
     return np.concatenate([measure(own.toarray() if is_sparse(own) else own, scored) for own, scored in blocks])
@@ -81,7 +85,7 @@ def _coverages(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 @public()
-def coverage_error(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
+def coverage_error(y_true: Labels, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """Return the mean number of best-scored labels that it takes to have all of a row's true ones, ties included."""
     y_true, y_score = as_array(y_true), as_array(y_score)
     if y_true.ndim < 2 or y_score.ndim < 2:
@@ -92,7 +96,7 @@ def coverage_error(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> f
 
 
 @public(y_true=ARRAY_OR_SPARSE)
-def label_ranking_loss(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
+def label_ranking_loss(y_true: Labels, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """Return the mean share of a row's pairs of a true and a false label where the true one is not ahead."""
     truth, scores, weights = _read(y_true, y_score, sample_weight)
     _require_indicators(truth, scores)
@@ -100,7 +104,9 @@ def label_ranking_loss(y_true: Any, y_score: Any, *, sample_weight: Any = None) 
 
 
 @public(y_true=ARRAY_OR_SPARSE)
-def label_ranking_average_precision_score(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
+def label_ranking_average_precision_score(
+    y_true: Labels, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
     """Return the mean of each row's average precision over its labels. A row with no true label scores 1."""
     truth, scores, weights = _read(y_true, y_score, sample_weight)
     _require_same_shape(truth, scores)
@@ -132,12 +138,12 @@ def _gains(truth: np.ndarray, scores: np.ndarray, discounts: np.ndarray, ignore_
 
 @public(k=_CUT_OFF)
 def dcg_score(
-    y_true: Any,
-    y_score: Any,
+    y_true: Labels,
+    y_score: ArrayLike,
     *,
     k: int | None = None,
     log_base: float = 2,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     ignore_ties: bool = False,
 ) -> float:
     """Return the mean, over the rows, of the sum of the `k` best-scored grades, each divided by log(1 + its rank).
@@ -151,7 +157,12 @@ def dcg_score(
 
 @public(k=_CUT_OFF)
 def ndcg_score(
-    y_true: Any, y_score: Any, *, k: int | None = None, sample_weight: Any = None, ignore_ties: bool = False
+    y_true: Labels,
+    y_score: ArrayLike,
+    *,
+    k: int | None = None,
+    sample_weight: ArrayLike | None = None,
+    ignore_ties: bool = False,
 ) -> float:
     """Return the mean of each row's `dcg_score` over the best that it could have. A row of zeros scores 0."""
     truth, scores, weights = _read(y_true, y_score, sample_weight)

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.label_codes import NARROW, narrow_labels
 from fastcm.metrics._arrays import as_array, as_column, is_sparse, require_finite
+from fastcm.options.labels import Label
 
 MULTILABEL = "multilabel-indicator"
 SINGLE_LABEL = ("binary", "multiclass")
@@ -21,7 +23,7 @@ class Target(NamedTuple):
     kind: str
     values: Any
     # The distinct labels, ascending; the code of each; the code of each row. Codes need not be dense or ordered.
-    classes: Sequence[Any] = ()
+    classes: Sequence[Label] = ()
     class_codes: Sequence[int] = ()
     codes: np.ndarray = _NO_CODES
 
@@ -29,24 +31,24 @@ class Target(NamedTuple):
     def is_text(self) -> bool:
         return isinstance(self.classes[0], str)
 
-    def rows_of(self, label: Any) -> np.ndarray:
+    def rows_of(self, label: Label | None) -> np.ndarray:
         if label not in self.classes:
             return np.zeros(self.codes.size, bool)
         return self.codes == self.class_codes[self.classes.index(label)]
 
-    def positions_by_code(self, labels: Sequence[Any]) -> np.ndarray:
+    def positions_by_code(self, labels: Sequence[Label]) -> np.ndarray:
         """Return the table that takes a code to its class's position in `labels`."""
         table = np.full(max(self.class_codes) + 1, -1)
         table[self.class_codes] = positions(self.classes, labels)
         return table
 
-    def positions_by_row(self, labels: Sequence[Any]) -> np.ndarray:
+    def positions_by_row(self, labels: Sequence[Label]) -> np.ndarray:
         return self.positions_by_code(labels).take(self.codes)
 
     def default_positive(self) -> int | None:
         return 1 if set(self.classes) <= {0, 1} or set(self.classes) <= {-1, 1} else None
 
-    def positive_rows(self, pos_label: Any) -> np.ndarray:
+    def positive_rows(self, pos_label: Label | None) -> np.ndarray:
         if pos_label is None and self.default_positive() is None:
             raise self.needs_positive()
         return self.rows_of(1 if pos_label is None else pos_label)
@@ -61,17 +63,17 @@ class Target(NamedTuple):
         )
 
 
-def positions(wanted: Sequence[Any], among: Sequence[Any]) -> np.ndarray:
+def positions(wanted: Sequence[Label], among: Sequence[Label]) -> np.ndarray:
     """Return where each wanted label last occurs, or -1."""
     index = {label: position for position, label in enumerate(among)}
     return np.array([index.get(label, -1) for label in wanted], np.intp)
 
 
-def label_list(labels: Any) -> list[Any]:
+def label_list(labels: ArrayLike) -> list[Label]:
     return as_column(as_array(labels)).tolist()
 
 
-def require_known_positive(pos_label: Any, classes: Sequence[Any]) -> None:
+def require_known_positive(pos_label: Label | None, classes: Sequence[Label]) -> None:
     if len(classes) == 2 and pos_label not in classes:
         raise ValueError(f"pos_label={pos_label} is not a valid label. It should be one of {np.array(classes)}")
 
@@ -94,7 +96,7 @@ def read_target(labels: Any, name: str = "y_true") -> Target:
     return Target("binary" if len(coded[0]) <= 2 else "multiclass", column, *coded)
 
 
-def _as_label_array(labels: Any) -> np.ndarray:
+def _as_label_array(labels: object) -> np.ndarray:
     try:
         array = as_array(labels)
     except ValueError as error:
@@ -136,7 +138,7 @@ def _kind_of_matrix(entries: np.ndarray, name: str) -> str:
     return MULTILABEL if two_values else "multiclass-multioutput"
 
 
-Coded = tuple[list[Any], list[int], np.ndarray]
+Coded = tuple[list[Label], list[int], np.ndarray]
 
 
 def _code_numbers(column: np.ndarray) -> Coded | None:

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 from fastcm.errors import InputError, listing
 from fastcm.options.labels import Label, canonical
 from fastcm.options.values import comma_separated
 
 
-def parse_class_names(flag: str, value: Any) -> tuple[str, ...]:
+def parse_class_names(flag: str, value: object) -> tuple[str, ...]:
     """Take a list, `A,B,C`, `@FILE` with a name a line, or a dict by number, such as a model's `id2label`."""
     if isinstance(value, str) and value.startswith("@"):
         value = _lines(flag, value[1:])

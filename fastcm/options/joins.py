@@ -3,16 +3,15 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
 
 from fastcm.errors import InputError
 
 
-def parse_joins(flag: str, value: Any) -> tuple[Any, ...]:
+def parse_joins(flag: str, value: object) -> tuple[object, ...]:
     return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
-def named_sources(joins: tuple[Any, ...], on: Collection[str]) -> list[tuple[str, Any]]:
+def named_sources(joins: tuple[object, ...], on: Collection[str]) -> list[tuple[str, object]]:
     found = list(_named(joins, on))
     for at, (name, _) in enumerate(found):
         if not (isinstance(name, str) and name) or "." in name or name in dict(found[:at]):
@@ -20,7 +19,7 @@ def named_sources(joins: tuple[Any, ...], on: Collection[str]) -> list[tuple[str
     return found
 
 
-def _named(joins: tuple[Any, ...], on: Collection[str]) -> Iterator[tuple[str, Any]]:
+def _named(joins: tuple[object, ...], on: Collection[str]) -> Iterator[tuple[str, object]]:
     for source in joins:
         # A dict of arrays is one source.
         if isinstance(source, Mapping) and not any(key in on or hasattr(own, "dtype") for key, own in source.items()):

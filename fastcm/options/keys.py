@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 from fastcm.errors import InputError
 
@@ -51,7 +50,7 @@ def parse_key(text: str) -> Key:
     return Key(name, column, cuts=cuts)
 
 
-def parse_groupings(flag: str, by: Any) -> Groupings:
+def parse_groupings(flag: str, by: object) -> Groupings:
     groupings = []
     for entry in by if isinstance(by, list | tuple) else [by]:
         names = entry.split(",") if isinstance(entry, str) else entry

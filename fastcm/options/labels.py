@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Literal
 
 from fastcm.errors import listing
 
@@ -18,7 +18,7 @@ _TRUTH = {"true": True, "false": False}
 TOKEN_LISTS = "If a row lists a class for each token, pass --flatten, and leave the padding out with --ignore-label."
 
 
-def canonical(value: Any) -> Label:
+def canonical(value: object) -> Label:
     """Map 1, 1.0 and "1" to one class. Only a fractional number comes back as a float."""
     if hasattr(value, "item"):
         value = value.item()

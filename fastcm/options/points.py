@@ -61,5 +61,5 @@ def parse_threshold(flag: str, value: Any) -> float | PointRule:
     return parse_point(value) if is_rule else number(flag, value)
 
 
-def parse_points(flag: str, value: Any) -> tuple[PointRule, ...]:
+def parse_points(flag: str, value: object) -> tuple[PointRule, ...]:
     return tuple(dict.fromkeys(map(parse_point, texts(flag, value))))

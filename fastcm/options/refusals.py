@@ -1,7 +1,6 @@
 """`--accept`: input that would give a wrong number is refused, unless its code is accepted."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from fastcm.errors import InputError, listing, suggestion
 from fastcm.options.values import any_names
@@ -36,7 +35,7 @@ class Refusal(InputError):
     """Input that `--accept` would let through."""
 
 
-def parse_codes(flag: str, value: Any) -> tuple[str, ...]:
+def parse_codes(flag: str, value: object) -> tuple[str, ...]:
     for code in (codes := any_names(flag, value)):
         if code not in CODES:
             hint = suggestion(code, CODES) or f" The codes are {listing(CODES, len(CODES))}."

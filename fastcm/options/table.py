@@ -68,7 +68,7 @@ _WRITING = "eval compare merge"
 class Option(NamedTuple):
     effect: Effect
     # Takes the flag, for messages, and what Python or the command line passed.
-    parse: Callable[[str, Any], Any]
+    parse: Callable[[str, object], Any]
     # With no section it is a keyword only, and with no metavar a switch.
     section: str = ""
     metavar: str = ""

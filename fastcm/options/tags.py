@@ -7,7 +7,7 @@ from fastcm.errors import InputError
 from fastcm.options.values import several
 
 
-def parse_tags(flag: str, value: Any) -> tuple[tuple[str, str], ...]:
+def parse_tags(flag: str, value: object) -> tuple[tuple[str, str], ...]:
     """Take a dict, texts such as `model=v2`, or the pairs that a state keeps. Values are kept as text."""
     tags: dict[str, str] = {}
     for key, text in value.items() if isinstance(value, Mapping) else (_split(flag, one) for one in several(value)):
@@ -20,7 +20,7 @@ def parse_tags(flag: str, value: Any) -> tuple[tuple[str, str], ...]:
     return tuple(tags.items())
 
 
-def _split(flag: str, text: Any) -> list[Any]:
+def _split(flag: str, text: object) -> list[Any]:
     if isinstance(text, list | tuple) and len(text) == 2:
         return list(text)
     if not isinstance(text, str) or "=" not in text:

@@ -98,7 +98,7 @@ def expanded(summary: Any) -> Any:
     return list(map(expanded, summary)) if _is_list_of_objects(summary) else summary
 
 
-def is_wide(summary: Any) -> bool:
+def is_wide(summary: object) -> bool:
     """Whether its lists together hold more than one batch."""
     return batch_count(summary) > 1
 
@@ -111,5 +111,5 @@ def batch_count(summary: Any) -> float:
     return sum(map(batch_count, summary)) if _is_list_of_objects(summary) else 0
 
 
-def _is_list_of_objects(value: Any) -> bool:
+def _is_list_of_objects(value: object) -> bool:
     return type(value) is list and bool(value) and type(value[0]) is dict

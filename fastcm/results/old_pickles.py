@@ -34,7 +34,7 @@ _GONE = {
 }
 
 
-class _StandIn(tuple[Any, ...]):
+class _StandIn(tuple[object, ...]):
     """It takes a tuple's fields, or an object's attributes."""
 
     def __new__(cls, *fields: object) -> Self:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcm.options.labels import canonical
+from fastcm.options.labels import Label, canonical
 from fastcm.sources.batch import Batch, Column, ColumnRequest
 
 
@@ -32,7 +32,7 @@ class BatchPlaces(NamedTuple):
     def rows(self, picked: np.ndarray) -> list[int]:
         return list(self.batch.row_numbers(self._in_batch(picked)).tolist())
 
-    def labels(self, picked: np.ndarray) -> list[Any]:
+    def labels(self, picked: np.ndarray) -> list[Label | None]:
         column = self.batch.columns[self.label]
         values = column.values[self._in_batch(picked)].ravel().tolist()
         label_of = {value: canonical(column.levels[value] if column.levels else value) for value in set(values)}

@@ -1,7 +1,7 @@
 """Give each row the number of its slice."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from decimal import Decimal
 from functools import cache, partial
 from typing import Any
@@ -34,8 +34,8 @@ class Slicer:
         self._nulls = {name: NULL_WORDS - texts for name, texts in key_values(by, known).items()} if known else {}
         # By a key's name, the ways in which its values were written. By place, the values and pairs of crossed keys.
         self._numberings = defaultdict[Any, Numbering](Numbering)
-        self._encoders = defaultdict[Any, Encoder](Encoder)
-        self._strides: dict[Any, int] = {}
+        self._encoders = defaultdict[Hashable, Encoder](Encoder)
+        self._strides: dict[Hashable, int] = {}
 
     @property
     def subsets(self) -> int:
@@ -125,7 +125,7 @@ class Slicer:
             return Column(ticks), lambda tick: str(np.datetime64(tick, unit)) + (":00" if unit == "h" else "")
         texts, nulls = self._numberings[key.name], self._nulls.get(key.name, ())
 
-        def name_of(value: Any) -> str | None:
+        def name_of(value: object) -> str | None:
             if isinstance(value, float | Decimal) and not float(value).is_integer():
                 raise InputError(
                     f"{origin}: --by {key.name} holds fractions, such as {value:.6g}, so nearly every row would be a "
@@ -139,7 +139,7 @@ class Slicer:
         return column, name_of
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, bytes):

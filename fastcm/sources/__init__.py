@@ -7,9 +7,10 @@ from fastcm.sources.columns.where import conditions
 from fastcm.sources.kinds import source_kind
 from fastcm.sources.memory.hugging_face import open_hugging_face
 from fastcm.sources.memory.tables import open_batches, open_query, open_table
+from fastcm.storage import FileSystem
 
 
-def open_source(source: Any, request: Request, filesystem: Any = None) -> Source:
+def open_source(source: Any, request: Request, filesystem: FileSystem = None) -> Source:
     """Open any kind of source but a Spark or Dask frame, which its own engine reads."""
     conditions(request.where)
     kind = source_kind(source)

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from fastcm.errors import InputError, listing, suggestion
+from fastcm.options.labels import Label
 from fastcm.storage.table_stamp import TableStamp
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # "number": scores, weights and keys cut into ranges. "time": keys grouped by the hour, day, week or month.
 # "value": labels, predictions and plain keys, of any type. "id": the columns of `--group`.
@@ -20,6 +24,10 @@ Fields = tuple[Any, ...]
 # Values that all rows of a file share: the text of the key=value folders above it, or what a table's log states: a
 # `Text`, an integer, a bool, or a NumPy float or time. None is a null.
 Partitions = Mapping[str, Any]
+
+# A column as a reader hands it over. A reader that decodes by itself hands over a `Column`.
+RawArray: TypeAlias = "np.ndarray | pa.Array | pa.ChunkedArray"
+Undecoded: TypeAlias = "RawArray | Column"
 
 BATCH_ROWS = 2**19
 BATCH_BYTES = 2**24
@@ -42,7 +50,7 @@ class BadValue(Exception):
         self.fault, self.row = fault, row
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     text = repr(value)
     return text if len(text) <= 80 else f"{text[:77]}..."
 
@@ -73,8 +81,8 @@ class Tags(NamedTuple):
 
     # The label, and then the predictions.
     columns: tuple[str, ...]
-    classes: tuple[Any, ...] | None
-    ignored: tuple[Any, ...]
+    classes: tuple[Label, ...] | None
+    ignored: tuple[Label, ...]
 
 
 class UnnamedTags(InputError):
@@ -132,7 +140,7 @@ class Column:
     # The levels come from a file with no types, so "7" may stand for the number.
     untyped: bool = False
     # The class of each element of the vectors, where the source tells.
-    classes: tuple[Any, ...] | None = None
+    classes: tuple[Label, ...] | None = None
 
     def taken(self, rows: np.ndarray | slice, missing: np.ndarray | None = None) -> "Column":
         """Pick rows by number. Where `missing` is set the result is null, whatever the number."""

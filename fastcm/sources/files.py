@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby, islice
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from fastcm.errors import InputError, listing
 from fastcm.sources.batch import Batch, BatchSplit, ColumnRequest, Request, Source, Split
@@ -18,7 +18,7 @@ from fastcm.sources.kinds import is_a
 from fastcm.sources.lakehouse.snapshot import Snapshot
 from fastcm.sources.lakehouse.table_formats import TABLE_FORMATS
 from fastcm.sources.snapshots import open_snapshot
-from fastcm.storage import PathLike, concurrently, redacted
+from fastcm.storage import FileSystem, PathLike, concurrently, redacted
 
 # A smaller file is read whole, so its footer is parsed once.
 LARGE_FILE_BYTES = 4 * 2**20
@@ -54,7 +54,7 @@ def source_name(paths: Sequence[PathLike]) -> str:
     return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more"
 
 
-def open_files(paths: Sequence[PathLike], request: Request, filesystem: Any = None) -> Source:
+def open_files(paths: Sequence[PathLike], request: Request, filesystem: FileSystem = None) -> Source:
     name, dead = source_name(paths), DeadFiles(conditions(request.where))
     files, tables = list_files(paths, dead, filesystem)
     notes = dead.notes(request.accept)
@@ -66,7 +66,7 @@ def open_files(paths: Sequence[PathLike], request: Request, filesystem: Any = No
     return replace(_source(name, files, tables, request), notes=notes)
 
 
-def open_table_object(table: Any, request: Request, filesystem: Any = None) -> Source:
+def open_table_object(table: object, request: Request, filesystem: FileSystem = None) -> Source:
     form = next(each for each in TABLE_FORMATS if each.table_class and is_a(table, each.table_class))
     snapshot = form.snapshot_of(table, filesystem)
     return _source(snapshot.name, [], [snapshot], request)

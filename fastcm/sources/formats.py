@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from itertools import dropwhile
+from types import ModuleType
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -39,7 +40,7 @@ class Format:
     endings: tuple[str, ...] = ()
 
     @cached_property
-    def reader(self) -> Any:
+    def reader(self) -> ModuleType:
         return import_module(f"fastcm.sources.{self.folder}.reader")
 
 
@@ -115,7 +116,7 @@ def _binary_format(head: bytes) -> Format | None:
     return next((each for each in _BINARY if re.match(each.start, head)), None)
 
 
-def _format_by_start(data: Any) -> Format | None:
+def _format_by_start(data: pa.NativeFile) -> Format | None:
     head = data.read(8)
     data.seek(0)
     return PARQUET if head.startswith(PARQUET.start) else _binary_format(head)
@@ -126,7 +127,7 @@ def _format_by_ending(file: InputFile) -> Format | None:
 
 
 @contextmanager
-def opened(file: InputFile, request: Request) -> Iterator[tuple[Any, OpenFile]]:
+def opened(file: InputFile, request: Request) -> Iterator[tuple[ModuleType, OpenFile]]:
     """Give the reader of a file's format, and the file as that reader takes it."""
     with refusing_damage(file.name), ExitStack() as stack:
         # Each read of a store is a request, and each of a small file costs more than its bytes.

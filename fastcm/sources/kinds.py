@@ -23,13 +23,13 @@ _CLASSES: dict[Kind, tuple[str, ...]] = {
 }
 
 
-def is_a(value: Any, *classes: str) -> bool:
+def is_a(value: object, *classes: str) -> bool:
     """Test for classes by their full names. Whoever holds such an object has imported its library already."""
     places = (name.rpartition(".") for name in classes)
     return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for module, _, name in places)
 
 
-def is_table(value: Any) -> bool:
+def is_table(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return bool(value.dtype.names)
     return isinstance(value, Mapping) or is_a(value, *_CLASSES["table"])

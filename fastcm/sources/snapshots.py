@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -87,6 +87,6 @@ def _looked_up(files: Sequence[DataFile]) -> list[InputFile | None]:
     return concurrently(look_up, files, files[0].location.is_remote)
 
 
-def _batches(batches: Iterator[Any], name: str) -> Iterator[Any]:
+def _batches(batches: Iterator[pa.RecordBatch], name: str) -> Iterator[pa.RecordBatch]:
     with refusing_failure(name):
         yield from batches

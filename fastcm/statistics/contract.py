@@ -136,7 +136,7 @@ def register(statistic: type[Statistic]) -> type[Statistic]:
     return statistic
 
 
-def require(fits: Any) -> None:
+def require(fits: object) -> None:
     if not fits:
         raise ValueError("its arrays do not fit its settings")
 

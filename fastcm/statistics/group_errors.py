@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,14 +29,14 @@ _ALL, _SIDES = (0, 1, 2, 3), ((0, 2), (1, 3))
 class _Formula(NamedTuple):
     block: str
     # It takes the block's totals.
-    function: Callable[..., Any]
+    function: Callable[..., np.ndarray]
     # The metric rests on the groups that have each of these sets of quantities, in the block `counted`.
     rests_on: tuple[tuple[int, ...], ...] = _SIDES
     counted: str = ""
 
 
 def _count_formulas(block: str, beta: float | None) -> dict[str, _Formula]:
-    def of_totals(name: str, *totals: Any) -> Any:
+    def of_totals(name: str, *totals: np.ndarray) -> np.ndarray:
         return of_cells(name, beta, *totals[:4])
 
     found = {"lift": _Formula(block, lambda *totals: points.lift(Counts(*totals[:4])))}

@@ -1,7 +1,5 @@
 """Metrics that need the pairs of a true and a predicted class, and not only each class's counts against the rest."""
 
-from typing import Any
-
 import numpy as np
 
 from fastcm.formulas import intervals
@@ -48,7 +46,9 @@ def _places(reading: Reading) -> np.ndarray | None:
     return np.arange(len(reading.cells.classes)) if is_known else None
 
 
-def _kappa_of(rows: Any, truth: Any, pred: Any, squares: Any, errors: Any) -> Any:
+def _kappa_of(
+    rows: np.ndarray, truth: np.ndarray, pred: np.ndarray, squares: np.ndarray, errors: np.ndarray
+) -> np.ndarray:
     return 1 - ratio(errors, squares - 2 * truth * (pred / rows))
 
 

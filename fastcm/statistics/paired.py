@@ -188,7 +188,9 @@ class ScoreDifferences:
         return found
 
 
-def _add_squares(totals: np.ndarray, values: np.ndarray, weights: Any, subsets: np.ndarray | None) -> None:
+def _add_squares(
+    totals: np.ndarray, values: np.ndarray, weights: np.ndarray | None, subsets: np.ndarray | None
+) -> None:
     for place in np.ndindex(totals.shape[1:]):
         squares = (values[:, *place] * (1 if weights is None else weights)) ** 2
         found = [squares.sum()] if subsets is None else np.bincount(subsets, squares)

@@ -1,7 +1,7 @@
 """What a comparison's second pass sums besides scores: the decisions, and the measures of whole rows."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class LabelDecisions:
                 compare_labels(labels, pair, weights, subsets, slopes, own["discordant"], own["squares"])
 
 
-def _weights_and_subsets(rows: Rows) -> tuple[Any, list[np.ndarray]]:
+def _weights_and_subsets(rows: Rows) -> tuple[np.ndarray | None, list[np.ndarray]]:
     weights = None if rows.weights is None else frozen(rows.weights)
     return weights, [frozen(subsets) for subsets in (np.zeros(len(rows), np.int32), *rows.slices)]
 

@@ -10,6 +10,7 @@ import numpy as np
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.partition import count_partitions, scatter
 from fastcm.kernels.rows import add_by_slice, measure_rows
+from fastcm.options.labels import Label
 from fastcm.options.settings import Settings
 from fastcm.ragged import offsets_of
 
@@ -57,7 +58,7 @@ class Places(Protocol):
 
     def rows(self, picked: np.ndarray) -> list[int]: ...
 
-    def labels(self, picked: np.ndarray) -> list[Any]: ...
+    def labels(self, picked: np.ndarray) -> list[Label | None]: ...
 
     def kept(self, picked: np.ndarray) -> list[dict[str, Any]]:
         """The values of the columns of `--keep`."""
@@ -185,7 +186,9 @@ def _problems(rows: Rows) -> list[Problems]:
     ]
 
 
-def _problem(first_class: int, by_class: Sequence[Any], weights: Any, slices: Sequence[np.ndarray]) -> Problems:
+def _problem(
+    first_class: int, by_class: Sequence[np.ndarray | None], weights: np.ndarray | None, slices: Sequence[np.ndarray]
+) -> Problems:
     arrays: list[Any] = [a if a is None else frozen(a if a.ndim == 2 else a[None]) for a in by_class]
     labels, scores, pred = arrays
     weights = None if weights is None else frozen(weights)

@@ -4,10 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Any
 
 from fastcm.errors import InputError
-from fastcm.storage.locations import URI, Entry, Location, PathLike, is_hidden, locate
+from fastcm.storage.locations import URI, Entry, FileSystem, Location, PathLike, is_hidden, locate
 
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -55,7 +54,7 @@ def _matches_below(entry: Entry, parts: list[str], is_listed: bool = False) -> I
                 raise InputError(f"Cannot read {child.name}: it is a link to nothing, or was just removed.")
 
 
-def expand(pattern: PathLike, filesystem: Any = None) -> list[str]:
+def expand(pattern: PathLike, filesystem: FileSystem = None) -> list[str]:
     """Return the paths that a glob matches, sorted. Any other path comes back as it is."""
     location, text = locate(pattern, filesystem), os.fsdecode(pattern)
     if not _WILDCARD.search(location.name):

@@ -6,15 +6,20 @@ import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import quote, unquote
 
 from fastcm.errors import InputError
 from fastcm.storage.messages import SECRET, failing_as, reason, redacted
 
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
+    from pyarrow import fs
+
 PathLike = str | os.PathLike[str]
 # One of pyarrow or of fsspec, or None for the one that a path names.
-FileSystem = Any
+FileSystem: TypeAlias = "fs.FileSystem | AbstractFileSystem | None"
+_Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
 
 # Hadoop marks each folder of a bucket with an empty object.
@@ -32,7 +37,7 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith(FOLDER_MARKER)
 
 
-def concurrently(ask: Callable[[Any], _Answer], items: Sequence[Any], is_remote: bool) -> list[_Answer]:
+def concurrently(ask: Callable[[_Item], _Answer], items: Sequence[_Item], is_remote: bool) -> list[_Answer]:
     """Map a function, on several threads if each call waits for a store."""
     if not is_remote or len(items) < 2:
         return list(map(ask, items))
@@ -59,7 +64,7 @@ class Location:
     path: str
     # As the user wrote it, up to the query.
     address: str = field(repr=False)
-    filesystem: Any = field(default=None, repr=False, compare=False)
+    filesystem: "fs.FileSystem" = field(default=None, repr=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -140,11 +145,13 @@ class Location:
         ]
 
 
-def _remote_entry(location: Location, info: Any) -> Entry:
+def _remote_entry(location: Location, info: "fs.FileInfo") -> Entry:
     return Entry(location, not info.is_file, info.size or 0, info.mtime_ns or 0)
 
 
-def locate(path: PathLike, filesystem: Any = None, stores: dict[str, Any] | None = None) -> Location:
+def locate(
+    path: PathLike, filesystem: FileSystem = None, stores: "dict[str, tuple[fs.FileSystem, str]] | None" = None
+) -> Location:
     """Calls that share `stores` connect to each bucket once."""
     try:
         text = os.fsdecode(path)
@@ -177,7 +184,7 @@ def locate(path: PathLike, filesystem: Any = None, stores: dict[str, Any] | None
     return Location(inside.lstrip("/") if store.type_name in OBJECT_STORES else inside, address, store)
 
 
-def _path_of(uri: re.Match[str], filesystem: Any) -> str:
+def _path_of(uri: re.Match[str], filesystem: "fs.FileSystem | AbstractFileSystem") -> str:
     """A bucket is part of the path on a filesystem, and a server is not."""
     scheme, host, inside = uri[1], uri[4], uri[5]
     spec = getattr(getattr(filesystem, "handler", None), "fs", filesystem)
@@ -201,7 +208,7 @@ def _local(path: str, address: str) -> Location:
     return Location(_with_slashes(absolute), _with_slashes(address))
 
 
-def _on_filesystem(path: str, address: str, filesystem: Any) -> Location:
+def _on_filesystem(path: str, address: str, filesystem: "fs.FileSystem | AbstractFileSystem") -> Location:
     from pyarrow import fs
 
     if not isinstance(filesystem, fs.FileSystem):
@@ -217,5 +224,5 @@ def _on_filesystem(path: str, address: str, filesystem: Any) -> Location:
     return Location(path, address, filesystem)
 
 
-def read_bytes(path: PathLike, filesystem: Any = None) -> bytes:
+def read_bytes(path: PathLike, filesystem: FileSystem = None) -> bytes:
     return locate(path, filesystem).read()

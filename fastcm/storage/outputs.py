@@ -6,10 +6,10 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from fastcm.errors import InputError
-from fastcm.storage.locations import OBJECT_STORES, Location, PathLike, locate
+from fastcm.storage.locations import OBJECT_STORES, FileSystem, Location, PathLike, locate
 from fastcm.storage.messages import failing_as, redacted
 
 _ENDINGS = {
@@ -36,7 +36,7 @@ def check_ending(path: PathLike, output: str) -> None:
         raise InputError(f"--{output} cannot write {name} as {ending.upper()}. End the name with {choices}.")
 
 
-def check_writable(path: PathLike, filesystem: Any = None) -> None:
+def check_writable(path: PathLike, filesystem: FileSystem = None) -> None:
     """Refuse now what `writing` would refuse after a long scan. Nothing is created."""
     location = locate(path, filesystem)
     entry = location.entry()
@@ -71,7 +71,7 @@ def _check_bucket(location: Location) -> None:
 
 
 @contextmanager
-def writing(path: PathLike, filesystem: Any = None) -> Iterator[BinaryIO]:
+def writing(path: PathLike, filesystem: FileSystem = None) -> Iterator[BinaryIO]:
     """Give a binary file that appears at `path` whole, or not at all."""
     location = locate(path, filesystem)
     with failing_as("write", location.name):

@@ -1,7 +1,5 @@
 """Join entries into bins."""
 
-from typing import Any
-
 import numpy as np
 
 from fastcm.kernels.histogram.entries import ONE, SIGN, ZERO, magnitude_of, zone_of
@@ -28,23 +26,23 @@ def gather_bins(
 
 
 @helper
-def _ordered(bits: Any) -> Any:
+def _ordered(bits: np.uint64) -> np.uint64:
     """Turn a float's bits into a number that ascends with it."""
     return bits ^ (np.uint64(np.int64(bits) >> 63) | SIGN)
 
 
 @helper
-def _score_of(key: Any) -> float:
+def _score_of(key: np.uint64) -> float:
     return np.uint64(key ^ (np.uint64(np.int64(~key) >> 63) | SIGN)).view(np.float64)
 
 
 @helper
-def _if(mask: Any, value: float) -> float:
+def _if(mask: np.uint64, value: float) -> float:
     return np.uint64(np.float64(value).view(np.uint64) & mask).view(np.float64)
 
 
 @helper
-def _least_shift(gaps: np.ndarray, low: Any, budget: int) -> Any:
+def _least_shift(gaps: np.ndarray, low: np.uint64, budget: int) -> np.uint64:
     """The least shift from `low` up that leaves few enough bins. It is seldom far from one that is above 0."""
     high, stride = _COARSEST, ONE if low else _COARSEST
     while low < high:
@@ -61,7 +59,7 @@ def make_bins(
     starts: np.ndarray,
     stops: np.ndarray,
     budgets: np.ndarray,
-    pins: Any,
+    pins: np.ndarray | None,
     shifts: np.ndarray,
     sizes: np.ndarray,
     bins: np.ndarray,

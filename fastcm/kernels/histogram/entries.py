@@ -1,10 +1,16 @@
 """A score's key, and the update of an entry by one row."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastcm.kernels.jit import cgutils, helper, intrinsic, ir, types
+from fastcm.kernels.jit import Typed, cgutils, helper, intrinsic, ir, types
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
 
 SIGN, MAGNITUDE = np.uint64(2**63), np.uint64(2**63 - 1)
 _HIGH_BITS = np.uint64(2**64 - 2**29)
@@ -12,20 +18,22 @@ ZERO, ONE = np.uint64(0), np.uint64(1)
 
 
 @intrinsic
-def _widen_and_count(_: Any, entries: Any, slot: Any, score: Any, label: Any, masses: Any) -> Any:
+def _widen_and_count(
+    _: object, entries: types.Array, slot: types.Integer, score: types.Float, label: types.Integer, masses: types.Type
+) -> Typed:
     """Update an entry four fields at a time. `masses` is None, or the weight's high bits, square and low bits."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
         vector = ir.VectorType(context.get_value_type(entries.dtype), 4)
         kind = types.Array(entries.dtype, 1, "C")
 
-        def lanes(*values: Any) -> Any:
+        def lanes(*values: ir.Value) -> ir.Value:
             built = ir.Constant(vector, [0.0] * 4)
             for lane, value in enumerate(values):
                 built = builder.insert_element(built, value, ir.IntType(32)(lane))
             return built
 
-        def by_label(*of_both: int) -> Any:
+        def by_label(*of_both: int) -> ir.Value:
             table = context.make_constant_array(builder, kind, np.array(of_both, str(entries.dtype)))
             rows = builder.bitcast(context.make_array(kind)(context, builder, table).data, vector.as_pointer())
             return builder.load(builder.gep(rows, [arguments[3]]), align=4)
@@ -48,15 +56,22 @@ def _widen_and_count(_: Any, entries: Any, slot: Any, score: Any, label: Any, ma
 
 
 @intrinsic
-def bit_length(_: Any, bits: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def bit_length(_: object, bits: types.Integer) -> Typed:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
         return builder.sub(arguments[0].type(64), builder.ctlz(arguments[0], cgutils.false_bit))
 
     return types.uint64(types.uint64), emit
 
 
 @helper
-def add_row(entries: np.ndarray, slot: Any, row: Any, labels: np.ndarray, scores: np.ndarray, weights: Any) -> None:
+def add_row(
+    entries: np.ndarray,
+    slot: np.uint64,
+    row: int | np.uint64,
+    labels: np.ndarray,
+    scores: np.ndarray,
+    weights: np.ndarray | None,
+) -> None:
     label, score = np.uint64(labels[row]), scores[row]
     # The intrinsic has no bounds check of its own. This read has, in checked runs, and is removed in others.
     entries[slot, 2 + labels[row]]
@@ -69,18 +84,18 @@ def add_row(entries: np.ndarray, slot: Any, row: Any, labels: np.ndarray, scores
 
 
 @helper
-def region_of(score: float) -> Any:
+def region_of(score: float) -> np.uint64:
     return np.uint64(score >= 0) + np.uint64(score > 0.5) + np.uint64(score > 1)
 
 
 @helper
-def magnitude_of(score: float) -> Any:
+def magnitude_of(score: float) -> np.uint64:
     """The bits that, shifted, are a score's key within its region."""
     return np.float64(1 - score if (score > 0.5) & (score <= 1) else score).view(np.uint64) & MAGNITUDE
 
 
 @helper
-def zone_of(score: float, pins: Any) -> Any:
+def zone_of(score: float, pins: np.ndarray | None) -> np.uint64:
     """A number that differs for two scores that no shift joins: they lie in two regions, or a pin parts them."""
     zone = region_of(score)
     if pins is not None:

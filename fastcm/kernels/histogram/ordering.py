@@ -1,7 +1,5 @@
 """Sort the keys of entries, most of which ascend already."""
 
-from typing import Any
-
 import numpy as np
 
 from fastcm.kernels.histogram.entries import ONE, ZERO, bit_length
@@ -13,7 +11,7 @@ _SHORT = np.uint64(16)
 
 
 @subroutine
-def _sort(start: Any, stop: Any, scratch: tuple[np.ndarray, ...]) -> None:
+def _sort(start: np.uint64, stop: np.uint64, scratch: tuple[np.ndarray, ...]) -> None:
     """Sort keys with their order: by two leading digits, again where many keys share those, and then by insertion."""
     keys, order, spare_keys, spare_order, counts, pending = scratch
     pending[0], pending[1], waiting = start, stop, 2 if stop - start > _SHORT else 0
@@ -61,7 +59,7 @@ def _sort(start: Any, stop: Any, scratch: tuple[np.ndarray, ...]) -> None:
 
 
 @helper
-def put_in_order(count: Any, scratch: tuple[np.ndarray, ...]) -> None:
+def put_in_order(count: np.uint64, scratch: tuple[np.ndarray, ...]) -> None:
     """Entries from windows and bins ascend already, so long runs are merged, and only the rest is sorted."""
     keys, order, spare_keys, spare_order, _, _ = scratch
     done = ZERO

@@ -1,13 +1,19 @@
 """Make entries of the rows that no window took."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastcm.kernels.histogram.entries import MAGNITUDE, ONE, ZERO, add_row, bit_length, magnitude_of, region_of, zone_of
 from fastcm.kernels.histogram.windows import AHEAD, FIRST_ENTRY, FIRST_KEY, KEYS, SHIFT, find_slots
-from fastcm.kernels.jit import helper, intrinsic, kernel, subroutine, types
+from fastcm.kernels.jit import Typed, helper, intrinsic, ir, kernel, subroutine, types
 from fastcm.kernels.prefetch import prefetch
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
 
 HASH_BITS = 17
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -18,15 +24,15 @@ _GROUP_STARTS = tuple(np.uint64((2**64 - 1) // (2**2**fold - 1)) for fold in ran
 
 
 @intrinsic
-def _bit_count(_: Any, bits: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _bit_count(_: object, bits: types.Integer) -> Typed:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
         return builder.ctpop(arguments[0])
 
     return types.uint64(types.uint64), emit
 
 
 @helper
-def _plan_bitmap(scores: np.ndarray, shift: Any, words: Any, windows: np.ndarray) -> Any:
+def _plan_bitmap(scores: np.ndarray, shift: np.uint64, words: int, windows: np.ndarray) -> np.uint64:
     """Lay windows over most scores, a bit a key, at the finest shift from `shift` that fits. Return their words."""
     for region in range(4):
         windows[region, FIRST_KEY], windows[region, KEYS] = MAGNITUDE, 0
@@ -55,7 +61,7 @@ def _plan_bitmap(scores: np.ndarray, shift: Any, words: Any, windows: np.ndarray
 
 
 @helper
-def _fold_bitmap(marks: np.ndarray, budget: int) -> tuple[Any, Any]:
+def _fold_bitmap(marks: np.ndarray, budget: int) -> tuple[np.uint64, np.uint64]:
     """Join neighbouring keys into their lowest bit until few enough are marked. Return the folds and the marks."""
     folds = marked = ZERO
     for i in range(len(marks)):
@@ -109,7 +115,7 @@ def _rank_rows(
 
 
 @helper
-def _blank(entries: np.ndarray, slot: Any, weights: Any) -> None:
+def _blank(entries: np.ndarray, slot: int | np.uint64, weights: np.ndarray | None) -> None:
     for field in range(4 if weights is None else 8):
         entries[slot, field] = 0.0 if field > 1 else -np.inf
 
@@ -117,8 +123,8 @@ def _blank(entries: np.ndarray, slot: Any, weights: Any) -> None:
 @kernel
 def gather_rows(
     rows: tuple[np.ndarray, ...],
-    weights: Any,
-    pins: Any,
+    weights: np.ndarray | None,
+    pins: np.ndarray | None,
     limits: tuple[np.ndarray, np.ndarray],
     units: np.ndarray,
     targets: np.ndarray,
@@ -175,7 +181,12 @@ def gather_rows(
 
 @kernel
 def order_by_unit(
-    rows: tuple[Any, ...], weights: Any, counts: np.ndarray, starts: np.ndarray, sizes: np.ndarray, out: tuple[Any, ...]
+    rows: tuple[Any, ...],
+    weights: np.ndarray | None,
+    counts: np.ndarray,
+    starts: np.ndarray,
+    sizes: np.ndarray,
+    out: tuple[Any, ...],
 ) -> None:
     """Copy the labels, scores and weights that `fill_windows` missed so that each unit's lie together in `out`."""
     labels, scores, slices = rows

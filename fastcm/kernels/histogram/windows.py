@@ -63,7 +63,7 @@ def _find_windows(scores: np.ndarray, slices: np.ndarray, k: int, width: int, sc
 
 
 @helper
-def _slot_in(flat_table: np.ndarray, place: Any, magnitude: Any) -> Any:
+def _slot_in(flat_table: np.ndarray, place: np.uint64, magnitude: np.uint64) -> np.uint64:
     distance = (magnitude >> flat_table[place + np.uint64(SHIFT)]) - flat_table[place + np.uint64(FIRST_KEY)]
     inside = np.uint64(distance < flat_table[place + np.uint64(KEYS)])
     return (flat_table[place + np.uint64(FIRST_ENTRY)] + distance) * inside
@@ -73,8 +73,8 @@ def _slot_in(flat_table: np.ndarray, place: Any, magnitude: Any) -> Any:
 def fill_windows(
     labels: np.ndarray,
     scores: np.ndarray,
-    weights: Any,
-    slices: Any,
+    weights: np.ndarray | None,
+    slices: np.ndarray | None,
     first_class: int,
     table: np.ndarray,
     entries: np.ndarray,

@@ -8,7 +8,7 @@ import dis
 from collections.abc import Iterator
 from functools import cache
 from types import CodeType, FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 import numba
@@ -23,6 +23,9 @@ from fastcm.kernels.native.cache import BOUNDS_CHECKED, Code, is_empty
 from fastcm.kernels.native.entry import Array, Entry
 from fastcm.kernels.native.function import Function
 from fastcm.kernels.native.signatures import ArrayType, Signature, parse
+
+if TYPE_CHECKING:
+    from numba.core.compiler import CompileResult
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True, "boundscheck": BOUNDS_CHECKED}
 
@@ -75,7 +78,7 @@ def _global_names(code: CodeType) -> Iterator[str]:
             yield from _global_names(instruction.argval)
 
 
-def _type(signature: Signature) -> Any:
+def _type(signature: Signature) -> types.Type:
     if signature is None:
         return types.none
     if isinstance(signature, tuple):
@@ -86,11 +89,11 @@ def _type(signature: Signature) -> Any:
     return numba.from_dtype(kind)
 
 
-def _call(entry: Entry, compiled: Any, keeps_gil: bool) -> None:
+def _call(entry: Entry, compiled: "CompileResult", keeps_gil: bool) -> None:
     """Finish the entry: call the kernel by Numba's convention, and return what it returns or raise what it raises."""
     context, builder, returned = compiled.target_context, entry.builder, compiled.signature.return_type
 
-    def native(value: Any, kind: Any) -> Any:
+    def native(value: Any, kind: types.Type) -> ir.Value:
         if value is None:
             return context.get_dummy_value()
         if isinstance(value, list):
@@ -103,7 +106,7 @@ def _call(entry: Entry, compiled: Any, keeps_gil: bool) -> None:
         context.populate_array(array, **value._replace(data=data)._asdict(), meminfo=None)
         return array._getvalue()
 
-    def python(value: Any, kind: Any) -> Any:
+    def python(value: ir.Value, kind: types.Type) -> ir.Value:
         if isinstance(kind, types.BaseTuple):
             return entry.new_tuple([python(builder.extract_value(value, at), each) for at, each in enumerate(kind)])
         if kind == types.none:

@@ -27,9 +27,9 @@ _TAKES_A_TUPLE, _EQUAL = 1, 2
 
 
 class Array(NamedTuple):
-    data: Any
-    shape: list[Any]
-    strides: list[Any]
+    data: ir.Value
+    shape: list[ir.Value]
+    strides: list[ir.Value]
     itemsize: int
 
 
@@ -39,7 +39,7 @@ class Entry:
     The function's `self` is the tuple of `loader.entry`: what to call in its place, what raises, and the classes.
     """
 
-    def __init__(self, module: Any, name: str, signature: Signature) -> None:
+    def __init__(self, module: ir.Module, name: str, signature: Signature) -> None:
         function = ir.Function(module, ir.FunctionType(POINTER, [POINTER, POINTER]), "fastcm_entry")
         self.builder = builder = ir.IRBuilder(function.append_basic_block())
         (self._self, arguments), self._classes = function.args, count(2)
@@ -51,7 +51,7 @@ class Entry:
         fields = [self._text(name), function, INT(_TAKES_A_TUPLE), POINTER(None)]
         _constant(module, METHOD, ir.Constant.literal_struct(fields))
 
-    def _checked(self, value: Any, signature: Signature) -> Any:
+    def _checked(self, value: ir.Value, signature: Signature) -> Any:
         self._require(self._field(value, _CLASS, POINTER), self._item(self._self, next(self._classes)))
         if signature is None:
             return None
@@ -61,7 +61,7 @@ class Entry:
         kind = parse(signature)
         return self._array(value, kind) if isinstance(kind, ArrayType) else self._number(value, kind)
 
-    def _array(self, value: Any, kind: ArrayType) -> Array:
+    def _array(self, value: ir.Value, kind: ArrayType) -> Array:
         builder, (mask, order) = self.builder, _ORDERS[kind.order]
         self._require(self._field(value, _AXES, INT), INT(kind.axes))
         flags = builder.and_(self._field(value, _FLAGS, INT), INT(mask | _WRITABLE))
@@ -74,7 +74,7 @@ class Entry:
         )
         return Array(self._field(value, _DATA, POINTER), shape, strides, kind.dtype.itemsize)
 
-    def _number(self, value: Any, dtype: np.dtype) -> Any:
+    def _number(self, value: ir.Value, dtype: np.dtype) -> ir.Value:
         builder = self.builder
         if dtype.kind == "b":
             return builder.trunc(call(builder, "PyObject_IsTrue", INT, value), ir.IntType(1))
@@ -89,18 +89,18 @@ class Entry:
             builder.ret(POINTER(None))
         return builder.trunc(number, ir.IntType(8 * dtype.itemsize))
 
-    def _require(self, found: Any, wanted: Any) -> None:
+    def _require(self, found: ir.Value, wanted: ir.Value) -> None:
         passed = self.builder.append_basic_block()
         self.builder.cbranch(self.builder.icmp_unsigned("==", found, wanted), passed, self._otherwise)
         self.builder.position_at_end(passed)
 
-    def _field(self, pointer: Any, offset: int, kind: Any) -> Any:
+    def _field(self, pointer: ir.Value, offset: int, kind: ir.Type) -> ir.Value:
         return self.builder.load(self.builder.bitcast(self.builder.gep(pointer, [WORD(offset)]), kind.as_pointer()))
 
-    def _item(self, items: Any, at: int) -> Any:
+    def _item(self, items: ir.Value, at: int) -> ir.Value:
         return call(self.builder, "PyTuple_GetItem", POINTER, items, WORD(at))
 
-    def _text(self, text: str) -> Any:
+    def _text(self, text: str) -> ir.Value:
         module, content = self.builder.module, bytearray(text.encode() + b"\0")
         value = ir.ArrayType(ir.IntType(8), len(content))(content)
         return _constant(module, module.get_unique_name("fastcm_text"), value).bitcast(POINTER)
@@ -112,7 +112,7 @@ class Entry:
         if wanted:
             call(self.builder, "PyEval_RestoreThread", VOID, thread)
 
-    def raise_pickled(self, content: Any, size: Any) -> None:
+    def raise_pickled(self, content: ir.Value, size: ir.Value) -> None:
         builder = self.builder
         pickled = call(builder, "PyBytes_FromStringAndSize", POINTER, content, builder.sext(size, WORD))
         arguments = self.new_tuple([pickled])
@@ -120,13 +120,13 @@ class Entry:
         call(builder, "Py_DecRef", VOID, arguments)
         builder.ret(result)
 
-    def new_none(self) -> Any:
+    def new_none(self) -> ir.Value:
         return self._built("", [])
 
-    def new_tuple(self, items: list[Any]) -> Any:
+    def new_tuple(self, items: list[ir.Value]) -> ir.Value:
         return self._built(f"({'N' * len(items)})", items)
 
-    def new_number(self, value: Any, signed: bool) -> Any:
+    def new_number(self, value: ir.Value, signed: bool) -> ir.Value:
         builder = self.builder
         if not isinstance(value.type, ir.IntType):
             return self._built("d", [builder.fpext(value, ir.DoubleType())])
@@ -136,12 +136,12 @@ class Entry:
             self._built("L", [builder.sext(value, WORD)]) if signed else self._built("K", [builder.zext(value, WORD)])
         )
 
-    def _built(self, layout: str, values: list[Any]) -> Any:
+    def _built(self, layout: str, values: list[ir.Value]) -> ir.Value:
         build = self.builder.module.declare_intrinsic("Py_BuildValue", (), ir.FunctionType(POINTER, [POINTER], True))
         return self.builder.call(build, [self._text(layout), *values])
 
 
-def _constant(module: Any, name: str, value: Any) -> Any:
+def _constant(module: ir.Module, name: str, value: ir.Constant) -> ir.GlobalVariable:
     variable = ir.GlobalVariable(module, value.type, name)
     variable.initializer, variable.global_constant = value, True
     return variable

@@ -13,7 +13,7 @@ class Function:
         is_intrinsic: bool = False,
         allocates: bool = True,
         keeps_gil: bool = False,
-        **options: Any,
+        **options: object,
     ) -> None:
         self.source, self.name = source, f"{source.__module__.removeprefix('fastcm.kernels.')}.{source.__name__}"
         self.is_intrinsic, self.allocates, self.keeps_gil, self.options = is_intrinsic, allocates, keeps_gil, options

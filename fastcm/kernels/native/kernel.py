@@ -33,12 +33,12 @@ class Kernel(Function):
         self.loaded: dict[Signature, int] = {}
         # Hashed now, since the files may change while this process runs.
         self._sources = cache.hash_of_sources(source.__globals__["__file__"])
-        self._entry: Callable[..., Any] = self._first_call
-        self._entries: dict[Any, Callable[..., Any]] = {}
+        self._entry: Callable[..., object] = self._first_call
+        self._entries: dict[tuple[Signature, tuple[object, ...]], Callable[..., object]] = {}
         self.__module__, self.__doc__ = source.__module__, source.__doc__
         KERNELS[self.name] = self
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> object:
         return self._entry(*arguments)
 
     def __reduce__(self) -> str:
@@ -47,7 +47,7 @@ class Kernel(Function):
     def key(self, signature: Signature, target: str) -> cache.Key:
         return cache.Key(self.name, signature, target, self._sources)
 
-    def _first_call(self, *arguments: Any) -> Any:
+    def _first_call(self, *arguments: object) -> object:
         signature, classes = signature_of(arguments), tuple(classes_of(arguments))
         with _loading:
             if signature not in self.loaded:

@@ -20,7 +20,7 @@ _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_o
 )
 
 
-def entry(method: int, classes: tuple[Any, ...], otherwise: Callable[..., Any]) -> Callable[..., Any]:
+def entry(method: int, classes: tuple[object, ...], otherwise: Callable[..., object]) -> Callable[..., object]:
     """A function that runs the kernel on arguments of its signature and these classes, and passes any others on."""
     return _new_function(method, (otherwise, _raise, *classes), None)
 

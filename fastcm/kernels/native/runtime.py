@@ -13,13 +13,13 @@ INT, WORD, POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
 _REFERENCES, _DATA, _HEADER_BYTES = 0, 3, 40
 
 
-def call(builder: Any, name: str, returned: Any, *arguments: Any) -> Any:
+def call(builder: ir.IRBuilder, name: str, returned: ir.Type, *arguments: ir.Value) -> ir.Value:
     """Call a function of Python's or of the C library's."""
     kind = ir.FunctionType(returned, [each.type for each in arguments])
     return builder.call(builder.module.declare_intrinsic(name, (), kind), arguments)
 
 
-def _allocate(builder: Any, size: Any, alignment: Any) -> None:
+def _allocate(builder: ir.IRBuilder, size: ir.Value, alignment: ir.Value) -> None:
     alignment = builder.zext(alignment, WORD)
     block = call(builder, "PyMem_RawMalloc", POINTER, builder.add(size, builder.add(alignment, WORD(_HEADER_BYTES))))
     with builder.if_then(builder.icmp_unsigned("!=", block, POINTER(None))):
@@ -30,7 +30,7 @@ def _allocate(builder: Any, size: Any, alignment: Any) -> None:
     builder.ret(block)
 
 
-def _reshape(builder: Any, *arguments: Any) -> None:
+def _reshape(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
     """Write the strides of the new shape. Return whether they hold: the array is in C's order, or empty."""
     old, new, itemsize = arguments[:3], arguments[3:6], arguments[6]
     in_order = cgutils.alloca_once_value(builder, INT(1))
@@ -59,7 +59,7 @@ _STAND_INS: dict[str, tuple[Any, ...]] = {
 }
 
 
-def define(module: Any, called: Iterable[str]) -> None:
+def define(module: ir.Module, called: Iterable[str]) -> None:
     for name in (name for name in called if name.startswith(("NRT_", "numba_"))):
         if name not in _STAND_INS:
             raise NotImplementedError(f"A kernel calls Numba's {name}. Do without, or add a stand-in to {__name__}.")

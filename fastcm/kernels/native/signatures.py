@@ -5,7 +5,7 @@ as in 'f4 2C r' for a read-only matrix of float32. None and tuples stand for the
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class ArrayType(NamedTuple):
     writable: bool
 
 
-def signature_of(value: Any) -> Signature:
+def signature_of(value: object) -> Signature:
     if value is None:
         return None
     if type(value) is tuple:
@@ -44,7 +44,7 @@ def parse(text: str) -> ArrayType | np.dtype:
     return ArrayType(np.dtype(dtype), int(shape[:-1]), shape[-1], access == "w")
 
 
-def classes_of(value: Any) -> Iterator[type | np.dtype]:
+def classes_of(value: object) -> Iterator[type | np.dtype]:
     """What an entry compares its arguments with, depth first: each one's class, and after an array's its dtype."""
     yield type(value)
     if isinstance(value, np.ndarray):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastcm.engines.frames import DASK_FRAME, SPARK_FRAME, columns_in_use
 from fastcm.errors import InputError, listing
@@ -11,6 +11,11 @@ from fastcm.passes.joins.sides import Side, no_match, repeated_key
 from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.kinds import source_kind
 from fastcm.state.coverage import Join
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    from distributed import Client
+    from pyspark.sql import DataFrame
 
 # A copy of a joined frame's first key, which is null where a row has no match.
 _MATCH = "fastcm match"
@@ -57,18 +62,20 @@ class _Spark:
     def _column(self, name: str) -> Any:
         return self._sql.col("`" + name.replace("`", "``") + "`")
 
-    def selected(self, side: Side, names: dict[str, str]) -> Any:
+    def selected(self, side: Side, names: dict[str, str]) -> "DataFrame":
         return side.source.select(*(self._column(own).alias(name) for name, own in names.items()))
 
-    def kind(self, frame: Any, key: str) -> str:
+    def kind(self, frame: "DataFrame", key: str) -> str:
         kind: str = frame.schema[key].dataType.simpleString()
         return "integer" if kind.endswith("int") else kind
 
-    def repeated(self, frame: Any, on: list[str]) -> Sequence[object]:
+    def repeated(self, frame: "DataFrame", on: list[str]) -> Sequence[object]:
         counts = frame.dropna(subset=on).groupBy(on).agg(self._sql.count("*").alias(_MATCH))
         return (counts.where(self._column(_MATCH) > 1).head() or ())[:-1]
 
-    def joined(self, frame: Any, other: Any, on: list[str], labels: list[str], absent: str) -> tuple[Any, list[int]]:
+    def joined(
+        self, frame: "DataFrame", other: "DataFrame", on: list[str], labels: list[str], absent: str
+    ) -> "tuple[DataFrame, list[int]]":
         is_match = self._column(_MATCH).isNotNull()
         frame = frame.join(other.dropna(subset=on), on, "left").persist()
         self._cleanup.callback(frame.unpersist)
@@ -84,27 +91,29 @@ class _Spark:
 class _Dask:
     name = DASK_FRAME
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: "Client | None") -> None:
         import dask
 
         self._dask, self._options = dask, {} if client is None else {"scheduler": client}
         self._is_cluster = client is not None or dask.config.get("scheduler", None) == "dask.distributed"
 
-    def selected(self, side: Side, names: dict[str, str]) -> Any:
+    def selected(self, side: Side, names: dict[str, str]) -> "dd.DataFrame":
         frame = columns_in_use(side.source, side.request)
         frame = frame.assign(**{name: frame[own] for name, own in names.items() if name != own})[list(names)]
         # Otherwise a row with no match would turn a column of integers into floats.
         return frame.astype({name: "Int64" for name, kind in frame.dtypes.items() if kind.kind == "i" and side.name})
 
-    def kind(self, frame: Any, key: str) -> str:
+    def kind(self, frame: "dd.DataFrame", key: str) -> str:
         return "text" if (kind := frame.dtypes[key]).kind in "OU" else "integer" if kind.kind == "i" else str(kind)
 
-    def repeated(self, frame: Any, on: list[str]) -> Sequence[object]:
+    def repeated(self, frame: "dd.DataFrame", on: list[str]) -> Sequence[object]:
         keys = frame[on].dropna().shuffle(on, shuffle_method="p2p" if self._is_cluster else None)
         first = keys.map_partitions(lambda part: part[part.duplicated()].head(1)).compute(**self._options)
         return [value for key in on for value in first[key].head(1).tolist()]
 
-    def joined(self, frame: Any, other: Any, on: list[str], labels: list[str], absent: str) -> tuple[Any, list[int]]:
+    def joined(
+        self, frame: "dd.DataFrame", other: "dd.DataFrame", on: list[str], labels: list[str], absent: str
+    ) -> "tuple[dd.DataFrame, list[int]]":
         method = "p2p" if self._is_cluster else None
         frame = frame.merge(other.dropna(subset=on), "left", on, shuffle_method=method)
         # One machine may not hold it.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -18,7 +17,7 @@ _NAME = "the dataset"
 _SCAN = {"batch_size": BATCH_ROWS, "batch_readahead": 1, "fragment_readahead": 1}
 
 
-def open_dataset(source: Any, request: Request) -> Source:
+def open_dataset(source: ds.Dataset | ds.Scanner, request: Request) -> Source:
     if isinstance(source, ds.Scanner):
         decoder = BatchDecoder(source.projected_schema.names, request, _NAME, schema=source.dataset_schema)
         return Source(_NAME, iter([_ScannerSplit(source, decoder, [])]))
@@ -34,7 +33,7 @@ def open_dataset(source: Any, request: Request) -> Source:
     return Source(_NAME, list[Split](splits), tuple(file.stamp for file in files), notes=_notes(files, request))
 
 
-def _files(holder: Any) -> list[InputFile]:
+def _files(holder: ds.Dataset | ds.Fragment) -> list[InputFile]:
     """Return the files of a dataset or a fragment: none, if it lies in memory."""
     if getattr(holder, "filesystem", None) is None:
         return []
@@ -52,7 +51,7 @@ def _notes(files: list[InputFile], request: Request) -> tuple[tuple[str, str], .
     return dead.notes(request.accept)
 
 
-def _stored_fields(fragment: Any, schema: pa.Schema) -> list[pa.Field]:
+def _stored_fields(fragment: ds.Fragment, schema: pa.Schema) -> list[pa.Field]:
     """Return the fragment's columns in their own types, and its partition keys."""
     stored = list(fragment.physical_schema)
     keys = ds.get_partition_keys(fragment.partition_expression).keys() - {field.name for field in stored}
@@ -61,7 +60,7 @@ def _stored_fields(fragment: Any, schema: pa.Schema) -> list[pa.Field]:
 
 @dataclass
 class _FragmentSplit:
-    fragment: Any
+    fragment: ds.Fragment
     files: list[InputFile]
     schema: pa.Schema
     request: Request
@@ -76,7 +75,7 @@ class _FragmentSplit:
 
 @dataclass
 class _ScannerSplit:
-    scanner: Any
+    scanner: ds.Scanner
     decoder: BatchDecoder
     files: list[InputFile]
 
@@ -92,7 +91,7 @@ class _ScannerSplit:
                 checked = path
             yield batch
 
-    def _check_types(self, fragment: Any) -> None:
+    def _check_types(self, fragment: ds.Fragment) -> None:
         schema = self.scanner.dataset_schema
         stored = {field.name: field.type for field in _stored_fields(fragment, schema)}
         for field in schema:

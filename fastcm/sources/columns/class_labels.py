@@ -4,14 +4,17 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fastcm.sources.batch import Column, Fields, any_marked
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 UNLABELLED = -1
 
 
-def class_label_paths(schema: Any) -> set[Fields]:
+def class_label_paths(schema: "pa.Schema | None") -> set[Fields]:
     """The library notes its features in the Arrow schema, and so in each file that it writes."""
     if noted := (getattr(schema, "metadata", None) or {}).get(b"huggingface"):
         with suppress(ValueError, LookupError, TypeError):
@@ -19,7 +22,7 @@ def class_label_paths(schema: Any) -> set[Fields]:
     return set()
 
 
-def _paths(feature: Any, above: Fields) -> Iterator[Fields]:
+def _paths(feature: object, above: Fields) -> Iterator[Fields]:
     if isinstance(feature, list):
         yield from _paths(feature[0], above)
     elif not isinstance(feature, dict):

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,7 +18,9 @@ from fastcm.sources.batch import (
     ColumnRequest,
     Fields,
     Partitions,
+    RawArray,
     Request,
+    Undecoded,
     UnnamedTags,
     any_marked,
     batch_rows,
@@ -33,7 +35,10 @@ from fastcm.sources.columns.table_fields import stored_path
 from fastcm.sources.columns.where import conditions
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from fastcm.sources.columns.flattening import FlatColumn
+    from fastcm.sources.columns.from_arrow import ArrowColumns
 
 _ELEMENT = re.compile(r"(.+)\[([^][]+)\]", re.DOTALL)
 
@@ -133,8 +138,8 @@ class BatchDecoder:
         advice: str = "",
         clean: Callable[[str, str], str | None] | None = None,
         untyped: bool = False,
-        schema: Any = None,
-        table_schema: Any = None,
+        schema: "pa.Schema | None" = None,
+        table_schema: "pa.Schema | None" = None,
     ) -> None:
         self.origin, self.has_class_axis = origin, request.class_axis is not None
         self.notations: dict[str, Notation] = defaultdict(Notation)
@@ -152,7 +157,7 @@ class BatchDecoder:
         }
         self.needed = list(dict.fromkeys(each.column for each in self.references.values() if each.is_stored))
         self._class_labels = class_label_paths(schema)
-        self._converters: dict[Any, Any] = {}
+        self._converters: dict[ColumnRequest, ArrowColumns] = {}
         self._widths: dict[ColumnRequest, int] = {}
 
     def _located(self, reference: Reference) -> Reference:
@@ -163,13 +168,15 @@ class BatchDecoder:
         path = stored_path((reference.column, *reference.fields), self._table_schema, self._schema)
         return reference._replace(column=path[0], fields=path[1:]) if path else reference._replace(is_stored=False)
 
-    def stream(self, record_batches: Iterable[Any], offset: int = 0) -> Iterator[Batch]:
+    def stream(self, record_batches: "Iterable[pa.RecordBatch]", offset: int = 0) -> Iterator[Batch]:
         """Decode consecutive Arrow record batches."""
         for record_batch in record_batches:
             yield from self.batches(record_batch, record_batch.num_rows, offset)
             offset += record_batch.num_rows
 
-    def batches(self, arrays: Any, rows: int, offset: int = 0) -> Iterator[Batch]:
+    def batches(
+        self, arrays: "Mapping[str, RawArray] | pa.RecordBatch | pa.Table", rows: int, offset: int = 0
+    ) -> Iterator[Batch]:
         """Cut arrays of any length into batches. `arrays[name]` is a NumPy or an Arrow array."""
         arrays = {name: arrays[name] for name in self.needed}
         step = self.batch_rows(arrays)
@@ -177,17 +184,17 @@ class BatchDecoder:
             part = arrays if rows <= step else {name: array[start : start + step] for name, array in arrays.items()}
             yield self.batch(part, min(step, rows - start), offset + start)
 
-    def batch_rows(self, arrays: Mapping[str, Any]) -> int:
+    def batch_rows(self, arrays: Mapping[str, RawArray]) -> int:
         tags = self._request.tags
         marks = len(tags.classes or ()) * len(self._tag_columns(arrays)) if tags else 0
         return batch_rows(sum(map(_width, arrays.values())) + marks)
 
-    def batch(self, arrays: Any, rows: int, offset: int = 0) -> Batch:
+    def batch(self, arrays: Mapping[str, Undecoded], rows: int, offset: int = 0) -> Batch:
         """Make one batch. `arrays[name]` is a NumPy array, an Arrow array or a ready `Column`."""
         batch = Batch({}, rows, self.origin, offset)
         flat, tagged = self._flattened(arrays, batch), self._tag_columns(arrays)
         batch.keep = np.zeros(batch.rows, bool) if self._is_ruled_out else None
-        decoded: dict[Any, Column] = {}
+        decoded: dict[Hashable, Column] = {}
         columns = {}
         try:
             for wanted, reference in self.references.items():
@@ -222,7 +229,7 @@ class BatchDecoder:
         batch.columns = {wanted: columns[wanted] for wanted in self._request.columns}
         return batch
 
-    def _tag_columns(self, arrays: Any) -> dict[ColumnRequest, bool]:
+    def _tag_columns(self, arrays: Mapping[str, Undecoded]) -> dict[ColumnRequest, bool]:
         """Those that may hold lists of names, and whether as text, the way that pandas writes them to CSV."""
         names = self._request.tags.columns if self._request.tags else ()
         whole = {
@@ -237,7 +244,7 @@ class BatchDecoder:
         return dict.fromkeys(whole, True) if is_list_text(next(iter(whole.values())), r"""\[\s*['"\]]""") else {}
 
     def _marks(
-        self, wanted: ColumnRequest, array: Any, decode: Callable[..., Column], from_text: bool
+        self, wanted: ColumnRequest, array: Undecoded, decode: Callable[..., Column], from_text: bool
     ) -> Column | None:
         from fastcm.sources.columns.flattening import FlatColumn
         from fastcm.sources.columns.tags import tag_column
@@ -256,7 +263,7 @@ class BatchDecoder:
         path = reference.column, *(field for field in reference.fields if isinstance(field, str))
         return path in self._class_labels and wanted.name not in self._request.keeps_unlabelled
 
-    def _flattened(self, arrays: Any, batch: Batch) -> dict[str, "FlatColumn"]:
+    def _flattened(self, arrays: Mapping[str, Undecoded], batch: Batch) -> dict[str, "FlatColumn"]:
         if self._request.flatten is None:
             return {}
         from fastcm.sources.columns.flattening import FlatColumn, flatten, may_have_classes_first, misshapen
@@ -276,7 +283,7 @@ class BatchDecoder:
         flatten(batch, columns, label, keeps_vectors or stored[label].element is not None)
         return columns
 
-    def _decode(self, wanted: ColumnRequest, name: str, array: Any, fields: Fields, rows: int) -> Column:
+    def _decode(self, wanted: ColumnRequest, name: str, array: "Undecoded | None", fields: Fields, rows: int) -> Column:
         role = wanted.role
         if (fields or role == "number") and _may_hold_records(array, self._untyped):
             from fastcm.sources.columns.labelled import by_class, followed, labelled_lists
@@ -316,7 +323,7 @@ class BatchDecoder:
             raise BadValue("it holds numbers, not times. Store it as a timestamp, or cut it into ranges: COL:10:100.")
         raise BadValue("it holds times, not numbers.")
 
-    def _converter(self, wanted: ColumnRequest, name: str) -> Any:
+    def _converter(self, wanted: ColumnRequest, name: str) -> "ArrowColumns":
         if wanted not in self._converters:
             from fastcm.sources.columns.from_arrow import ArrowColumns
 
@@ -325,7 +332,7 @@ class BatchDecoder:
         return self._converters[wanted]
 
 
-def _may_hold_records(array: Any, is_text: bool) -> bool:
+def _may_hold_records(array: "Undecoded | None", is_text: bool) -> bool:
     """A quick test, which spares plain numbers and vectors any further look."""
     if array is None or isinstance(array, Column):
         return False
@@ -342,7 +349,7 @@ def _may_list_names(array: Any) -> bool:
     return bool(is_nested and re.search("string|binary|: null", str(array.type)))
 
 
-def _width(array: Any) -> int:
+def _width(array: RawArray) -> int:
     if isinstance(array, np.ndarray):
         return numpy_width(array)
     from fastcm.sources.columns.from_arrow import arrow_width

@@ -38,7 +38,7 @@ def arrow_sample(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, list[
                 yield name, column.to_pylist()
 
 
-def typed_columns(fields: Any, above: str = "") -> Iterator[tuple[str, str]]:
+def typed_columns(fields: Iterable[pa.Field], above: str = "") -> Iterator[tuple[str, str]]:
     for field in fields:
         if pa.types.is_struct(field.type) and field.type.num_fields and not is_spark_vector(field.type):
             yield from typed_columns(field.type, f"{above}{field.name}.")

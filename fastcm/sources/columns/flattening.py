@@ -13,7 +13,7 @@ import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.float_types import typed_like
-from fastcm.sources.batch import BadValue, Batch, Column, Fields, any_marked, shown
+from fastcm.sources.batch import BadValue, Batch, Column, Fields, RawArray, Undecoded, any_marked, shown
 from fastcm.sources.columns.from_numpy import field_of, first_present, is_null, object_array
 
 # The length of a null list.
@@ -24,7 +24,7 @@ _WORDS = {"None": None, "null": None, "nan": None, "NaN": None}
 
 class Lists(NamedTuple):
     lengths: np.ndarray
-    elements: Any
+    elements: RawArray
 
 
 @dataclass
@@ -38,7 +38,7 @@ class FlatColumn:
     places: np.ndarray | None = None
     missing: np.ndarray | None = None
 
-    def decoded(self, decode: Callable[[Any, Fields, int], Column]) -> Column:
+    def decoded(self, decode: Callable[[Undecoded, Fields, int], Column]) -> Column:
         try:
             column = decode(self.array, self.fields, _length(self.array))
         except BadValue as bad:
@@ -97,7 +97,7 @@ def flatten(batch: Batch, columns: Mapping[str, FlatColumn], label: str, keeps_v
         batch.rows = int(lengths.sum())
 
 
-def may_have_classes_first(array: Any, shape: tuple[int, ...]) -> bool:
+def may_have_classes_first(array: object, shape: tuple[int, ...]) -> bool:
     """Where all axes but the first have one size, the shapes cannot tell. Probabilities can, by their sums."""
     if not isinstance(array, np.ndarray) or array.shape[:1] + array.shape[2:] != shape or len(shape) < 2:
         return False
@@ -127,7 +127,7 @@ def _common_lengths(batch: Batch, lengths: Mapping[str, np.ndarray], label: str)
     return np.abs(common)
 
 
-def _length(array: Any) -> int:
+def _length(array: Undecoded) -> int:
     return len(array.values if isinstance(array, Column) else array)
 
 
@@ -142,7 +142,7 @@ def step_into(array: Any, field: str | int) -> Any:
     return struct_field(array, field)
 
 
-def _element_of_each(array: Any, at: int) -> Any:
+def _element_of_each(array: RawArray, at: int) -> RawArray:
     if (lists := lists_in(array, False)) is None:
         if all(map(is_null, cells_of(array))):
             return array
@@ -160,7 +160,7 @@ def _element_of_each(array: Any, at: int) -> Any:
     return object_array([None if gap else lists.elements[place] for place, gap in zip(places, missing, strict=True)])
 
 
-def lists_in(array: Any, from_text: bool) -> Lists | None:
+def lists_in(array: Undecoded, from_text: bool) -> Lists | None:
     if from_text and is_list_text(array):
         array = object_array([_parsed_list(cell, row) for row, cell in enumerate(cells_of(array))])
     if isinstance(array, Column):
@@ -175,7 +175,7 @@ def lists_in(array: Any, from_text: bool) -> Lists | None:
     return _object_lists(array.tolist()) if array.dtype.kind == "O" and _is_list(first_present(array)) else None
 
 
-def _is_list(item: Any) -> bool:
+def _is_list(item: object) -> bool:
     return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
 
 
@@ -192,11 +192,11 @@ def _object_lists(items: list[Any]) -> Lists:
     return Lists(lengths, object_array(list(chain.from_iterable(filled))))
 
 
-def cells_of(array: Any) -> list[Any]:
+def cells_of(array: RawArray) -> list[Any]:
     return array.tolist() if isinstance(array, np.ndarray) else array.to_pylist()
 
 
-def is_list_text(array: Any, start: str = r"\[") -> bool:
+def is_list_text(array: Undecoded, start: str = r"\[") -> bool:
     if isinstance(array, Column) or getattr(array, "ndim", 1) > 1:
         return False
     cells = chain.from_iterable(cells_of(array[at : at + 1]) for at in range(len(array)))
@@ -204,7 +204,7 @@ def is_list_text(array: Any, start: str = r"\[") -> bool:
     return isinstance(first, str) and bool(re.match(start, first.strip())) and first.strip().endswith("]")
 
 
-def _parsed_list(cell: Any, row: int) -> list[Any] | None:
+def _parsed_list(cell: object, row: int) -> list[Any] | None:
     """Read a list as JSON, Python or NumPy prints it. Its values stay text."""
     if is_null(cell) or not (tokens := _TOKEN.findall(str(cell))):
         return None

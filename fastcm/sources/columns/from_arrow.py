@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 from pyarrow import types
 
 from fastcm.sources.batch import BadValue, Column, Role, any_marked, no_field, null_column, ragged
@@ -45,14 +46,14 @@ def _nulls(array: pa.Array) -> np.ndarray | None:
     return ~_bits(array.buffers()[0], array.offset, len(array)) if array.null_count else None
 
 
-def _data(array: pa.Array, dtype: Any = None) -> np.ndarray:
+def _data(array: pa.Array, dtype: DTypeLike | None = None) -> np.ndarray:
     dtype = np.dtype(dtype or _NUMBERS[array.type.id])
     if not len(array):
         return np.empty(0, dtype)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
-def _whole(array: Any) -> pa.Array:
+def _whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Join chunks, and unwrap what only changes how values are stored."""
     if isinstance(array, pa.ChunkedArray):
         chunks = [chunk for chunk in array.chunks if len(chunk)] or [pa.nulls(0, array.type)]
@@ -82,7 +83,7 @@ def _checked(array: pa.DictionaryArray) -> pa.DictionaryArray:
     return array
 
 
-def arrow_width(array: Any) -> int:
+def arrow_width(array: pa.Array | pa.ChunkedArray) -> int:
     """Estimate the values in a row."""
     kind = getattr(array.type, "storage_type", array.type)
     if not kind.num_fields:
@@ -100,7 +101,7 @@ def arrow_width(array: Any) -> int:
     return len(head.flatten()) * inner // max(len(head) - head.null_count, 1)
 
 
-def struct_field(array: Any, field: str) -> pa.Array:
+def struct_field(array: pa.Array | pa.ChunkedArray, field: str) -> pa.Array:
     array = _whole(array)
     if types.is_null(array.type):
         return array
@@ -111,7 +112,7 @@ def struct_field(array: Any, field: str) -> pa.Array:
     return _whole(array.flatten()[known.index(field)])
 
 
-def opened_lists(array: Any) -> tuple[np.ndarray, pa.Array] | None:
+def opened_lists(array: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array] | None:
     """Return each list's length, -1 for a null, and all of their elements. None if the values are not lists."""
     shape = array.type.shape if isinstance(array.type, pa.FixedShapeTensorType) else ()
     lists = _whole(array)
@@ -136,7 +137,7 @@ class ArrowColumns:
         self._clean, self._untyped, self._in_utc = clean, untyped, in_utc
         self._last: tuple[pa.Array, list[Any], np.ndarray | None] | None = None
 
-    def column(self, array: Any, fields: tuple[str, ...], role: Role) -> Column:
+    def column(self, array: pa.Array | pa.ChunkedArray, fields: tuple[str, ...], role: Role) -> Column:
         if isinstance(array.type, pa.FixedShapeTensorType) and sum(size > 1 for size in array.type.shape) > 1:
             shape = tuple(array.type.shape)
             raise BadValue(f"each row has the shape {shape}. Give one value or one vector a row, or pass --flatten.")

@@ -1,6 +1,6 @@
 """NumPy arrays, and arrays of Python objects, as columns."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 from decimal import Decimal
 from math import prod
@@ -15,7 +15,7 @@ from fastcm.sources.columns.parsing import as_time
 _NULL_TYPES = frozenset(("NoneType", "NAType", "NaTType", "MaskedConstant"))
 
 
-def object_array(items: Any) -> np.ndarray:
+def object_array(items: Collection[object]) -> np.ndarray:
     """Make an array of one object a row, even where the objects are lists."""
     return np.fromiter(items, object, len(items))
 
@@ -50,15 +50,15 @@ def numpy_width(array: np.ndarray) -> int:
     return getattr(first, "size", None) or len(first) if _is_vector(first) else 1
 
 
-def is_null(item: Any) -> bool:
+def is_null(item: object) -> bool:
     return type(item).__name__ in _NULL_TYPES or (isinstance(item, float | np.floating) and item != item)
 
 
-def first_present(items: Any) -> Any:
+def first_present(items: Iterable[object]) -> object:
     return next((item for item in items if not is_null(item)), None)
 
 
-def _is_vector(item: Any) -> bool:
+def _is_vector(item: object) -> bool:
     return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0 or hasattr(item, "toArray")
 
 
@@ -103,7 +103,7 @@ def _scalars(items: list[Any], role: Role) -> Column:
     return Column(np.maximum(codes, 0), missing, [plain_level(level) for level in levels])
 
 
-def plain_level(level: Any) -> Any:
+def plain_level(level: object) -> object:
     if isinstance(level, np.generic):
         level = level.item()
     if isinstance(level, bytes):

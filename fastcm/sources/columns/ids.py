@@ -13,7 +13,7 @@ from fastcm.sources.batch import TEXT_ID, Column, any_marked
 Clean = Callable[[str], str | None]
 
 
-def text_ids(text: np.ndarray, offsets: np.ndarray, missing: Any, clean: Clean | None) -> Column:
+def text_ids(text: np.ndarray, offsets: np.ndarray, missing: np.ndarray | None, clean: Clean | None) -> Column:
     """Take the bytes of all values, end to end. `clean` rewrites a value, and may make it null."""
     text, offsets, ids = frozen(text), frozen(offsets), np.empty(len(offsets) - 1, TEXT_ID)
     hash_texts(text, offsets, ids.view(np.uint64).reshape(-1, 2))
@@ -27,7 +27,7 @@ def text_ids(text: np.ndarray, offsets: np.ndarray, missing: Any, clean: Clean |
     return Column(ids, missing)
 
 
-def level_ids(levels: list[Any]) -> Column:
+def level_ids(levels: list[object]) -> Column:
     texts = list(map(_spelling, levels))
     offsets = offsets_of(np.fromiter(map(len, texts), np.int64, len(texts)))
     return text_ids(np.frombuffer(b"".join(texts), np.uint8), offsets, None, None)

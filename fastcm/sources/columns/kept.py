@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.sources.batch import Column
+from fastcm.sources.batch import Column, RawArray
 from fastcm.sources.columns.from_numpy import is_null, plain_level
 from fastcm.sources.columns.times import zone_name
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]{1,15})?")
 
 
-def kept_column(array: Any, untyped: bool) -> Column:
+def kept_column(array: RawArray, untyped: bool) -> Column:
     """Each row is a level of its own, which becomes a Python value only when it is asked for."""
     levels: Any = _Rows(array)
     return Column(np.arange(len(array), dtype=np.int32), None, levels, untyped)
@@ -24,7 +24,7 @@ def kept_column(array: Any, untyped: bool) -> Column:
 
 @dataclass
 class _Rows:
-    array: Any
+    array: RawArray
 
     def __getitem__(self, row: int) -> Any:
         value = self.array[row]
@@ -35,7 +35,7 @@ class _Rows:
         return value.as_py() if hasattr(value, "as_py") else value
 
 
-def as_json(value: Any, untyped: bool = False) -> Any:
+def as_json(value: object, untyped: bool = False) -> object:
     """In a file with no types, what is plainly a number becomes one, and `007` stays text."""
     if is_null(value) or (untyped and value == ""):
         return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcm.errors import listing
 from fastcm.options.labels import canonical, sorted_labels
-from fastcm.sources.batch import BadValue, Column, Fields, any_marked, null_column, shown
+from fastcm.sources.batch import BadValue, Column, Fields, Undecoded, any_marked, null_column, shown
 from fastcm.sources.columns.flattening import Lists, cells_of, lists_in, step_into
 from fastcm.sources.columns.from_numpy import first_present, is_null, object_array
 from fastcm.sources.columns.parsing import unwrapped
@@ -18,7 +18,7 @@ _LABEL_FIELDS = ("label", "class", "name", "category")
 _SCORE_FIELDS = ("score", "prob", "probability", "confidence", "logit")
 _EVERY_CLASS = "Each row needs one score for every class, as a pipeline gives with top_k=None."
 # Makes a column of an array's fields, given the array's length.
-Decode = Callable[[Any, Fields, int], Column]
+Decode = Callable[[Undecoded, Fields, int], Column]
 
 
 class LabelledLists(NamedTuple):

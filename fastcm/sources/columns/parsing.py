@@ -67,7 +67,7 @@ def as_number(word: Any, decimal_mark: str = ".") -> float | None:
     return float(text.replace(decimal_mark, ".")) if truth is None else truth
 
 
-def as_time(word: Any, day_first: bool | None = None) -> datetime | None:
+def as_time(word: object, day_first: bool | None = None) -> datetime | None:
     """Read a time on the clock as written."""
     text = word.isoformat() if isinstance(word, date) else word
     if not isinstance(text, str):
@@ -182,7 +182,7 @@ def first_row(column: Column, code: int) -> int:
     return int(np.nonzero(found)[0][0])
 
 
-def _not_a(role: Role, word: Any) -> str:
+def _not_a(role: Role, word: object) -> str:
     if role == "time":
         return f"{shown(word)} is not a time. Write times as in 2026-12-24 or 2026-12-24 18:30:00."
     if isinstance(word, str) and "..." in word and "[" in word:

@@ -31,7 +31,7 @@ def partition_name(value: Any) -> Any:
     return str(value) if isinstance(value, str | np.floating) else value
 
 
-def partition_column(value: Any, rows: int, role: Role) -> Column:
+def partition_column(value: object, rows: int, role: Role) -> Column:
     if value is None or value != value:
         return null_column(rows, role)
     # Fractions make no key where each row has its own, but a partition's does.

@@ -1,13 +1,16 @@
 """Where a file of a Delta or Iceberg table keeps the table's columns."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fastcm.sources.batch import Fields
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _ID = b"PARQUET:field_id"
 
 
-def stored_path(path: Fields, declared: Any, stored: Any) -> Fields | None:
+def stored_path(path: Fields, declared: "pa.Schema | pa.DataType", stored: "pa.Schema | pa.DataType") -> Fields | None:
     """Follow a column and its fields through both schemas. None if it was added after the file was written."""
     if not path:
         return ()
@@ -24,14 +27,14 @@ def stored_path(path: Fields, declared: Any, stored: Any) -> Fields | None:
     return None if rest is None else (step, *rest)
 
 
-def _fields(kind: Any) -> list[Any]:
+def _fields(kind: "pa.Schema | pa.DataType") -> "list[pa.Field]":
     """Of a schema, a struct, or lists of structs."""
     while hasattr(kind, "value_field"):
         kind = kind.value_type
     return list(kind) if hasattr(kind, "get_field_index") else []
 
 
-def _match(field: Any, stored: list[Any]) -> Any:
+def _match(field: "pa.Field", stored: "list[pa.Field]") -> "pa.Field | None":
     """Iceberg knows a field by its id, and Delta by its name in any case."""
     by_id = {each.metadata[_ID]: each for each in stored if _ID in (each.metadata or {})}
     if by_id and _ID in (field.metadata or {}):

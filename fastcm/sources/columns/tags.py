@@ -1,20 +1,19 @@
 """Lists of names, which hold the tags of a multilabel row."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from fastcm.errors import listing
 from fastcm.options.labels import TOKEN_LISTS, canonical
-from fastcm.sources.batch import BadValue, Column, Fields, Tags, any_marked
+from fastcm.sources.batch import BadValue, Column, Fields, Tags, Undecoded, any_marked
 from fastcm.sources.columns.flattening import FlatColumn
 
 _IGNORED, _UNKNOWN = -1, -2
 
 
 def tag_column(
-    column: FlatColumn, decode: Callable[[Any, Fields, int], Column], tags: Tags, from_text: bool, is_label: bool
+    column: FlatColumn, decode: Callable[[Undecoded, Fields, int], Column], tags: Tags, from_text: bool, is_label: bool
 ) -> Column | None:
     """None unless the values are lists of names. With no classes to go by, the vectors are empty."""
     if (lists := column.lists(from_text)) is None or (lists.lengths < 0).all():

@@ -117,7 +117,7 @@ def _zoned(text: str) -> InputError:
     return InputError(f"--where {text!r}: leave out the time zone. Times are compared on the column's own clock.")
 
 
-def _present(column: Column) -> Any:
+def _present(column: Column) -> np.ndarray | bool:
     return True if column.missing is None else ~column.missing
 
 

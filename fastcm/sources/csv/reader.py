@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -61,7 +60,7 @@ def _cell_type(cells: list[str]) -> str:
     return next(fitting, "string") if cells else "null"
 
 
-def _typed_cells(cells: list[str]) -> list[Any]:
+def _typed_cells(cells: list[str]) -> list[object]:
     if (kind := _cell_type(cells)) in ("integer", "number"):
         return [as_number(cell.replace(",", ".")) for cell in cells]
     return [None if cell in NULL_WORDS and (kind != "string" or not cell) else cell for cell in cells]

@@ -37,7 +37,7 @@ class OpenFile(NamedTuple):
     partitions: Partitions
     # Reading it takes no request to a store.
     is_local: bool
-    table_schema: Any = None
+    table_schema: pa.Schema | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ class InputFile:
     # Where the file was listed. Another machine may number a shared file differently.
     machine: str
     # For a file of a table, the columns in use as the table declares them.
-    table_schema: Any = field(default=None, compare=False)
+    table_schema: pa.Schema | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, entry: Entry, resolved: str, named: bool = False) -> "InputFile":

@@ -5,14 +5,27 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fastcm.errors import InputError, suggestion
 from fastcm.sources.folders.dead_files import COPYING, DeadFiles, is_folder
 from fastcm.sources.folders.input_file import STANDARD_INPUT, InputFile
 from fastcm.sources.lakehouse.snapshot import Snapshot
 from fastcm.sources.lakehouse.table_formats import ICEBERG, ICEBERG_METADATA, table_format
-from fastcm.storage import FOLDER_MARKER, Entry, Location, PathLike, concurrently, is_hidden, locate, matches
+from fastcm.storage import (
+    FOLDER_MARKER,
+    Entry,
+    FileSystem,
+    Location,
+    PathLike,
+    concurrently,
+    is_hidden,
+    locate,
+    matches,
+)
+
+if TYPE_CHECKING:
+    from pyarrow import fs
 
 
 class Listing(NamedTuple):
@@ -20,9 +33,9 @@ class Listing(NamedTuple):
     tables: list[Snapshot]
 
 
-def list_files(paths: Sequence[PathLike], dead: DeadFiles, filesystem: Any = None) -> Listing:
+def list_files(paths: Sequence[PathLike], dead: DeadFiles, filesystem: FileSystem = None) -> Listing:
     """List each live file and each table once, however many times it is named."""
-    stores: dict[str, Any] = {}
+    stores: dict[str, tuple[fs.FileSystem, str]] = {}
     # The shell's glob passes Hadoop's markers too.
     paths = [path for path in paths if not str(path).endswith(FOLDER_MARKER)] or paths
     places = [(STANDARD_INPUT if path == "-" else locate(path, filesystem, stores), path) for path in paths]

@@ -55,7 +55,7 @@ def _named(wanted: list[str], keys: Iterable[str]) -> list[Reference]:
     return [found for column in wanted for found in candidates(column, known, any_case=True)[:1]]
 
 
-def _tables(value: Any, wanted: list[str], name: str, path: str) -> Iterator[tuple[str, Rows]]:
+def _tables(value: object, wanted: list[str], name: str, path: str) -> Iterator[tuple[str, Rows]]:
     if isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
         yield path, value
     if not isinstance(value, dict):

@@ -45,7 +45,7 @@ def describe(file: OpenFile, request: Request) -> Description:
     return Description(file.format, columns, rows, values, sampled=True)
 
 
-def _field(record: Any, column: str) -> Any:
+def _field(record: object, column: str) -> object:
     if not isinstance(record, dict):
         return None
     above, _, below = column.partition(".")

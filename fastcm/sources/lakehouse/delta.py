@@ -17,7 +17,7 @@ from fastcm.sources.columns.partitions import declared
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.lakehouse.delta_stores import files_of, latest_of, storage_options
 from fastcm.sources.lakehouse.snapshot import DataFile, partitions_of
-from fastcm.storage import Location, locate, redacted
+from fastcm.storage import FileSystem, Location, locate, redacted
 from fastcm.storage.table_stamp import TableStamp
 
 # These change nothing in the files, or are looked at below. Any other is left to the library.
@@ -34,7 +34,7 @@ def from_location(folder: Location) -> "DeltaSnapshot":
     return DeltaSnapshot(table, folder, folder.resolved(), is_latest=True)
 
 
-def from_object(table: deltalake.DeltaTable, filesystem: Any) -> "DeltaSnapshot":
+def from_object(table: deltalake.DeltaTable, filesystem: FileSystem) -> "DeltaSnapshot":
     address = table.table_uri.rstrip("/")
     if filesystem is not None or address.startswith("file:"):
         return DeltaSnapshot(table, folder := locate(address, filesystem), folder.resolved())
@@ -90,7 +90,7 @@ class DeltaSnapshot:
         has_deletes |= "deletionVectors" in features and "deletion_vector" not in self._actions[0]
         return features <= _KNOWN_FEATURES and mapping == "none" and not is_clone and not has_deletes
 
-    def scan(self, files: Sequence[DataFile], columns: Sequence[str]) -> Iterator[Any]:
+    def scan(self, files: Sequence[DataFile], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         batches = pa.RecordBatchReader.from_stream(self._table.scan(list(columns), self._predicate(files)))
         keys = self._table.metadata().partition_columns
         texts = [key for key in keys if key in columns and is_text(self.schema.field(key).type)]
@@ -109,7 +109,7 @@ class DeltaSnapshot:
         return " AND ".join(tests) or None
 
 
-def _as_specified(value: Any) -> Any:
+def _as_specified(value: object) -> object:
     """An empty partition value is null, and the log writes a byte as \\u00FF. The library may undo neither."""
     if isinstance(value, bytes) and _ESCAPED_BYTES.fullmatch(value):
         return value.decode("unicode_escape").encode("latin-1")

@@ -9,6 +9,7 @@ from io import BytesIO
 from typing import Any
 from uuid import UUID
 
+import pyarrow as pa
 from pyarrow.fs import LocalFileSystem
 from pyiceberg import expressions, types
 from pyiceberg.catalog.noop import NoopCatalog
@@ -16,7 +17,8 @@ from pyiceberg.io.pyarrow import ArrowScan, PyArrowFileIO
 from pyiceberg.manifest import FileFormat
 from pyiceberg.schema import sanitize_column_names
 from pyiceberg.serializers import NOOP_COMPRESSOR, FromByteStream, GzipCompressor
-from pyiceberg.table import StaticTable, Table
+from pyiceberg.table import FileScanTask, StaticTable, Table
+from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation, ancestors_of
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.utils.datetime import days_to_date, micros_to_time, micros_to_timestamp
@@ -27,7 +29,7 @@ from fastcm.sources.columns.partitions import declared
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.lakehouse.snapshot import DataFile, partitions_of
 from fastcm.sources.lakehouse.table_formats import ICEBERG_METADATA
-from fastcm.storage import Location, locate, redacted
+from fastcm.storage import FileSystem, Location, locate, redacted
 from fastcm.storage.table_stamp import TableStamp
 
 _COMPARISONS: dict[str, Any] = {
@@ -55,19 +57,19 @@ def from_location(location: Location) -> "IcebergSnapshot":
     return IcebergSnapshot(table, io, location.name)
 
 
-def from_object(table: Table, filesystem: Any) -> "IcebergSnapshot":
+def from_object(table: Table, filesystem: FileSystem) -> "IcebergSnapshot":
     store = None if filesystem is None else locate(table.location(), filesystem).filesystem
     return IcebergSnapshot(table, _io(table.io.properties, store), redacted(table.location()))
 
 
-def _io(properties: dict[str, str], filesystem: Any) -> PyArrowFileIO:
+def _io(properties: dict[str, str], filesystem: FileSystem) -> PyArrowFileIO:
     io = PyArrowFileIO(properties)
     if filesystem is not None:
         io.fs_by_scheme = lambda scheme, netloc=None: filesystem
     return io
 
 
-def _metadata(file: Location) -> Any:
+def _metadata(file: Location) -> TableMetadata:
     """The library knows only one of the two names that a compressed file may have."""
     compression = GzipCompressor() if ".gz" in file.base else NOOP_COMPRESSOR
     return FromByteStream.table_metadata(BytesIO(file.read()), compression=compression)
@@ -119,7 +121,7 @@ class IcebergSnapshot:
         # A table object moves on with each commit, and its scan does not.
         self._scan, self._io, self._metadata = table.scan(), io, table.metadata
         self._schema = self._metadata.schema()
-        self._tasks: dict[str, Any] = {}
+        self._tasks: dict[str, FileScanTask] = {}
         self.root, self.schema = str(self._metadata.table_uuid), self._schema.as_arrow()
         self.version = self._metadata.current_snapshot_id
         self.name = f"{name} (Iceberg snapshot {self.version})"
@@ -141,7 +143,7 @@ class IcebergSnapshot:
                 return reduce(expressions.Or, [_COMPARISONS[condition.sign](field.name, value) for value in values])
         return None
 
-    def _file(self, task: Any) -> DataFile:
+    def _file(self, task: FileScanTask) -> DataFile:
         scheme, host, path = self._io.parse_location(task.file.file_path, self._io.properties)
         store = self._io.fs_by_scheme(scheme, host)
         is_local = isinstance(store, LocalFileSystem)
@@ -183,7 +185,7 @@ class IcebergSnapshot:
             if old.field_id == field.field_id or old.name == field.name
         )
 
-    def scan(self, files: Sequence[DataFile], columns: Sequence[str]) -> Iterator[Any]:
+    def scan(self, files: Sequence[DataFile], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         scan = ArrowScan(self._metadata, self._io, self._schema.select(*columns), expressions.AlwaysTrue())
         # The library holds every file that it is given in memory.
         for file in files:
@@ -198,7 +200,7 @@ def _keeps_no_rows(summary: Any) -> bool:
     return bool(total == "0" or (summary["replace-partitions"] == "true" and total == summary["added-records"]))
 
 
-def _literal(text: str, kind: Any, sign: str) -> Any:
+def _literal(text: str, kind: types.IcebergType, sign: str) -> object:
     """Raise ValueError where --where would compare in another way than Iceberg does."""
     if isinstance(kind, types.IntegerType | types.LongType):
         return int(text)

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from fastcm.errors import InputError
 from fastcm.sources.batch import Partitions
 from fastcm.sources.columns.where import Condition
 from fastcm.storage import Location, reason
 from fastcm.storage.table_stamp import TableStamp
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class DataFile(NamedTuple):
@@ -33,7 +36,7 @@ class Snapshot(Protocol):
     # For messages and the state: the table, and its version.
     name: str
     # A `pyarrow.Schema`.
-    schema: Any
+    schema: "pa.Schema"
 
     def files(self, conditions: Sequence[Condition]) -> list[DataFile]:
         """List the live files, less any that the table's own kinds of partition rule out."""
@@ -44,7 +47,7 @@ class Snapshot(Protocol):
     def is_plain_parquet(self, files: Sequence[DataFile], columns: Sequence[str]) -> bool:
         """Say whether the files hold these columns as the table has them, or lack them because they are null."""
 
-    def scan(self, files: Sequence[DataFile], columns: Sequence[str]) -> Iterator[Any]:
+    def scan(self, files: Sequence[DataFile], columns: Sequence[str]) -> "Iterator[pa.RecordBatch]":
         """Stream record batches of the live rows of the partitions that these files make up."""
 
 

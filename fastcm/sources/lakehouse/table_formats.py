@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 from fastcm.errors import InputError
 from fastcm.sources.lakehouse.snapshot import Snapshot, refusing_failure
-from fastcm.storage import Location
+from fastcm.storage import FileSystem, Location
 
 
 class TableFormat(NamedTuple):
@@ -25,7 +26,7 @@ class TableFormat(NamedTuple):
         with refusing_failure(location.name):
             return self._module(location.name).from_location(location)
 
-    def snapshot_of(self, table: Any, filesystem: Any) -> Snapshot:
+    def snapshot_of(self, table: object, filesystem: FileSystem) -> Snapshot:
         with refusing_failure(f"in the {type(table).__name__}"):
             return self._module("The table").from_object(table, filesystem)
 
@@ -40,7 +41,7 @@ class TableFormat(NamedTuple):
             + self.way_out(folder)
         )
 
-    def _module(self, folder: str) -> Any:
+    def _module(self, folder: str) -> ModuleType:
         if self.table_class is None:
             raise self.refusal(folder)
         try:

@@ -1,16 +1,22 @@
 """Lists, Series, tensors and the like, as NumPy or Arrow arrays."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.float_types import is_foreign, typed_like, widened
+from fastcm.sources.batch import RawArray
 from fastcm.sources.columns.from_numpy import object_array
 from fastcm.sources.kinds import is_a
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
-def as_array(value: Any, name: str) -> Any:
+
+def as_array(value: Any, name: str) -> RawArray:
     """Return a NumPy array, or an Arrow array (perhaps chunked). Nothing is copied that need not be."""
     if isinstance(value, np.ndarray):
         array = np.asarray(value) if isinstance(value, np.matrix) else value
@@ -44,7 +50,7 @@ def _with_native_type(array: Any) -> Any:
     return widened(array, array.dtype.name) if is_added else array
 
 
-def _from_list(items: Any, name: str) -> np.ndarray:
+def _from_list(items: Sequence[Any], name: str) -> np.ndarray:
     if items and hasattr(items[0], "detach"):
         items = [_from_tensor(item, name) for item in items]
     try:
@@ -67,7 +73,7 @@ def _from_tensor(tensor: Any, name: str) -> np.ndarray:
     return widened(tensor.float().numpy(), stored) if is_foreign(stored) else np.asarray(tensor.numpy())
 
 
-def _from_pandas(series: Any) -> Any:
+def _from_pandas(series: "pd.Series | pd.Index | pd.api.extensions.ExtensionArray") -> RawArray:
     if isinstance(series.dtype, np.dtype):
         return _with_native_type(series.to_numpy())
     import pyarrow as pa
@@ -85,7 +91,7 @@ def _from_pandas(series: Any) -> Any:
         return np.asarray(series)
 
 
-def _from_arrow(value: Any, name: str) -> Any:
+def _from_arrow(value: object, name: str) -> "pa.Array | pa.ChunkedArray":
     import pyarrow as pa
 
     if isinstance(value, pa.Array | pa.ChunkedArray):

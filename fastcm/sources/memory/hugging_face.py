@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.sources.batch import Request, Source
+from fastcm.options.labels import Label
+from fastcm.sources.batch import RawArray, Request, Source
 from fastcm.sources.columns.class_labels import UNLABELLED
 from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.kinds import is_a
@@ -30,7 +31,7 @@ def open_hugging_face(dataset: Any, request: Request) -> Source:
     return Source(name, splits, rows=rows)
 
 
-def with_missing_labels(label: Any, array: Any, ignored: Collection[Any]) -> Any:
+def with_missing_labels(label: Any, array: RawArray, ignored: Collection[Label]) -> RawArray:
     """Mask the rows that have no label, if the array came from a `ClassLabel` column such as `dataset["label"]`."""
     feature = label.features if is_a(label, "datasets.Column") else None
     while hasattr(feature, "feature"):

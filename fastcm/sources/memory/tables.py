@@ -1,22 +1,25 @@
 """Tables in memory, and streams of them, cut into splits."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastcm.errors import InputError
-from fastcm.sources.batch import BATCH_ROWS, SPLIT_ROWS, Batch, Column, Request, Source, Split
+from fastcm.sources.batch import BATCH_ROWS, SPLIT_ROWS, Batch, Column, RawArray, Request, Source, Split
 from fastcm.sources.columns.decoder import BatchDecoder, needed_columns
 from fastcm.sources.kinds import is_a, is_table, not_a_table
 from fastcm.sources.memory.arrays import as_array
 from fastcm.storage import reason
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _PLAIN = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
 
 
-def open_table(table: Any, request: Request) -> Source:
+def open_table(table: object, request: Request) -> Source:
     name = "the arrays" if isinstance(table, Mapping) else f"the {type(table).__name__}"
     keys = _keys(table)
     decoder = BatchDecoder(list(map(str, keys)), request, name, schema=_schema(table))
@@ -25,7 +28,7 @@ def open_table(table: Any, request: Request) -> Source:
     return Source(name, splits, rows=None if request.class_axis and len(splits) > 1 else rows)
 
 
-def open_batches(tables: Iterable[Any], request: Request) -> Source:
+def open_batches(tables: Iterable[object], request: Request) -> Source:
     splits = stream_splits(tables, request, "the batches")
     return Source("the batches", list(splits) if isinstance(tables, list | tuple) else splits)
 
@@ -57,7 +60,9 @@ def _query_tables(query: Any, request: Request, name: str) -> Iterator[Any]:
         raise InputError(f"Reading {name} failed: {reason(error)}.") from error
 
 
-def stream_splits(tables: Iterable[Any], request: Request, name: str, schema: Any = None) -> Iterator[Split]:
+def stream_splits(
+    tables: Iterable[object], request: Request, name: str, schema: "pa.Schema | None" = None
+) -> Iterator[Split]:
     offset, last_keys = 0, None
     for table in tables:
         if not is_table(table):
@@ -74,11 +79,11 @@ def stream_splits(tables: Iterable[Any], request: Request, name: str, schema: An
         offset += rows
 
 
-def _schema(table: Any) -> Any:
+def _schema(table: Any) -> "pa.Schema | None":
     return table.schema if is_a(table, "pyarrow.Table", "pyarrow.RecordBatch") else None
 
 
-def _keys(table: Any) -> list[Any]:
+def _keys(table: Any) -> list[Hashable]:
     if is_a(table, "pandas.DataFrame"):
         return [*table.columns, *(key for key in table.index.names if key is not None and key not in table.columns)]
     if is_a(table, "polars.DataFrame"):
@@ -88,7 +93,7 @@ def _keys(table: Any) -> list[Any]:
     return list(table) if isinstance(table, Mapping) else table.column_names
 
 
-def _columns(table: Any, keys: list[Any], decoder: BatchDecoder) -> dict[str, Any]:
+def _columns(table: Any, keys: list[Hashable], decoder: BatchDecoder) -> dict[str, object]:
     has_index = is_a(table, "pandas.DataFrame")
     return {
         str(key): table.index.get_level_values(key) if has_index and key not in table.columns else table[key]
@@ -104,7 +109,7 @@ def _copied(array: Any) -> Any:
     return array.copy() if hasattr(array, "copy") else array
 
 
-def _prepared(columns: Mapping[str, Any], decoder: BatchDecoder) -> tuple[dict[str, Any], int]:
+def _prepared(columns: Mapping[str, object], decoder: BatchDecoder) -> tuple[dict[str, RawArray], int]:
     arrays = {name: as_array(columns[name], name) for name in decoder.needed}
     lengths = {len(array) for array in arrays.values()}
     if len(lengths) > 1:
@@ -113,7 +118,7 @@ def _prepared(columns: Mapping[str, Any], decoder: BatchDecoder) -> tuple[dict[s
     return arrays, lengths.pop() if lengths else 0
 
 
-def array_batch(columns: dict[str, Any], request: Request, origin: str = "the arrays") -> Batch:
+def array_batch(columns: dict[str, object], request: Request, origin: str = "the arrays") -> Batch:
     """Make one batch of whole arrays."""
     # A loop calls this for every few rows, so plain NumPy arrays skip the decoder.
     ready, rows = {}, -1
@@ -136,7 +141,7 @@ def array_batch(columns: dict[str, Any], request: Request, origin: str = "the ar
 @dataclass
 class ArraySplit:
     decoder: BatchDecoder
-    arrays: dict[str, Any]
+    arrays: dict[str, RawArray]
     rows: int
     offset: int
 
@@ -151,7 +156,7 @@ class ArraySplit:
         return self.decoder.batches(self.arrays, self.rows, self.offset)
 
 
-def array_splits(columns: Mapping[str, Any], decoder: BatchDecoder, offset: int = 0) -> tuple[list[Split], int]:
+def array_splits(columns: Mapping[str, object], decoder: BatchDecoder, offset: int = 0) -> tuple[list[Split], int]:
     """Cut arrays into splits, and count their rows."""
     arrays, rows = _prepared(columns, decoder)
     splits: list[Split] = []

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -43,7 +42,7 @@ def duckdb_batches(
             yield batch.cast(pa.schema(_as_stored(batch.schema, reader.schema_arrow)), safe=False)
 
 
-def _as_stored(read: Any, stored: Any) -> Any:
+def _as_stored(read: pa.Schema | pa.DataType, stored: pa.Schema | pa.DataType) -> pa.DataType:
     """Of a struct, only some fields may have been read."""
     if isinstance(read, pa.Schema | pa.StructType):
         return pa.struct([field.with_type(_as_stored(field.type, stored.field(field.name).type)) for field in read])

@@ -1,12 +1,12 @@
 """Reads row groups with each column chunk decoded from its pages where it can be, and by pyarrow where not."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastcm.sources.batch import Batch, batch_rows
+from fastcm.sources.batch import Batch, Undecoded, batch_rows
 from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.columns.from_arrow import arrow_width
 from fastcm.sources.parquet.chunks import Chunk, locate
@@ -31,7 +31,7 @@ class RowGroupReader:
         decoder: BatchDecoder,
         leaves: Leaves,
         step: int,
-        tables: Callable[[list[int], list[int]], Iterator[Any]],
+        tables: Callable[[list[int], list[int]], Iterator[pa.Table | pa.RecordBatch]],
     ) -> None:
         self._file, self._reader, self._decoder = file, reader, decoder
         self._leaves, self._step, self._tables = leaves, step, tables
@@ -73,7 +73,7 @@ class RowGroupReader:
                 yield from self._decoder.batches(fresh, len(fresh), offset)
                 offset += len(fresh)
 
-    def _from_pages(self, joined: list[_RowGroup]) -> Iterator[tuple[dict[str, Any], int]]:
+    def _from_pages(self, joined: list[_RowGroup]) -> Iterator[tuple[dict[str, Undecoded], int]]:
         number, _, chunks = joined[0]
         if not chunks:
             raise OddPage("no chunk is for this reader")
@@ -83,7 +83,7 @@ class RowGroupReader:
         }
         if len(chunks) == len(self._leaves.needed):
             total = sum(each.rows for each in joined)
-            parts: Iterable[tuple[dict[str, Any], int]] = (
+            parts: Iterable[tuple[dict[str, Undecoded], int]] = (
                 ({}, min(self._step, total - done)) for done in range(0, total, self._step)
             )
         else:
@@ -92,7 +92,9 @@ class RowGroupReader:
         for others, rows in parts:
             yield others | {name: reader.take(rows) for name, reader in readers.items()}, rows
 
-    def _others(self, row_group: int, leaves: list[int], more_columns: int) -> Iterator[tuple[dict[str, Any], int]]:
+    def _others(
+        self, row_group: int, leaves: list[int], more_columns: int
+    ) -> Iterator[tuple[dict[str, Undecoded], int]]:
         """Yield each batch's size, with the columns that pyarrow decodes."""
         for table in self._tables([row_group], leaves):
             # Sparse vectors are wider than what is stored.

@@ -35,7 +35,7 @@ class Entries:
     """Room for the entries of a span of units, and for sorting them."""
 
     def __init__(self, size: int, settings: Settings) -> None:
-        self.pins: Any = frozen(pinned_scores(settings.pins)) if settings.pins else None
+        self.pins: np.ndarray | None = frozen(pinned_scores(settings.pins)) if settings.pins else None
         # One block, which the C library keeps for the next call. Several it would give back, to be faulted in again.
         block = np.empty((11 if settings.weighted else 7, size + 2))
         self.entries = block[3:].reshape(size + 2, -1)
