@@ -44,7 +44,7 @@ def test_dask_beside_threads(contest, dump):
 def test_dask_tasks_a_second(contest, scratch, monkeypatch):
     """With almost no rows in a task, this bounds what the client and the scheduler spend on one."""
     monkeypatch.setattr("fastcm.sources.files._FILES_PER_SPLIT", 1)
-    monkeypatch.setattr("fastcm.engines.scheduling.MOST_SPLITS", 1)
+    monkeypatch.setattr("fastcm.engines.task_backend.MOST_SPLITS", 1)
     tasks = sized(1_000, tiny=10)
     folder = linked(write_dump(scratch / "part.parquet", 100), scratch / "parts", tasks)
     with dask_client() as client:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from fastcm import storage
 from fastcm.errors import InputError
-from fastcm.kernels.threads import usable_cores
+from fastcm.kernels.thread_pool import usable_cores
 from fastcm.options.table import Options
 from fastcm.results.result import Result
 from fastcm.state import file
 from fastcm.state.coverage import Run, shared_files
-from fastcm.state.merging import StateMerger
+from fastcm.state.merger import StateMerger
 
 NamedState = tuple[str, file.Saved]
 

@@ -20,7 +20,7 @@ from fastcm.options.table import Columns, Keywords, Options, parse_options
 from fastcm.outputs.outcome import Outcome
 from fastcm.passes.work import Work
 from fastcm.results.comparison import Comparison, Leaderboard
-from fastcm.scan.reader import Model
+from fastcm.scan.row_reader import Model
 from fastcm.scan.scan_pass import ScanPass
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.api.frames import Matched, Names, frame_names, matched, stacked
+from fastcm.api.class_frames import Matched, Names, frame_names, matched, stacked
 from fastcm.errors import InputError
 from fastcm.options.keys import parse_key
 from fastcm.options.labels import Label, canonical, is_usual_pair
@@ -206,7 +206,7 @@ def flattened(arrays: dict[str, RawArray], names: Mapping[str, Any], axes: int) 
     """Make rows of the first `axes` axes. A weight or a key for each of the first axis alone covers all of its rows."""
     if axes < 2:
         return arrays
-    from fastcm.sources.columns.flattening import may_have_classes_first, misshapen
+    from fastcm.sources.columns.flat_column import may_have_classes_first, misshapen
 
     shape = arrays[names["label"]].shape[:axes]
     per_row = [name for role, name in names.items() if role not in (*_MASSES, "by", "group", "classes")]

@@ -8,13 +8,13 @@ import numpy as np
 
 from fastcm.api import columns
 from fastcm.api.baseline import Baseline
+from fastcm.api.class_frames import Names
 from fastcm.api.entry_point import entry_point
-from fastcm.api.frames import Names
 from fastcm.api.question import Question
 from fastcm.errors import InputError
 from fastcm.options.keyword_errors import naming_keywords
 from fastcm.options.layout import Widths, settle
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.options.refusals import Note, refuse_unless_accepted
 from fastcm.options.settings import Settings
 from fastcm.options.table import EXTRA_COLUMNS, Column, Columns, Keywords, parse_options
@@ -30,7 +30,7 @@ from fastcm.sources.batch import BATCH_BYTES, Batch, RawArray
 from fastcm.sources.memory.tables import array_batch
 from fastcm.state import file
 from fastcm.state.coverage import OverlapGuard, Run
-from fastcm.state.merging import merge_states
+from fastcm.state.merger import merge_states
 from fastcm.state.state import State
 from fastcm.statistics.group_rows import KEY, GroupRows, HoldingGroupRows, record_bytes, record_types
 from fastcm.tasks import UNDECIDED

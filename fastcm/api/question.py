@@ -13,7 +13,7 @@ from fastcm.estimates.terms import POINT_OF, parse_term
 from fastcm.findings.mixups import mixups
 from fastcm.formulas.catalog import find
 from fastcm.options.needs import Demand, demands_of, refuse_unmet
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.options.refusals import Note, refuse_unless_accepted
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options

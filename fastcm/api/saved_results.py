@@ -8,15 +8,15 @@ from fastcm.api.baseline import each_state, is_evaluator, opened
 from fastcm.api.entry_point import entry_point
 from fastcm.api.question import Question
 from fastcm.errors import InputError
-from fastcm.kernels.threads import usable_cores
-from fastcm.options.points import PointRule
+from fastcm.kernels.thread_pool import usable_cores
+from fastcm.options.point_rules import PointRule
 from fastcm.options.refusals import Note
 from fastcm.options.settings import Settings
 from fastcm.options.table import MATCH, OPTIONS, REPORT, SCAN, ReportKeywords, States, flag, parse_options
 from fastcm.options.values import several
 from fastcm.outputs.outcome import Outcome
 from fastcm.results.result import Result
-from fastcm.state.merging import StateMerger
+from fastcm.state.merger import StateMerger
 from fastcm.storage import FileSystem, PathLike
 
 

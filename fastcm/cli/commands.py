@@ -92,7 +92,7 @@ def compare(sources: tuple[str, ...], **keywords: Any) -> int:
 @_sources
 def inspect(sources: tuple[str, ...], json: bool, **keywords: str | None) -> None:
     """Show the files, rows, columns and types of a source, and an eval command to start from."""
-    from fastcm.cli.inspecting import inspect_sources
+    from fastcm.cli.inspection import inspect_sources
 
     for _, message in repeated_options():
         click.echo(f"Warning: {message}", err=True)
@@ -103,7 +103,7 @@ def inspect(sources: tuple[str, ...], json: bool, **keywords: str | None) -> Non
 @click.argument("name", required=False)
 def metrics(name: str | None, json: bool) -> None:
     """List the metrics. For one: its formula, other names, range, when to prefer it, and how it misleads."""
-    from fastcm.cli.explaining import explain
+    from fastcm.cli.catalog_text import explain
 
     explain(name, json)
 

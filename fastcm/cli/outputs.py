@@ -58,7 +58,7 @@ class Outputs:
         """Its files appear together, once all are written."""
         from concurrent.futures import ThreadPoolExecutor
 
-        from fastcm.outputs.files import write_output
+        from fastcm.outputs.writers import write_output
         from fastcm.storage.messages import failing_as
 
         def write(kind: str, file: BinaryIO) -> None:
@@ -122,7 +122,7 @@ def _print_json(outcome: "Outcome") -> None:
 
     summary, threads = summary_of(outcome), outcome.main.model.options.threads
     if is_wide(summary):
-        from fastcm.kernels.threads import usable_cores
+        from fastcm.kernels.thread_pool import usable_cores
         from fastcm.outputs.json_text import pieces
 
         # It is not indented, since nobody reads that many slices by eye.

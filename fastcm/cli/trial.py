@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.cli.suggesting import suggested_options
+from fastcm.cli.suggested_options import suggested_options
 from fastcm.errors import InputError
 from fastcm.options.table import OPTIONS, parse_options
 from fastcm.scan.scan_pass import ScanPass

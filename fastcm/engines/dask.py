@@ -10,8 +10,8 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from fastcm.engines.protocols import Part, Pass, Progress, workers_can_read
-from fastcm.engines.scheduling import TASKS_A_SLOT, run_tasks
 from fastcm.engines.serialization import FAN_IN, PartMerger, merge_outcomes, part_of, pickled, scan_splits, serialized
+from fastcm.engines.task_backend import TASKS_A_SLOT, run_tasks
 from fastcm.errors import InputError
 from fastcm.sources.batch import Split
 from fastcm.storage import reason

@@ -12,7 +12,7 @@ from fastcm.engines.protocols import Part, Pass, Progress, Shuffle, workers_can_
 from fastcm.engines.replay import replayable
 from fastcm.engines.threads import run_inline, run_on_threads
 from fastcm.errors import InputError
-from fastcm.kernels.threads import usable_cores
+from fastcm.kernels.thread_pool import usable_cores
 from fastcm.sources import open_source
 from fastcm.sources.batch import FileStamp, Request, Source, Split
 from fastcm.sources.kinds import is_a, source_kind
@@ -140,7 +140,7 @@ def _runner(executor: Any, threads: int | None, source: Source) -> tuple[str | N
         from fastcm.engines.dask import run_on_dask
 
         return "Dask", partial(run_on_dask, executor)
-    from fastcm.engines.scheduling import run_on_executor
+    from fastcm.engines.task_backend import run_on_executor
 
     # The interface has no way to ask for the number of workers, but the usual pools keep it here.
     slots = threads or getattr(executor, "_max_workers", None) or usable_cores()

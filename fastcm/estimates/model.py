@@ -17,13 +17,13 @@ from fastcm.formulas.histograms import HIGH, LOW
 from fastcm.formulas.points import THRESHOLD
 from fastcm.options.class_names import check_count, check_named, shown_names
 from fastcm.options.labels import Label, canonical
-from fastcm.options.points import PointRule, parse_point
+from fastcm.options.point_rules import PointRule, parse_point
 from fastcm.options.refusals import Note
 from fastcm.options.table import REPORT, Options
 from fastcm.options.values import Json
 from fastcm.state.coverage import DEFAULT_THRESHOLD, Run
 from fastcm.state.file import Saved
-from fastcm.state.merging import distinct_slices
+from fastcm.state.merger import distinct_slices
 from fastcm.state.state import State
 from fastcm.statistics.calibration import whole_bands
 from fastcm.statistics.histogram import Histogram

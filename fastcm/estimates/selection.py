@@ -12,7 +12,7 @@ from fastcm.estimates.paired_tests import baseline_items
 from fastcm.estimates.slices import By
 from fastcm.formulas.estimate import Block, Listing
 from fastcm.options.labels import Label
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.options.values import Json
 from fastcm.ragged import offsets_of, positions
 from fastcm.state.coverage import Join, joins_of

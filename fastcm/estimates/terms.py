@@ -8,7 +8,7 @@ from fastcm.formulas.catalog import CATALOG, FAMILIES, OF_PROBLEMS, find
 from fastcm.formulas.disparities import EQUALIZED_ODDS, KINDS
 from fastcm.options import limits
 from fastcm.options.needs import Demand
-from fastcm.options.points import PointRule, parse_point
+from fastcm.options.point_rules import PointRule, parse_point
 from fastcm.tasks import TASKS
 
 _TERM = re.compile(r"(?:(delta|gap|ratio)\.)?([\w.]+)(?:\[(.+)\])?")

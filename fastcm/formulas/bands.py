@@ -9,7 +9,7 @@ from fastcm.formulas.estimate import Block, Estimate
 from fastcm.formulas.histograms import HIGH, LOW, NEGATIVES, POSITIVES, are_thresholds
 from fastcm.formulas.intervals import proportion_noise
 from fastcm.formulas.probability import sigmoid
-from fastcm.kernels.bands import sum_bands
+from fastcm.kernels.band_sums import sum_bands
 from fastcm.kernels.jit import frozen
 
 

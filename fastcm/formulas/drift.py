@@ -52,8 +52,8 @@ def score_drift(
     old: Histograms, new: Histograms, places: np.ndarray, rows: np.ndarray, types: Collection[str], z: np.ndarray | None
 ) -> Block:
     """Of each unit of `new`, against the unit of `old` at its place, or -1. `rows` has the effective rows of both."""
-    from fastcm.kernels.drift import BANDS, compare_scores
     from fastcm.kernels.jit import frozen
+    from fastcm.kernels.score_distances import BANDS, compare_scores
 
     gaps, reached = np.full((len(places), 2), np.nan), np.full((len(places), 2, BANDS), np.nan)
     # The same scores in two widths agree only in the narrower one.

@@ -10,7 +10,7 @@ from fastcm.formulas.catalog import declare
 from fastcm.formulas.counts import Counts, compute
 from fastcm.formulas.cumulative import CumulativeBins
 from fastcm.formulas.histograms import are_thresholds
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 
 # The rows of a point: its merit, its threshold, the four cells, and their sums of w². All NaN when out of reach.
 MERIT, THRESHOLD, CELLS, SQUARES = 0, 1, slice(2, 6), slice(6, 10)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcm.kernels.exact_ranks import NOTHING, count_placements, split_by_label, sum_placements, walk_down
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.partition import count_partitions, scatter
-from fastcm.kernels.ranking import NOTHING, count_placements, split_by_label, sum_placements, walk_down
-from fastcm.kernels.threads import usable_cores
-from fastcm.passes.exact.sorting import ScoreRanges, stable_sort
+from fastcm.kernels.thread_pool import usable_cores
+from fastcm.passes.exact.score_order import ScoreRanges, stable_sort
 
 _THREAD_ROWS, _MOST_THREADS = 300_000, 8
 _RANGE_ROWS, _MOST_RANGES, _SAMPLES_A_RANGE = 10_000, 256, 32

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fastcm.errors import InputError
 from fastcm.options import limits
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.options.settings import Settings
 from fastcm.options.table import OPTIONS, Options, flag
 from fastcm.tasks import MULTICLASS, TASKS, UNDECIDED

@@ -10,7 +10,7 @@ from fastcm.options.labels import canonical
 # Among countries, NA is Namibia. Only all of a key's values can tell, so a state keeps these words as they are.
 NULL_WORDS = frozenset(("NA", "N/A", "n/a", "NULL", "null", "nan"))
 _NUMERAL = re.compile(r"[+-]?\d+([.,]\d+)?", re.ASCII)
-# A time is read on its clock as written, so its offset is left out. kernels/group_keys.py reads the same forms.
+# A time is read on its clock as written, so its offset is left out. kernels/key_hashes.py reads the same forms.
 _TIME = re.compile(
     r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(?:(:\d\d)(\.\d{1,9})?)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?", re.ASCII
 )

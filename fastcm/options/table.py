@@ -15,7 +15,7 @@ from fastcm.options.class_names import parse_class_names
 from fastcm.options.joins import parse_joins
 from fastcm.options.keys import Groupings, parse_groupings
 from fastcm.options.labels import Label
-from fastcm.options.points import PointRule, parse_points, parse_threshold
+from fastcm.options.point_rules import PointRule, parse_points, parse_threshold
 from fastcm.options.refusals import parse_codes
 from fastcm.options.tags import parse_tags
 from fastcm.options.values import Json

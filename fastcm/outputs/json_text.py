@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastcm.kernels.threads import in_parallel
+from fastcm.kernels.thread_pool import in_parallel
 from fastcm.outputs.json_columns import Batches, Coded, Column, Columns, Ragged, Sparse, batch_count, expanded, strict
 
 # Each holds the text of a batch several times over.

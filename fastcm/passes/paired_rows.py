@@ -8,7 +8,7 @@ from fastcm.formulas.catalog import find
 from fastcm.formulas.histograms import Histograms
 from fastcm.passes.work import Work
 from fastcm.scan.scan_pass import SecondPass
-from fastcm.state.merging import distinct_slices
+from fastcm.state.merger import distinct_slices
 from fastcm.statistics.contract import OtherRows, Part
 from fastcm.statistics.count_metrics import count_slopes
 from fastcm.statistics.histogram.ranking_metrics import average_weights

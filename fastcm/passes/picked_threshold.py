@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fastcm.errors import InputError
 from fastcm.formulas.points import THRESHOLD
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.passes.heavy_ties import part_ties
 from fastcm.passes.work import Work
 from fastcm.scan.scan_pass import ScanPass

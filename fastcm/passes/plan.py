@@ -10,7 +10,7 @@ from fastcm.engines.jobs import Engine, executor_of, open_job
 from fastcm.engines.protocols import Progress
 from fastcm.errors import InputError
 from fastcm.options.needs import refuse_unmet
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.options.table import Options
 from fastcm.passes.heavy_ties import part_ties
 from fastcm.passes.work import Pass, Work

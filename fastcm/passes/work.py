@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from fastcm.engines.jobs import Job
-from fastcm.kernels.threads import usable_cores
-from fastcm.options.points import PointRule
+from fastcm.kernels.thread_pool import usable_cores
+from fastcm.options.point_rules import PointRule
 from fastcm.options.refusals import Note
 from fastcm.options.table import Options
 from fastcm.scan.scan_pass import ScanPass

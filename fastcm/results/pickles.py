@@ -10,7 +10,7 @@ from fastcm.estimates.selection import Selection
 from fastcm.findings.summary import Findings
 from fastcm.formulas.estimate import Block, Estimate, Noise
 from fastcm.formulas.histograms import Histograms
-from fastcm.options.points import parse_point
+from fastcm.options.point_rules import parse_point
 from fastcm.outputs.outcome import Outcome
 from fastcm.state import file
 

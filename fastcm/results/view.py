@@ -9,9 +9,9 @@ from fastcm.checks.gates import Check
 from fastcm.findings.finding import Finding
 from fastcm.options.keyword_errors import naming_keywords
 from fastcm.outputs import json_summary
-from fastcm.outputs.files import write_output
 from fastcm.outputs.json_columns import expanded
 from fastcm.outputs.outcome import Outcome
+from fastcm.outputs.writers import write_output
 from fastcm.results import pickles
 from fastcm.storage import FileSystem, PathLike
 

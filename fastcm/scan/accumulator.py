@@ -9,7 +9,7 @@ from fastcm.errors import InputError
 from fastcm.options.refusals import Note, refuse_unless_accepted
 from fastcm.options.settings import Settings
 from fastcm.scan.interrupts import uninterrupted
-from fastcm.scan.reader import Checked, RowReader
+from fastcm.scan.row_reader import Checked, RowReader
 from fastcm.sources.batch import Batch
 from fastcm.state.state import State
 from fastcm.statistics.contract import Accumulator, Statistic, grown

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastcm.errors import InputError
-from fastcm.kernels.group_keys import cross_keys, mix_words
 from fastcm.kernels.jit import frozen
-from fastcm.scan.columns import batch_row, select
+from fastcm.kernels.key_hashes import cross_keys, mix_words
+from fastcm.scan.batch_columns import batch_row, select
 from fastcm.sources.batch import TEXT_ID, Batch, ColumnRequest
 from fastcm.statistics.group_rows import CHECK, KEY
 

@@ -10,8 +10,8 @@ from fastcm.errors import InputError, listing
 from fastcm.options.labels import TOKEN_LISTS, Label, canonical
 from fastcm.options.layout import multiclass_classes
 from fastcm.options.table import Options
-from fastcm.scan.columns import absent, width_of
-from fastcm.scan.labels import has_label
+from fastcm.scan.batch_columns import absent, width_of
+from fastcm.scan.label_encoder import has_label
 from fastcm.sources.batch import Batch, Column, ColumnRequest, any_marked
 
 

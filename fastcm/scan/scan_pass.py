@@ -15,9 +15,9 @@ from fastcm.options.needs import Demand
 from fastcm.options.settings import Settings
 from fastcm.options.table import MATCH, REPORT, SCAN, Options
 from fastcm.scan.accumulator import UNIT_BYTES, StateAccumulator
-from fastcm.scan.reader import Model, RowReader, request_for
+from fastcm.scan.row_reader import Model, RowReader, request_for
 from fastcm.sources.batch import Batch
-from fastcm.state.merging import merge_states
+from fastcm.state.merger import merge_states
 from fastcm.state.state import State
 from fastcm.statistics import STATISTICS
 from fastcm.statistics.contract import OtherRows, Part, Placed, Statistic

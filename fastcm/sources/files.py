@@ -11,8 +11,8 @@ from fastcm.errors import InputError, listing
 from fastcm.sources.batch import Batch, BatchSplit, ColumnRequest, Request, Source, Split
 from fastcm.sources.columns.where import Condition, conditions
 from fastcm.sources.folders.dead_files import DeadFiles
+from fastcm.sources.folders.file_list import list_files
 from fastcm.sources.folders.input_file import STANDARD_INPUT, InputFile
-from fastcm.sources.folders.listing import list_files
 from fastcm.sources.formats import file_batches, file_splits, opened
 from fastcm.sources.kinds import is_a
 from fastcm.sources.lakehouse.snapshot import Snapshot

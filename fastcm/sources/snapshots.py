@@ -10,7 +10,7 @@ from fastcm.errors import InputError, listing
 from fastcm.sources.batch import Request, Split
 from fastcm.sources.columns.decoder import needed_columns
 from fastcm.sources.columns.description import Description, arrow_sample, typed_columns
-from fastcm.sources.columns.partitions import partition_name
+from fastcm.sources.columns.partition_values import partition_name
 from fastcm.sources.columns.where import conditions
 from fastcm.sources.folders.input_file import InputFile
 from fastcm.sources.formats import describe

@@ -7,7 +7,7 @@ from operator import add
 from typing import Any, NamedTuple
 
 from fastcm.errors import InputError
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.options.table import Options
 from fastcm.storage.table_stamp import TableStamp
 

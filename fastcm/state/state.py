@@ -9,7 +9,7 @@ import numpy as np
 from fastcm.errors import InputError
 from fastcm.formulas.histograms import Histograms
 from fastcm.options.labels import Label, is_usual_pair
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.options.refusals import Note
 from fastcm.options.settings import Settings
 from fastcm.options.spellings import SliceKey

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fastcm.formulas.amounts import SHARES, TOTALS
+from fastcm.formulas.amount_metrics import SHARES, TOTALS
 from fastcm.formulas.counts import Counts, compute
 from fastcm.formulas.estimate import Block, Estimate
 from fastcm.options.settings import Settings

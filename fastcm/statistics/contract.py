@@ -18,7 +18,7 @@ import numpy as np
 from fastcm.errors import InputError
 from fastcm.formulas.catalog import Metric
 from fastcm.formulas.estimate import Block, Listing
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.options.refusals import Note
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fastcm.errors import listing
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.statistics.contract import Axes, Part, Statistic, register, require
 
 # Marks the units whose rows were sorted. The bins of the others are all true ties, and so are exact already.

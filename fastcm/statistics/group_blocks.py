@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcm.formulas.counts import ratio
-from fastcm.formulas.groups import triangle
+from fastcm.formulas.group_metrics import triangle
 from fastcm.options.settings import Settings
 
 # The four cells, and the sums of log loss, squared error and probability.

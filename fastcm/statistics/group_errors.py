@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcm.formulas import points, ranking
-from fastcm.formulas.amounts import SHARES
+from fastcm.formulas.amount_metrics import SHARES
 from fastcm.formulas.catalog import family
 from fastcm.formulas.counts import CELLS, Counts, mean_iou, of_cells
 from fastcm.formulas.estimate import Block
-from fastcm.formulas.groups import Moments, change
+from fastcm.formulas.group_metrics import Moments, change
 from fastcm.formulas.probability import entropy
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.statistics import group_blocks as groups
 from fastcm.statistics.contract import Part
 from fastcm.statistics.exact import point_name

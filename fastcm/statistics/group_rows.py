@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastcm.kernels.groups import find_outcomes
 from fastcm.kernels.jit import frozen
+from fastcm.kernels.member_sums import find_outcomes
 from fastcm.options.settings import Settings
 from fastcm.statistics.confusion import thresholds_for
 from fastcm.statistics.contract import Axes, Part, Placed, Statistic, register, require

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastcm.formulas.estimate import Block, Estimate, Noise, undefined
-from fastcm.formulas.groups import Moments
-from fastcm.options.points import PointRule
+from fastcm.formulas.group_metrics import Moments
+from fastcm.options.point_rules import PointRule
 from fastcm.statistics.contract import Axes, Part, Placed, Statistic, add_at, register, require
 from fastcm.statistics.group_blocks import AT_K, HIT, PARTIAL, PLACES, POINT, TOTALS, WITHIN, group_means, shapes
 from fastcm.statistics.group_errors import ByGroup, counts_groups_twice

@@ -10,7 +10,7 @@ from fastcm.formulas.counts import Counts, compute
 from fastcm.formulas.cumulative import CumulativeBins
 from fastcm.formulas.estimate import Block, Estimate, undefined
 from fastcm.formulas.histograms import HIGH
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.statistics import exact
 from fastcm.statistics.count_metrics import count_formulas, of_counts
 from fastcm.statistics.picked import picked

@@ -11,7 +11,7 @@ from fastcm.float_types import rounded
 from fastcm.formulas.histograms import NEGATIVES, POSITIVES, Histograms
 from fastcm.kernels.histogram.windows import BLOCK, find_bins, index_windows
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.paired import RANK_BLOCK, add_to_averages, gather_influences
+from fastcm.kernels.paired_sums import RANK_BLOCK, add_to_averages, gather_influences
 from fastcm.kernels.tally import sum_differences
 from fastcm.options.settings import Settings
 from fastcm.ragged import offsets_of

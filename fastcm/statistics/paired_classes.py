@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.paired import compare_classes, compare_labels
+from fastcm.kernels.paired_sums import compare_classes, compare_labels
 from fastcm.options.settings import Settings
 from fastcm.statistics.contract import OtherRows
 from fastcm.statistics.paired import Shapes, Sums
@@ -23,7 +23,7 @@ class Items(NamedTuple):
 
 
 class ClassDecisions:
-    """Each row is of one class. The sums are those of `kernels.paired`."""
+    """Each row is of one class. The sums are those of `kernels.paired_sums`."""
 
     def __init__(self, items: Items, slopes: Sequence[np.ndarray]) -> None:
         """Each model's `slopes` have the shape (items, cells, metrics)."""

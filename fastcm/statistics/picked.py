@@ -15,7 +15,7 @@ from fastcm.formulas import intervals, points
 from fastcm.formulas.catalog import CATALOG
 from fastcm.formulas.counts import CELLS, Counts, compute
 from fastcm.formulas.cumulative import CumulativeBins
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.statistics.reading import Reading
 from fastcm.statistics.units import OfUnits, over_units
 

@@ -10,7 +10,7 @@ from fastcm.formulas.catalog import find, in_order
 from fastcm.formulas.estimate import NO_ROWS, Block, Listing, undefined
 from fastcm.formulas.histograms import HIGH, LOW, Histograms
 from fastcm.options.labels import Label
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
 from fastcm.statistics.cells import Cells, SparseConfusion, cells_of

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.partition import count_partitions, scatter
-from fastcm.kernels.rows import add_by_slice, measure_rows
+from fastcm.kernels.row_sums import add_by_slice, measure_rows
 from fastcm.options.labels import Label
 from fastcm.options.settings import Settings
 from fastcm.ragged import offsets_of

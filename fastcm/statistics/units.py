@@ -8,7 +8,7 @@ import numpy as np
 from fastcm.formulas import influence, ranking
 from fastcm.formulas.cumulative import CumulativeBins
 from fastcm.formulas.histograms import Histograms
-from fastcm.kernels.threads import in_parallel, usable_cores
+from fastcm.kernels.thread_pool import in_parallel, usable_cores
 from fastcm.ragged import positions, rectangles
 from fastcm.statistics.reading import Reading
 

@@ -1,5 +1,6 @@
 """Finding, reading and writing files, here or on a store."""
 
+from fastcm.storage.atomic_writes import check_ending, check_writable, writing
 from fastcm.storage.globs import expand, matches
 from fastcm.storage.locations import (
     FOLDER_MARKER,
@@ -13,7 +14,6 @@ from fastcm.storage.locations import (
     read_bytes,
 )
 from fastcm.storage.messages import reason, redacted
-from fastcm.storage.outputs import check_ending, check_writable, writing
 
 __all__ = [
     "FOLDER_MARKER",

@@ -28,7 +28,7 @@ def dd():
 def many_tasks(table, tmp_path, monkeypatch):
     """A folder that makes a tree of three levels."""
     monkeypatch.setattr("fastcm.sources.files._FILES_PER_SPLIT", 1)
-    monkeypatch.setattr("fastcm.engines.scheduling.MOST_SPLITS", 1)
+    monkeypatch.setattr("fastcm.engines.task_backend.MOST_SPLITS", 1)
     return write_parts(table, tmp_path, 80)
 
 

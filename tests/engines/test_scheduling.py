@@ -51,7 +51,7 @@ def test_labels_that_clash_only_when_merged(executor, tmp_path):
 
 @pytest.mark.parametrize("cause", [fastcm.InputError, KeyboardInterrupt])
 def test_the_other_tasks_are_cancelled(executor, table, folder, tmp_path, cause, monkeypatch):
-    monkeypatch.setattr("fastcm.engines.scheduling.MOST_SPLITS", 1)
+    monkeypatch.setattr("fastcm.engines.task_backend.MOST_SPLITS", 1)
     first = with_value(table, "score", 0, None) if cause is fastcm.InputError else table
     pq.write_table(first, tmp_path / "first.parquet")
     held = [HeldSplit(splits_of(folder)[0], tmp_path / f"started-{number}") for number in range(40)]
@@ -73,7 +73,7 @@ def test_the_other_tasks_are_cancelled(executor, table, folder, tmp_path, cause,
 
 
 def test_data_in_memory_and_streams_are_sent(executor, table, monkeypatch):
-    monkeypatch.setattr("fastcm.engines.scheduling._SENT_BYTES", 5_000)
+    monkeypatch.setattr("fastcm.engines.task_backend._SENT_BYTES", 5_000)
     expected = fastcm.evaluate(table, **COARSE)
     assert_agree(fastcm.evaluate(table, executor=executor, **COARSE), expected)
     assert_agree(fastcm.evaluate(iter(table.to_batches(700)), executor=executor, **COARSE), expected)
@@ -93,7 +93,7 @@ def test_a_split_that_cannot_be_pickled(executor, folder):
 
 
 def test_memory_here_does_not_grow_with_the_splits(pool, table, tmp_path, monkeypatch):
-    monkeypatch.setattr("fastcm.engines.scheduling.MOST_SPLITS", 1)
+    monkeypatch.setattr("fastcm.engines.task_backend.MOST_SPLITS", 1)
     pq.write_table(table, tmp_path / "all.parquet")
     splits, peaks = splits_of(tmp_path / "all.parquet"), []
     for copies in (1, 25, 100):

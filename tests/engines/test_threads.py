@@ -11,7 +11,7 @@ import pytest
 import fastcm
 from engines.samples import with_value
 from fastcm.engines.threads import run_on_threads
-from fastcm.kernels.threads import cpu_quota, usable_cores
+from fastcm.kernels.thread_pool import cpu_quota, usable_cores
 from support import assert_same, binary, python
 
 V1 = "5:memory:/docker/abc\n4:cpu,cpuacct:/docker/abc\n0::/"
@@ -152,5 +152,5 @@ def test_a_containers_quota_limits_the_threads(tmp_path, monkeypatch, groups, fi
         (tmp_path / name).write_text(text)
     assert cpu_quota(str(tmp_path)) == quota
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(32), raising=False)
-    monkeypatch.setattr("fastcm.kernels.threads.cpu_quota", lambda: quota)
+    monkeypatch.setattr("fastcm.kernels.thread_pool.cpu_quota", lambda: quota)
     assert usable_cores() == {2.5: 3, 0.5: 1, 4: 4, math.inf: 32}[quota]

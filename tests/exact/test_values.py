@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import fastcm
 from fastcm.passes.exact import exact_pass, external_sort, first_pass
 from fastcm.passes.exact.external_sort import Budget
-from fastcm.passes.exact.sorting import ScoreRanges, stable_sort
+from fastcm.passes.exact.score_order import ScoreRanges, stable_sort
 from oracles import ranking_metrics
 from support import assert_metrics, assert_same, awkward_scores, binary, multiclass, seeds, sigmoid
 

@@ -193,7 +193,7 @@ def test_the_gil(function, other_threads_run):
 
 
 def test_a_kernel_is_pickled_by_name():
-    from fastcm.kernels.rows import renumber
+    from fastcm.kernels.row_sums import renumber
 
     assert pickle.loads(pickle.dumps(renumber)) is renumber
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fastcm.cli.explaining import explain
+from fastcm.cli.catalog_text import explain
 from fastcm.errors import InputError
 from fastcm.formulas.catalog import CATALOG
 

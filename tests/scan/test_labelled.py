@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics
 
 import fastcm
-from fastcm.cli.inspecting import inspect_sources
+from fastcm.cli.inspection import inspect_sources
 from sources.reading import read, refusal, saved
 
 RNG = np.random.default_rng(0)

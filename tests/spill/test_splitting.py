@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastcm.passes.spill.partitions import Spill, SpillWriter
-from fastcm.passes.spill.splitting import Splitter, pieces
+from fastcm.passes.spill.splitter import Splitter, pieces
 
 pytestmark = pytest.mark.kernels
 

@@ -9,7 +9,7 @@ import pytest
 import fastcm
 from fastcm.options.table import parse_options
 from fastcm.state import file
-from fastcm.state.merging import merge_states
+from fastcm.state.merger import merge_states
 from fastcm.statistics.contract import STATISTICS
 from fastcm.statistics.worst_rows import listed
 from support import binary, multiclass

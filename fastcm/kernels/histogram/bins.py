@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastcm.kernels.histogram.entries import ONE, SIGN, ZERO, magnitude_of, zone_of
-from fastcm.kernels.histogram.ordering import put_in_order
+from fastcm.kernels.histogram.key_sort import put_in_order
 from fastcm.kernels.jit import helper, kernel
 
 _APART, _COARSEST = SIGN, np.uint64(63)

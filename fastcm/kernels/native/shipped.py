@@ -16,7 +16,7 @@ from fastcm.errors import InputError
 from fastcm.kernels.native import cache, targets
 from fastcm.kernels.native.kernel import Kernel
 from fastcm.kernels.native.signatures import Signature
-from fastcm.kernels.threads import usable_cores
+from fastcm.kernels.thread_pool import usable_cores
 
 LIST = Path(__file__).with_name("shipped.txt")
 # Each takes about 300 MB, and a container may see many cores that it cannot use.

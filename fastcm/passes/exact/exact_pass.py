@@ -16,7 +16,7 @@ from fastcm.passes.spill.partitions import Columns, SpillWriter
 from fastcm.passes.work import Work, memory_of
 from fastcm.scan.scan_pass import ScanPass
 from fastcm.sources.batch import Batch
-from fastcm.state.merging import distinct_slices
+from fastcm.state.merger import distinct_slices
 from fastcm.state.state import State
 from fastcm.statistics.contract import OtherRows
 from fastcm.statistics.exact import SORTED, ExactValues

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcm.passes.exact.first_pass import MassBeyond
-from fastcm.passes.exact.sorting import ScoreRanges, stable_sort
+from fastcm.passes.exact.score_order import ScoreRanges, stable_sort
 from fastcm.passes.exact.stretches import MOST_STRETCHES, STRETCH, StretchBuffer, mass_of
 from fastcm.passes.spill.partitions import Columns, Spill, SpillWriter, Types, partition, select
 

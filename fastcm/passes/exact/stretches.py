@@ -8,8 +8,8 @@ import numpy as np
 from fastcm.formulas import points, ranking
 from fastcm.formulas.cumulative import CumulativeBins
 from fastcm.formulas.histograms import HIGH, LOW, NEGATIVES, POSITIVES
-from fastcm.kernels.ranking import COMPLETE, JOINABLE, NOTHING, walk_down
-from fastcm.options.points import PointRule
+from fastcm.kernels.exact_ranks import COMPLETE, JOINABLE, NOTHING, walk_down
+from fastcm.options.point_rules import PointRule
 from fastcm.passes.exact.first_pass import MassBeyond
 from fastcm.passes.spill.partitions import Columns, select
 from fastcm.statistics.exact import POINT_FIELDS, point_name, ranking_names

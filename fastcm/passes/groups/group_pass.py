@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastcm.formulas.groups import Moments
+from fastcm.formulas.group_metrics import Moments
 from fastcm.formulas.histograms import Histograms
 from fastcm.formulas.points import THRESHOLD
-from fastcm.kernels.threads import usable_cores
-from fastcm.options.points import PointRule
+from fastcm.kernels.thread_pool import usable_cores
+from fastcm.options.point_rules import PointRule
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
 from fastcm.passes.groups.quantities import Lookups
 from fastcm.passes.groups.shuffles import GroupShuffle, GroupSpill, SpillingScan
 from fastcm.passes.work import Work, memory_of
-from fastcm.state.merging import distinct_slices
+from fastcm.state.merger import distinct_slices
 from fastcm.state.state import State
 from fastcm.statistics.contract import OtherRows, Part, Placed
 from fastcm.statistics.exact import point_name

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcm.kernels import groups as kernels
+from fastcm.kernels import member_sums as kernels
 from fastcm.kernels.jit import frozen
 from fastcm.options.settings import Settings
-from fastcm.passes.exact.sorting import stable_sort
+from fastcm.passes.exact.score_order import stable_sort
 from fastcm.passes.spill.partitions import Columns, partition
 from fastcm.statistics.group_blocks import (
     AMOUNTS,

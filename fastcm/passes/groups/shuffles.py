@@ -13,8 +13,8 @@ from fastcm.options.spellings import identities, with_nulls
 from fastcm.passes.groups.quantities import Lookups
 from fastcm.passes.groups.sums import PARTITION_BITS, TASK_BITS, Summed, Summer, hash_partitions
 from fastcm.passes.spill.partitions import Columns, Spill, SpillWriter, partition, select
-from fastcm.passes.spill.splitting import Splitter, pieces
-from fastcm.scan.reader import RowReader
+from fastcm.passes.spill.splitter import Splitter, pieces
+from fastcm.scan.row_reader import RowReader
 from fastcm.scan.scan_pass import ScanPass
 from fastcm.sources.batch import Batch
 from fastcm.state.state import State

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcm.formulas.groups import triangle
-from fastcm.kernels.group_keys import pick_partitions
-from fastcm.kernels.groups import add_exactly, add_products, number_keys, number_members
+from fastcm.formulas.group_metrics import triangle
 from fastcm.kernels.jit import frozen
+from fastcm.kernels.key_hashes import pick_partitions
+from fastcm.kernels.member_sums import add_exactly, add_products, number_keys, number_members
 from fastcm.passes.groups.quantities import Lookups, MemberRows, MemberSums
 from fastcm.passes.spill.partitions import Columns, partition, select
-from fastcm.passes.spill.splitting import Piece, Splitter
+from fastcm.passes.spill.splitter import Piece, Splitter
 from fastcm.ragged import spans
 from fastcm.statistics.group_blocks import TOTALS, quantities_of, shapes
 from fastcm.statistics.group_rows import CHECK, KEY, SCORE, SUBSET

@@ -7,7 +7,7 @@ from typing import Any
 from fastcm.engines.protocols import Progress
 from fastcm.errors import InputError
 from fastcm.options.table import Options
-from fastcm.passes.joins.matching import join_here
+from fastcm.passes.joins.local_join import join_here
 from fastcm.passes.joins.sides import sides_of
 from fastcm.sources.batch import Request
 from fastcm.sources.kinds import source_kind

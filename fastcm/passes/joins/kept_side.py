@@ -12,11 +12,11 @@ from fastcm.engines.replay import BatchFile
 from fastcm.engines.threads import run_on_threads
 from fastcm.errors import listing
 from fastcm.options.table import Options
-from fastcm.passes.joins.packing import Packing
+from fastcm.passes.joins.packed_column import Packing
 from fastcm.passes.joins.sides import Side
 from fastcm.passes.spill.partitions import Columns
 from fastcm.ragged import offsets_of, spans
-from fastcm.scan.columns import absent
+from fastcm.scan.batch_columns import absent
 from fastcm.scan.group_keys import checked_ids, group_keys
 from fastcm.scan.places import BatchPlaces
 from fastcm.sources import open_source

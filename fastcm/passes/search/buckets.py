@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcm.formulas.histograms import HIGH, LOW, NEGATIVES
-from fastcm.scan.columns import absent
+from fastcm.scan.batch_columns import absent
 from fastcm.sources.batch import BadValue, Column
-from fastcm.sources.columns.parsing import Notation, parsed
+from fastcm.sources.columns.text_values import Notation, parsed
 
 # A cut may miss its quartile by this share of the rows, to be a round number.
 _QUARTILES, _LEEWAY = (0.25, 0.5, 0.75), 0.01

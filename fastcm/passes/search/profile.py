@@ -14,7 +14,7 @@ from fastcm.options import limits
 from fastcm.options.settings import Settings
 from fastcm.options.table import parse_options
 from fastcm.passes.search.buckets import Buckets, numbers_in, of_numbers, of_texts, texts_in
-from fastcm.scan.columns import absent, select
+from fastcm.scan.batch_columns import absent, select
 from fastcm.sources.batch import Batch, ColumnRequest, Request
 from fastcm.statistics.contract import Axes, Placed
 from fastcm.statistics.histogram import Histogram

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.sources.batch import Batch
-from fastcm.sources.columns.flattening import FlatColumn, lists_in
+from fastcm.sources.columns.flat_column import FlatColumn, lists_in
 from fastcm.sources.columns.from_numpy import object_array
 
 

@@ -29,15 +29,15 @@ from fastcm.sources.batch import (
 )
 from fastcm.sources.columns.class_labels import class_label_paths, with_unlabelled_missing
 from fastcm.sources.columns.from_numpy import numpy_column, numpy_width
-from fastcm.sources.columns.parsing import Notation, parsed
-from fastcm.sources.columns.partitions import partition_column
+from fastcm.sources.columns.partition_values import partition_column
 from fastcm.sources.columns.table_fields import stored_path
+from fastcm.sources.columns.text_values import Notation, parsed
 from fastcm.sources.columns.where import conditions
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from fastcm.sources.columns.flattening import FlatColumn
+    from fastcm.sources.columns.flat_column import FlatColumn
     from fastcm.sources.columns.from_arrow import ArrowColumns
 
 _ELEMENT = re.compile(r"(.+)\[([^][]+)\]", re.DOTALL)
@@ -239,15 +239,15 @@ class BatchDecoder:
         }
         if not (self._untyped and whole):
             return {wanted: False for wanted, array in whole.items() if _may_list_names(array)}
-        from fastcm.sources.columns.flattening import is_list_text
+        from fastcm.sources.columns.flat_column import is_list_text
 
         return dict.fromkeys(whole, True) if is_list_text(next(iter(whole.values())), r"""\[\s*['"\]]""") else {}
 
     def _marks(
         self, wanted: ColumnRequest, array: Undecoded, decode: Callable[..., Column], from_text: bool
     ) -> Column | None:
-        from fastcm.sources.columns.flattening import FlatColumn
-        from fastcm.sources.columns.tags import tag_column
+        from fastcm.sources.columns.flat_column import FlatColumn
+        from fastcm.sources.columns.tag_lists import tag_column
 
         tags, column = self._request.tags, FlatColumn(array, self.references[wanted].fields)
         assert tags is not None
@@ -266,7 +266,7 @@ class BatchDecoder:
     def _flattened(self, arrays: Mapping[str, Undecoded], batch: Batch) -> dict[str, "FlatColumn"]:
         if self._request.flatten is None:
             return {}
-        from fastcm.sources.columns.flattening import FlatColumn, flatten, may_have_classes_first, misshapen
+        from fastcm.sources.columns.flat_column import FlatColumn, flatten, may_have_classes_first, misshapen
 
         label, keeps_vectors = self._request.flatten
         stored = {wanted.name: each for wanted, each in self.references.items() if each.is_stored}

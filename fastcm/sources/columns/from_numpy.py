@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.sources.batch import BadValue, Column, Role, any_marked, no_field, null_column, ragged, shown
-from fastcm.sources.columns.parsing import as_time
+from fastcm.sources.columns.text_values import as_time
 
 _NULL_TYPES = frozenset(("NoneType", "NAType", "NaTType", "MaskedConstant"))
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.kernels.group_keys import find_unclean, hash_texts
 from fastcm.kernels.jit import frozen
+from fastcm.kernels.key_hashes import find_unclean, hash_texts
 from fastcm.ragged import offsets_of
 from fastcm.sources.batch import TEXT_ID, Column, any_marked
 

@@ -10,9 +10,9 @@ import numpy as np
 from fastcm.errors import listing
 from fastcm.options.labels import canonical, sorted_labels
 from fastcm.sources.batch import BadValue, Column, Fields, Undecoded, any_marked, null_column, shown
-from fastcm.sources.columns.flattening import Lists, cells_of, lists_in, step_into
+from fastcm.sources.columns.flat_column import Lists, cells_of, lists_in, step_into
 from fastcm.sources.columns.from_numpy import first_present, is_null, object_array
-from fastcm.sources.columns.parsing import unwrapped
+from fastcm.sources.columns.text_values import unwrapped
 
 _LABEL_FIELDS = ("label", "class", "name", "category")
 _SCORE_FIELDS = ("score", "prob", "probability", "confidence", "logit")

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastcm.errors import InputError, listing
 from fastcm.sources.batch import BadValue, Column, ColumnRequest, Partitions, Text
-from fastcm.sources.columns.parsing import as_time
+from fastcm.sources.columns.text_values import as_time
 from fastcm.sources.columns.times import AmbiguousDate, is_day_first, is_written_date
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)\s*([^<>=\s].*?)\s*", re.DOTALL)

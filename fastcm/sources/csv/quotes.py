@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from fastcm.sources.columns.parsing import NULL_WORDS
+from fastcm.sources.columns.text_values import NULL_WORDS
 from fastcm.sources.csv.header import NUMBER
 
 _QUOTE, _FEED, _RETURN = b'"\n\r'

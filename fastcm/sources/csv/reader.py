@@ -12,7 +12,14 @@ from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Request, shown
 from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.columns.description import Description
-from fastcm.sources.columns.parsing import NULL_WORDS, are_numbers, as_number, cell_value, decimal_mark_of, unwrapped
+from fastcm.sources.columns.text_values import (
+    NULL_WORDS,
+    are_numbers,
+    as_number,
+    cell_value,
+    decimal_mark_of,
+    unwrapped,
+)
 from fastcm.sources.columns.where import conditions
 from fastcm.sources.csv.dialect import header_and_blocks
 from fastcm.sources.csv.header import Header, looks_like_data, sample_rows

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Column, ColumnRequest, Request, shown
-from fastcm.sources.columns.parsing import as_number
+from fastcm.sources.columns.text_values import as_number
 
 _WORDS = (
     r"(?:sub)?totals?|sum|overall|accuracy|count|average|avg|mean|gesamt\w*|summe|ergebnis|mittelwert|totaal|totale"

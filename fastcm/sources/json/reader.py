@@ -14,7 +14,7 @@ from fastcm.sources.batch import Batch, Fields, Request, shown
 from fastcm.sources.columns.decoder import BatchDecoder, candidates, requested_columns
 from fastcm.sources.columns.description import SAMPLE_ROWS, Description, typed_columns
 from fastcm.sources.columns.from_numpy import object_array
-from fastcm.sources.columns.parsing import unwrapped
+from fastcm.sources.columns.text_values import unwrapped
 from fastcm.sources.folders.input_file import OpenFile
 from fastcm.sources.json.array import element_lines
 from fastcm.sources.json.one_object import object_lines

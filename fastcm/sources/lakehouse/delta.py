@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from fastcm.sources.batch import Text
 from fastcm.sources.columns.from_arrow import is_text
-from fastcm.sources.columns.partitions import declared
+from fastcm.sources.columns.partition_values import declared
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.lakehouse.delta_stores import files_of, latest_of, storage_options
 from fastcm.sources.lakehouse.snapshot import DataFile, partitions_of

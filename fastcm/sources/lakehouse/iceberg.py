@@ -24,8 +24,8 @@ from pyiceberg.transforms import IdentityTransform
 from pyiceberg.utils.datetime import days_to_date, micros_to_time, micros_to_timestamp
 
 from fastcm.errors import InputError
-from fastcm.sources.columns.parsing import as_time
-from fastcm.sources.columns.partitions import declared
+from fastcm.sources.columns.partition_values import declared
+from fastcm.sources.columns.text_values import as_time
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.lakehouse.snapshot import DataFile, partitions_of
 from fastcm.sources.lakehouse.table_formats import ICEBERG_METADATA

@@ -7,11 +7,11 @@ import numpy as np
 
 from fastcm.formulas.histograms import Histograms, pinned_scores
 from fastcm.kernels.histogram.bins import gather_bins, make_bins
-from fastcm.kernels.histogram.ordering import DIGIT_BITS
+from fastcm.kernels.histogram.key_sort import DIGIT_BITS
 from fastcm.kernels.histogram.waiting_rows import HASH_BITS, gather_rows
 from fastcm.kernels.histogram.windows import FIRST_ENTRY, KEYS, gather_windows, plan_windows
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.threads import in_parallel
+from fastcm.kernels.thread_pool import in_parallel
 from fastcm.options.settings import Settings
 from fastcm.ragged import offsets_of, spans
 

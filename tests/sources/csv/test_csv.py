@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fastcm.sources import text
 from fastcm.sources.folders.dead_files import DeadFiles
-from fastcm.sources.folders.listing import list_files
+from fastcm.sources.folders.file_list import list_files
 from fastcm.sources.formats import describe
 from sources.reading import read, refusal, request, saved
 

@@ -10,7 +10,7 @@ import pyarrow.dataset as ds
 import pytest
 
 import fastcm
-from fastcm.cli.inspecting import inspect_sources
+from fastcm.cli.inspection import inspect_sources
 from fastcm.options.refusals import CODES
 from fastcm.sources import open_source
 from fastcm.storage import Location

@@ -14,7 +14,7 @@ from pyarrow import fs
 
 import fastcm
 from engines.clusters import require
-from fastcm.cli.inspecting import inspect_sources
+from fastcm.cli.inspection import inspect_sources
 from fastcm.storage import Location
 from s3_server import KEY, REGION, SECRET, s3  # noqa: F401
 from sources.lakehouse.writers import delta, folder_of_table, iceberg, uploaded

@@ -10,7 +10,7 @@ import pytest
 
 import fastcm
 from engines.clusters import require
-from fastcm.cli.inspecting import inspect_sources
+from fastcm.cli.inspection import inspect_sources
 from fastcm.sources import open_source
 from s3_server import KEY, REGION, SECRET, s3  # noqa: F401
 from sources.lakehouse.writers import add_delete_file, add_deletion_vectors, delta, folder_of_table, iceberg, uploaded

@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from fastcm.cli.inspecting import inspect_sources
+from fastcm.cli.inspection import inspect_sources
 from fastcm.sources import batch
 from sources.reading import batches, read, refusal, saved
 

@@ -8,8 +8,8 @@ from fastcm.errors import InputError, listing
 from fastcm.options import limits
 from fastcm.options.labels import TOKEN_LISTS, Label, binary_fault, canonical
 from fastcm.options.settings import Settings
-from fastcm.scan.columns import highest
-from fastcm.scan.encoding import Encoder, Numbering
+from fastcm.scan.batch_columns import highest
+from fastcm.scan.encoder import Encoder, Numbering
 from fastcm.sources.batch import Column
 
 # Says where a row of the column is, for a message.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastcm.kernels.exact_ranks import PREFIXES, find_partitions, index_keys, score_prefixes
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.ranking import PREFIXES, find_partitions, index_keys, score_prefixes
 
 _FEW_ROWS = 256
 

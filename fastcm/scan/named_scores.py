@@ -5,7 +5,7 @@ from dataclasses import replace
 from fastcm.errors import InputError, listing
 from fastcm.options.labels import Label, canonical
 from fastcm.options.table import Options
-from fastcm.scan.columns import width_of
+from fastcm.scan.batch_columns import width_of
 from fastcm.sources.batch import Batch, Column, ColumnRequest
 
 

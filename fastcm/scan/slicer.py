@@ -12,7 +12,7 @@ from fastcm.errors import InputError
 from fastcm.options import limits
 from fastcm.options.keys import Groupings, Key
 from fastcm.options.spellings import NULL_WORDS, SliceKey, identities, identity, key_values, preferred, rewritten
-from fastcm.scan.encoding import Encoder, Numbering
+from fastcm.scan.encoder import Encoder, Numbering
 from fastcm.sources.batch import Column, ColumnRequest
 
 _UNITS = {"hour": "h", "day": "D", "week": "D", "month": "M"}

@@ -16,13 +16,13 @@ from fastcm.options.labels import Label
 from fastcm.options.layout import Layout, Widths
 from fastcm.options.refusals import refuse_unless_accepted
 from fastcm.options.table import Options
-from fastcm.scan.columns import absent, batch_row, probabilities_in, score_columns, select, width_of
+from fastcm.scan.batch_columns import absent, batch_row, probabilities_in, score_columns, select, width_of
 from fastcm.scan.group_keys import checked_ids, group_keys
-from fastcm.scan.labelled import matched_to_labels
-from fastcm.scan.labels import LabelEncoder, has_label
+from fastcm.scan.label_encoder import LabelEncoder, has_label
+from fastcm.scan.named_scores import matched_to_labels
 from fastcm.scan.one_hot import OneHot, decoded, joined
 from fastcm.scan.places import BatchPlaces
-from fastcm.scan.slicing import Slicer, column_for
+from fastcm.scan.slicer import Slicer, column_for
 from fastcm.sources.batch import Batch, Column, ColumnRequest, Request, Tags
 from fastcm.state.state import State
 from fastcm.statistics.contract import OtherRows

@@ -7,7 +7,7 @@ import numpy as np
 from fastcm.errors import listing
 from fastcm.options.labels import TOKEN_LISTS, canonical
 from fastcm.sources.batch import BadValue, Column, Fields, Tags, Undecoded, any_marked
-from fastcm.sources.columns.flattening import FlatColumn
+from fastcm.sources.columns.flat_column import FlatColumn
 
 _IGNORED, _UNKNOWN = -1, -2
 

@@ -15,15 +15,15 @@ from fastcm.engines.protocols import Progress
 from fastcm.engines.replay import BatchFile
 from fastcm.engines.threads import map_on_threads
 from fastcm.errors import InputError
-from fastcm.kernels.group_keys import pick_partitions
+from fastcm.kernels.hash_table import enter_keys, find_keys
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.joins import enter_keys, find_keys
-from fastcm.kernels.threads import usable_cores
+from fastcm.kernels.key_hashes import pick_partitions
+from fastcm.kernels.thread_pool import usable_cores
 from fastcm.options.table import Options
 from fastcm.passes.joins.kept_side import PLACE, KeptSide
 from fastcm.passes.joins.sides import Side, no_match, repeated_key
 from fastcm.passes.spill.partitions import Spill, SpillWriter, select
-from fastcm.passes.spill.splitting import Piece, Splitter, pieces
+from fastcm.passes.spill.splitter import Piece, Splitter, pieces
 from fastcm.passes.work import memory_of
 from fastcm.sources.batch import BATCH_ROWS, BadValue, Batch, Request, Source, Split, batch_rows
 from fastcm.sources.columns.where import conditions

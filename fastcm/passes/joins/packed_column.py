@@ -9,8 +9,8 @@ from fastcm.errors import InputError
 from fastcm.options import limits
 from fastcm.options.labels import Label
 from fastcm.passes.spill.partitions import Columns
-from fastcm.scan.columns import absent
-from fastcm.scan.encoding import Encoder, Numbering
+from fastcm.scan.batch_columns import absent
+from fastcm.scan.encoder import Encoder, Numbering
 from fastcm.scan.group_keys import checked_ids, id_words
 from fastcm.sources.batch import TEXT_ID, Batch, Column, ColumnRequest, any_marked
 

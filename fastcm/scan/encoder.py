@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.rows import renumber
+from fastcm.kernels.row_sums import renumber
 from fastcm.sources.batch import Column
 
 # Whole numbers within a span this wide are looked up in a table, with no sort.

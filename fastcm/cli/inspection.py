@@ -13,11 +13,11 @@ from fastcm.options.table import flag, parse_options
 from fastcm.outputs import terminal
 from fastcm.sources.batch import Request
 from fastcm.sources.columns.description import Description
-from fastcm.sources.columns.partitions import partition_name
+from fastcm.sources.columns.partition_values import partition_name
 from fastcm.sources.files import is_remote, source_name
 from fastcm.sources.folders.dead_files import DeadFiles
+from fastcm.sources.folders.file_list import list_files
 from fastcm.sources.folders.input_file import InputFile
-from fastcm.sources.folders.listing import list_files
 from fastcm.sources.formats import describe
 from fastcm.sources.snapshots import describe_snapshot
 from fastcm.storage import concurrently, redacted
