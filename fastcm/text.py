@@ -61,6 +61,11 @@ def told_apart(names: Sequence[str], most: int) -> list[str]:
     return [short[name] for name in names]
 
 
+def as_word(value: object) -> str:
+    """Write a null and a bool as JSON does, and any other value as it prints."""
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def name_of(value: object) -> str:
     """Name a class or a slice's value. Text that could pass for a null, or that has unseen ends, is quoted.
 
@@ -68,9 +73,7 @@ def name_of(value: object) -> str:
     """
     if value is None:
         return "(null)"
-    if isinstance(value, bool):
-        return str(value).lower()
-    text = _ODD_SPACES.sub(lambda space: ascii(space[0])[1:-1], printable(as_range(str(value))))
+    text = _ODD_SPACES.sub(lambda space: ascii(space[0])[1:-1], printable(as_range(as_word(value))))
     text = f'"{text}"' if text in ("", "(null)") or text != text.strip() else text
     return _SPACE_RUNS.sub(lambda run: "␣" * len(run[0]), text)
 

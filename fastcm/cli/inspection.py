@@ -21,7 +21,7 @@ from fastcm.sources.folders.input_file import InputFile
 from fastcm.sources.formats import describe
 from fastcm.sources.snapshots import describe_snapshot
 from fastcm.storage import concurrently, redacted
-from fastcm.text import printable, shortened, width
+from fastcm.text import plural, printable, shortened, width
 
 _SHOWN_COLUMNS, _SHOWN_FILES, _SHOWN_VALUES = 200, 10, 5
 
@@ -93,10 +93,6 @@ def _size(count: float) -> str:
     return f"{count:,.1f} TB"
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _some(lines: list[str], most: int) -> list[str]:
     return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most:,} more"]
 
@@ -108,8 +104,8 @@ def _aligned(pairs: list[tuple[str, str]]) -> list[str]:
 
 
 def _lines(name: str, found: dict[str, Any]) -> list[str]:
-    facts = [f"{_counted(found['files'], 'file')} ({', '.join(found['formats'])})"]
-    facts.append("rows not counted" if found["rows"] is None else _counted(found["rows"], "row"))
+    facts = [f"{plural(found['files'], 'file')} ({', '.join(found['formats'])})"]
+    facts.append("rows not counted" if found["rows"] is None else plural(found["rows"], "row"))
     facts += [] if found["bytes"] is None else [_size(found["bytes"])]
     partitions = [
         (key, ", ".join(_some(["(null)" if value is None else str(value) for value in values], _SHOWN_VALUES)))

@@ -147,7 +147,7 @@ def _runner(executor: Any, threads: int | None, source: Source) -> tuple[str | N
     return "an executor", partial(run_on_executor, executor, slots)
 
 
-def _dask_frame_job(frame: "dd.DataFrame", request: Request, client: "Client | None", threads: int | None) -> Job:
+def _dask_frame_job(frame: "dd.DataFrame", request: Request, client: object, threads: int | None) -> Job:
     from fastcm.engines.frames import DASK_FRAME, columns_in_use, run_on_frame, shuffle_frame
 
     if client is not None and not is_a(client, "distributed.Client"):

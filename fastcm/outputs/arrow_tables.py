@@ -15,6 +15,7 @@ from fastcm.options.needs import CURVES, refuse_unmet
 from fastcm.outputs.outcome import Outcome
 from fastcm.outputs.series import Series, changes_of, series_of
 from fastcm.ragged import offsets_of, positions, rectangles
+from fastcm.text import as_word
 
 
 class _KeyColumns:
@@ -25,7 +26,7 @@ class _KeyColumns:
         self._rank[part.subsets] = np.arange(len(part.subsets))
         self._by = pa.array([",".join(by) or None for by in keys], pa.string())
         self._slice = pa.array([_slice_text(list(by.values())) for by in keys], pa.string())
-        self._class = pa.array(map(_text, part.model.classes) if part.model.task.has_classes else [], pa.string())
+        self._class = pa.array(map(as_word, part.model.classes) if part.model.task.has_classes else [], pa.string())
 
     def of(self, part: Selection, repeats: int | np.ndarray) -> dict[str, pa.Array]:
         ranks = np.repeat(self._rank[part.subsets], repeats)
@@ -35,12 +36,8 @@ class _KeyColumns:
         return {"by": self._by.take(ranks), "slice": self._slice.take(ranks), "class": classes, "rank": ranks}
 
 
-def _text(value: object) -> str:
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def _slice_text(values: Sequence[object]) -> str | None:
-    return None if values in ([], [None]) else ",".join(map(_text, values))
+    return None if values in ([], [None]) else ",".join(map(as_word, values))
 
 
 def long_table(outcome: Outcome) -> pa.Table:
@@ -140,7 +137,7 @@ def class_table(outcome: Outcome) -> pa.Table:
     tables = []
     for name, part in models:
         classes = part.classes()[0]
-        own = {"class": list(map(_text, classes.class_names())), "support": classes.support()}
+        own = {"class": list(map(as_word, classes.class_names())), "support": classes.support()}
         tables.append(
             (name, pa.table(own | {key: _nullable(each.values) for key, each in classes.chosen(classes.block).items()}))
         )

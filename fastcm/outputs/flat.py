@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from fastcm.outputs.outcome import Outcome
 from fastcm.outputs.series import samples_of
-from fastcm.text import as_range
+from fastcm.text import as_range, as_word
 
 _SIGNS = {">=": " ge ", "<=": " le ", ">": " gt ", "<": " lt ", "=": " "}
 # MLflow treats a name as a path, and refuses most punctuation, on Windows a colon too.
@@ -38,8 +38,6 @@ def _within_limit(path: str, name: str) -> str:
 
 @lru_cache(typed=True)
 def _step(value: object) -> str:
-    if value is None or isinstance(value, bool):
-        return "null" if value is None else str(value).lower()
-    text = as_range(str(value))
+    text = as_range(as_word(value))
     text = re.sub("|".join(_SIGNS), lambda sign: _SIGNS[sign[0]][not sign.start() :], text)
     return _REFUSED.sub(lambda letter: f"_{ord(letter[0]):02X}", text) or "_"

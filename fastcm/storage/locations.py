@@ -6,7 +6,7 @@ import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import quote, unquote
 
 from fastcm.errors import InputError
@@ -64,7 +64,7 @@ class Location:
     path: str
     # As the user wrote it, up to the query.
     address: str = field(repr=False)
-    filesystem: "fs.FileSystem" = field(default=None, repr=False, compare=False)
+    filesystem: Any = field(default=None, repr=False, compare=False)
 
     @property
     def name(self) -> str:
