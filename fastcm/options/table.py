@@ -15,7 +15,7 @@ from fastcm.options.class_names import parse_class_names
 from fastcm.options.joins import parse_joins
 from fastcm.options.keys import Groupings, parse_groupings
 from fastcm.options.labels import Label
-from fastcm.options.points import PointRule, parse_points, parse_threshold
+from fastcm.options.point_rules import PointRule, parse_points, parse_threshold
 from fastcm.options.refusals import parse_codes
 from fastcm.options.tags import parse_tags
 from fastcm.options.values import Json
@@ -68,7 +68,7 @@ _WRITING = "eval compare merge"
 class Option(NamedTuple):
     effect: Effect
     # Takes the flag, for messages, and what Python or the command line passed.
-    parse: Callable[[str, Any], Any]
+    parse: Callable[[str, object], Any]
     # With no section it is a keyword only, and with no metavar a switch.
     section: str = ""
     metavar: str = ""

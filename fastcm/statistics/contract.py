@@ -18,7 +18,7 @@ import numpy as np
 from fastcm.errors import InputError
 from fastcm.formulas.catalog import Metric
 from fastcm.formulas.estimate import Block, Listing
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.options.refusals import Note
 from fastcm.options.settings import Settings
 from fastcm.options.table import Options
@@ -136,7 +136,7 @@ def register(statistic: type[Statistic]) -> type[Statistic]:
     return statistic
 
 
-def require(fits: Any) -> None:
+def require(fits: object) -> None:
     if not fits:
         raise ValueError("its arrays do not fit its settings")
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcm.formulas import points, ranking
-from fastcm.formulas.amounts import SHARES
+from fastcm.formulas.amount_metrics import SHARES
 from fastcm.formulas.catalog import family
 from fastcm.formulas.counts import CELLS, Counts, mean_iou, of_cells
 from fastcm.formulas.estimate import Block
-from fastcm.formulas.groups import Moments, change
+from fastcm.formulas.group_metrics import Moments, change
 from fastcm.formulas.probability import entropy
-from fastcm.options.points import PointRule
+from fastcm.options.point_rules import PointRule
 from fastcm.statistics import group_blocks as groups
 from fastcm.statistics.contract import Part
 from fastcm.statistics.exact import point_name
@@ -29,14 +29,14 @@ _ALL, _SIDES = (0, 1, 2, 3), ((0, 2), (1, 3))
 class _Formula(NamedTuple):
     block: str
     # It takes the block's totals.
-    function: Callable[..., Any]
+    function: Callable[..., np.ndarray]
     # The metric rests on the groups that have each of these sets of quantities, in the block `counted`.
     rests_on: tuple[tuple[int, ...], ...] = _SIDES
     counted: str = ""
 
 
 def _count_formulas(block: str, beta: float | None) -> dict[str, _Formula]:
-    def of_totals(name: str, *totals: Any) -> Any:
+    def of_totals(name: str, *totals: np.ndarray) -> np.ndarray:
         return of_cells(name, beta, *totals[:4])
 
     found = {"lift": _Formula(block, lambda *totals: points.lift(Counts(*totals[:4])))}

@@ -1,12 +1,12 @@
 """What a comparison's second pass sums besides scores: the decisions, and the measures of whole rows."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.paired import compare_classes, compare_labels
+from fastcm.kernels.paired_sums import compare_classes, compare_labels
 from fastcm.options.settings import Settings
 from fastcm.statistics.contract import OtherRows
 from fastcm.statistics.paired import Shapes, Sums
@@ -23,7 +23,7 @@ class Items(NamedTuple):
 
 
 class ClassDecisions:
-    """Each row is of one class. The sums are those of `kernels.paired`."""
+    """Each row is of one class. The sums are those of `kernels.paired_sums`."""
 
     def __init__(self, items: Items, slopes: Sequence[np.ndarray]) -> None:
         """Each model's `slopes` have the shape (items, cells, metrics)."""
@@ -72,7 +72,7 @@ class LabelDecisions:
                 compare_labels(labels, pair, weights, subsets, slopes, own["discordant"], own["squares"])
 
 
-def _weights_and_subsets(rows: Rows) -> tuple[Any, list[np.ndarray]]:
+def _weights_and_subsets(rows: Rows) -> tuple[np.ndarray | None, list[np.ndarray]]:
     weights = None if rows.weights is None else frozen(rows.weights)
     return weights, [frozen(subsets) for subsets in (np.zeros(len(rows), np.int32), *rows.slices)]
 

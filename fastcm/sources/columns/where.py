@@ -12,7 +12,7 @@ import numpy as np
 
 from fastcm.errors import InputError, listing
 from fastcm.sources.batch import BadValue, Column, ColumnRequest, Partitions, Text
-from fastcm.sources.columns.parsing import as_time
+from fastcm.sources.columns.text_values import as_time
 from fastcm.sources.columns.times import AmbiguousDate, is_day_first, is_written_date
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)\s*([^<>=\s].*?)\s*", re.DOTALL)
@@ -117,7 +117,7 @@ def _zoned(text: str) -> InputError:
     return InputError(f"--where {text!r}: leave out the time zone. Times are compared on the column's own clock.")
 
 
-def _present(column: Column) -> Any:
+def _present(column: Column) -> np.ndarray | bool:
     return True if column.missing is None else ~column.missing
 
 

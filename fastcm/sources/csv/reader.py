@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,14 @@ from fastcm.errors import InputError
 from fastcm.sources.batch import Batch, Request, shown
 from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.columns.description import Description
-from fastcm.sources.columns.parsing import NULL_WORDS, are_numbers, as_number, cell_value, decimal_mark_of, unwrapped
+from fastcm.sources.columns.text_values import (
+    NULL_WORDS,
+    are_numbers,
+    as_number,
+    cell_value,
+    decimal_mark_of,
+    unwrapped,
+)
 from fastcm.sources.columns.where import conditions
 from fastcm.sources.csv.dialect import header_and_blocks
 from fastcm.sources.csv.header import Header, looks_like_data, sample_rows
@@ -61,7 +67,7 @@ def _cell_type(cells: list[str]) -> str:
     return next(fitting, "string") if cells else "null"
 
 
-def _typed_cells(cells: list[str]) -> list[Any]:
+def _typed_cells(cells: list[str]) -> list[object]:
     if (kind := _cell_type(cells)) in ("integer", "number"):
         return [as_number(cell.replace(",", ".")) for cell in cells]
     return [None if cell in NULL_WORDS and (kind != "string" or not cell) else cell for cell in cells]
