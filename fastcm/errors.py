@@ -1,12 +1,14 @@
 """The one exception that users see, and helpers for its messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class InputError(ValueError):
     """A bad call or bad input. The message names the cause and the way out."""
 
     __module__ = "fastcm"
+    # Where a column is missing: those that the source has, and whether they may be named in any letter case.
+    columns: tuple[Sequence[str], bool] | None = None
 
 
 def listing(values: Iterable[object], most: int = 10) -> str:

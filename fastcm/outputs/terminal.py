@@ -46,10 +46,10 @@ def write(lines: list[str], file: TextIO) -> None:
 
 
 def _lines(outcome: Outcome, room: int, colour: bool, in_full: bool = False, seconds: float | None = None) -> list[str]:
-    rows, layout = outcome.main.rows()["read"].item(), EVERYTHING if in_full else SCREEN
-    timing = f", in {seconds:.2f} s ({figures.rate(rows / seconds)} rows/s)" if seconds else ""
-    opening = f"{lead.title(outcome)}: {lead.scope(outcome, timing)}"
-    lines = [styled(line, "title", colour) for line in wrapped(opening, room, "  ")]
+    (scope, *joins), layout = lead.scope_lines(outcome), EVERYTHING if in_full else SCREEN
+    if seconds:
+        scope += f", in {seconds:.2f} s ({figures.rate(outcome.main.rows()['read'].item() / seconds)} rows/s)"
+    lines = [styled(line, "title", colour) for line in wrapped(f"{lead.title(outcome)}: {scope}", room, "  ")] + joins
     verdicts = lead.verdicts(outcome, layout.rows if in_full else _MOST_CHECKS)
     indent = 2 + max((len(verdict.word) for verdict in verdicts), default=0)
     for word, tone, message in verdicts:

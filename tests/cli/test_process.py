@@ -90,8 +90,8 @@ def test_a_library_that_cannot_be_imported_is_status_70(library):
 SIGNALLED_WHILE_WRITING = """
 import fastcm.outputs.table_file as table_file
 def write_table(*_):
-    assert sum(name.endswith(".tmp") for name in os.listdir()) == 2
-    signal.raise_signal({})
+    assert sum(name.endswith(".tmp") for name in os.listdir()) == {drafts}
+    signal.raise_signal({signal})
 table_file.write_table = write_table
 """
 
@@ -100,7 +100,7 @@ table_file.write_table = write_table
 def test_a_signal_leaves_no_drafts(number, tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     run = merge_after(
-        SIGNALLED_WHILE_WRITING.format(int(number)),
+        SIGNALLED_WHILE_WRITING.format(signal=int(number), drafts=2),
         *("--beta", 2, "--markdown", "s.md", "--table", "t.csv"),
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
@@ -126,7 +126,7 @@ def test_a_signal_just_as_a_draft_is_created():
 
 def test_a_hangup_that_nohup_ignores_stays_ignored():
     run = merge_after(
-        SIGNALLED_WHILE_WRITING.format(int(signal.SIGHUP)),
+        SIGNALLED_WHILE_WRITING.format(signal=int(signal.SIGHUP), drafts=3),
         *("--markdown", "s.md", "--save", "new.fcm", "--table", "t.csv"),
         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
     )

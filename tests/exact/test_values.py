@@ -266,7 +266,13 @@ def test_intervals_lie_around_the_exact_values(weighted):
     y, p = binary(5000)
     options = {"label": y, "score": p, "weight": 1 + p if weighted else None, "ci": True, "at": "precision>=0.7"}
     result, unbinned = fastcm.evaluate(bins=256, exact=True, **options), fastcm.evaluate(**options)
-    assert np.mean(result.ci["roc_auc"]) == pytest.approx(unbinned["roc_auc"], abs=1e-12)
+    # A score interval is lopsided, and its ends lie equally far from the value in units of their own spread.
+    ends = np.array(result.ci["roc_auc"])
+    assert ((ends - unbinned["roc_auc"]) / np.sqrt(ends * (1 - ends))).sum() == pytest.approx(0, abs=1e-12)
     for name in ("roc_auc", "average_precision"):
         assert result.ci[name] == pytest.approx(unbinned.ci[name], abs=2e-4)
-    assert_same(result.operating_points[0].ci, unbinned.operating_points[0].ci, exact=False)
+    ours, theirs = result.operating_points[0].ci, unbinned.operating_points[0].ci
+    assert_same(ours["precision"], theirs["precision"], exact=False)
+    # The threshold's own noise moves the others along the curve, whose slope is read off the bins.
+    assert ours == {name: pytest.approx(ends, abs=0.15 * np.ptp(ends)) for name, ends in theirs.items()}
+    assert_same(fastcm.evaluate(exact=True, **options).operating_points[0].ci, theirs, exact=False)

@@ -105,7 +105,8 @@ def test_repeating_each_groups_rows_does_not_narrow_an_interval():
         fastcm.evaluate(rows_of(DATA, np.arange(500 * times) % 500), group="user", ci=True) for times in (1, 9)
     )
     assert set(once.ci) == {*fastcm.evaluate(DATA, ci=True).ci, "gauc", "gauc_macro", "mrr", "map"}
-    assert_same(once.ci, often.ci, exact=False)
+    # The values of mrr and map depend on the places that the copies take.
+    assert_same(*({**own.ci, "mrr": None, "map": None} for own in (once, often)), exact=False)
 
 
 def test_what_has_no_interval_says_why(tmp_path):

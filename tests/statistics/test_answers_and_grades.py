@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.stats import t as student
 from sklearn import metrics as sk
 
 import fastcm
@@ -89,7 +90,9 @@ def test_paired_errors_with_invalid_answers():
             return np.subtract(*(function(TRUTH[kind], each[kind], sample_weight=weight) for each in (new, old)))
 
         slopes = np.array([delta(rows + step) - delta(rows) for step in 1e-5 * np.eye(len(kinds))]) / 1e-5
-        assert np.ptp(found.delta[name]["ci"]) / 2 / Z == pytest.approx(np.sqrt(rows @ slopes**2), 1e-3)
+        # The interval allows for one and a half unseen rows that tell the models apart.
+        error, quantile = np.sqrt(rows @ slopes**2 + 1.5 / len(TRUTH) ** 2), student.ppf(0.975, len(TRUTH) - 1)
+        assert np.ptp(found.delta[name]["ci"]) / 2 / quantile == pytest.approx(error, 1e-3)
     only = [int(((one == TRUTH) & (other != TRUTH)).sum()) for one, other in ((old, new), (new, old))]
     assert list(found.only_right.values()) == only
 

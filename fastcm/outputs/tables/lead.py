@@ -32,20 +32,22 @@ def title(outcome: Outcome) -> str:
     return f"{text} at {printable(part.point.name)}" if part.point else text
 
 
-def scope(outcome: Outcome, timing: str = "") -> str:
-    """Say in one line what was evaluated, and what was left out."""
+def scope(outcome: Outcome) -> str:
+    return "; ".join(scope_lines(outcome))
+
+
+def scope_lines(outcome: Outcome) -> list[str]:
+    """Say what was evaluated and what was left out, and then what each join matched."""
     if outcome.kind == "trend":
         ends = " to ".join(name_of(step.name) for step in outcome.parts[:: max(1, len(outcome.parts) - 1)])
-        return f"{plural(len(outcome.parts), 'step')}, {ends}{timing}"
+        return [f"{plural(len(outcome.parts), 'step')}, {ends}"]
     part, rows = outcome.main, {name: counts.item() for name, counts in outcome.main.rows().items()}
     text = plural(rows["evaluated"], "row")
     if left_out := [f"{rows[why]:,} {why}" for why in ("dropped", "filtered") if rows[why]]:
         text += f" of {rows['read']:,} read ({', '.join(left_out)})"
     text += f", {plural(len(part.model.items_of(part.subsets.item())), *part.task.nouns)}" if part.has_classes else ""
-    text += timing
-    for join in part.joins:
-        text += f"; {name_of(join.name)}: {', '.join(f'{count:,} {fate}' for fate, count in join.counts.items())}"
-    return text
+    fates = (", ".join(f"{count:,} {fate}" for fate, count in join.counts.items()) for join in part.joins)
+    return [text, *(f"{name_of(join.name)}: {own}" for join, own in zip(part.joins, fates, strict=True))]
 
 
 def warnings(outcome: Outcome) -> list[str]:

@@ -12,7 +12,7 @@ from fastcm.options.joins import named_sources
 from fastcm.options.table import Options
 from fastcm.sources import open_source
 from fastcm.sources.batch import ColumnRequest, Request
-from fastcm.sources.columns.decoder import NoColumn, candidates, requested_columns
+from fastcm.sources.columns.decoder import candidates, requested_columns
 from fastcm.sources.columns.where import conditions
 from fastcm.sources.kinds import source_kind
 
@@ -84,8 +84,9 @@ def _held(side: Side, names: list[str], options: Options) -> set[str]:
     try:
         opened = open_source(source, replace(side.request, columns=columns, where=()), options.filesystem)
         next(batches_of(opened.splits), None)
-    except NoColumn as lack:
-        if not (held := {name for name in names if candidates(name, lack.known, lack.any_case)}) >= set(options.on):
+    except InputError as lack:
+        held = {name for name in names if lack.columns and candidates(name, *lack.columns)}
+        if not held >= set(options.on):
             raise
         return held
     return set(names)

@@ -53,13 +53,6 @@ class Reference(NamedTuple):
     is_stored: bool = True
 
 
-class NoColumn(InputError):
-    """`known` has the columns that there are, for a join to tell which source gives which."""
-
-    known: Sequence[str]
-    any_case: bool
-
-
 def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
@@ -103,8 +96,8 @@ def _resolve(name: str, known: Sequence[str], origin: str, any_case: bool = Fals
         near = suggestion(name.partition("[")[0], known)
         shown = listing((column[:60] for column in known), 30)
         others = f"Its columns are {shown}." if known else "It has no columns."
-        lack = NoColumn(f"There is no column {name!r} in {origin}.{near} {others}{advice}")
-        lack.known, lack.any_case = known, any_case
+        lack = InputError(f"There is no column {name!r} in {origin}.{near} {others}{advice}")
+        lack.columns = known, any_case
         raise lack
     return found[0]
 
