@@ -9,8 +9,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from chart import draw
-
 ROOT = Path(__file__).resolve().parents[1]
 RUNS = ROOT / ".benchmarks"
 
@@ -71,7 +69,6 @@ def main():
         if not record.exists() or not record.stat().st_size:
             return status or 1
         now = figures(record)
-        draw(now, Path(scratch, "speed.svg") if options.tiny else ROOT / "docs" / "speed.svg")
         if options.tiny:
             return status
         RUNS.mkdir(exist_ok=True)
