@@ -14,7 +14,7 @@ from fastcm.statistics.rows import Problems
 
 # The most values that wait while there are few bins, and the most entries of the windows.
 _MOST_WAITING, _MOST_ENTRIES = 2**23, 2**22
-_FEWEST_WAITING = 2**15
+_FEWEST_WAITING, _FEW_ROWS = 2**15, 2**14
 # Counts in float32 stop at 2^24.
 _MOST_IN_FLOAT32 = 2**24
 # The windows are planned anew when the rows have grown this many times, since their shifts will have risen.
@@ -76,7 +76,9 @@ class BinStore:
         """The rows of a class that may wait. Making bins goes over all that there are, so it must not be frequent."""
         settings, held = self._settings, self._bins.histograms.offsets[-1] if self._bins else 0
         budget = settings.slice_budget(self._subsets - 1) * (self._subsets - 1) if self._sliced else settings.bins
-        values = max(min(max(4 * budget * settings.width, 8 * held), _MOST_WAITING), 2 * held, _FEWEST_WAITING)
+        # A few rows of each of thousands of classes take less room than their bins would.
+        most = _MOST_WAITING if self._sliced else max(_MOST_WAITING, _FEW_ROWS * settings.width)
+        values = max(min(max(4 * budget * settings.width, 8 * held), most), 2 * held, _FEWEST_WAITING)
         return int(values // settings.width)
 
     def _is_outgrown(self, windows: Windows, coming: int) -> bool:
