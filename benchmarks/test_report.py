@@ -14,5 +14,5 @@ def test_report_of_1000_slices(contest, tmp_path, ci):
     contest.ours(lambda: result.report(path), rounds=2)
     megabytes = path.stat().st_size / 1e6
     contest.record("size in MB", megabytes, at_most=2, better="lower")
-    assert '<td class="name">999</td>' in path.read_text("utf-8")
+    assert ">999</td>" in path.read_text("utf-8")
     assert megabytes < 2

@@ -1,10 +1,11 @@
 """The fixed cost of a command, as installed from a wheel."""
 
 import sys
+from functools import partial
 
 import pytest
 
-from harness import FASTCM, TINY, new_machine
+from harness import FASTCM, TINY, best_time, new_machine
 from layouts import CLASS_COLUMNS, CLASS_SCORES
 
 ROUNDS = 1 if TINY else 5
@@ -30,10 +31,14 @@ def test_first_run(contest, site, layout, scratch, case):
         earlier(*FASTCM, "eval", yesterday, "--by", "country", "--weight", "weight", "--save", "yesterday.fcm")
     # The data and the libraries are in the page cache for both.
     earlier(*command)
-    fresh = iter(machines)
-    assert "roc_auc" in contest.ours(lambda: next(fresh)(*command), rounds=ROUNDS, warm=False)
-    contest.relative_to("the second run", lambda: machines[0](*command), at_most=1.3, rounds=ROUNDS)
-    contest.record("seconds", contest.seconds)
+    # Each second run follows its first, so that the machine's changing speed meets both alike.
+    runs = contest.ours(
+        lambda: [best_time(partial(run, *command), 1) for run in machines for _ in range(2)], rounds=1, warm=False
+    )
+    assert all("roc_auc" in output for _, output in runs)
+    first, second = (min(seconds for seconds, _ in runs[start::2]) for start in range(2))
+    contest.record("time over the second run", first / second, at_most=1.3, better="lower")
+    contest.record("seconds", first)
 
 
 @pytest.mark.parametrize("case", ["CSV", "Parquet"])

@@ -17,8 +17,6 @@ from fastcm.ragged import offsets_of, spans
 
 # So many entries, and the keys that sort them, stay in the cache.
 _SPAN = 2**16
-# Each thread that makes bins holds a span of entries.
-_MOST_THREADS = 16
 
 
 class Pieces(Protocol):
@@ -145,7 +143,7 @@ def joined(
         return slice(first, filled)
 
     filled = 0
-    for made in in_parallel(join, _shared_out(list(spans(sizes, _SPAN)), starts, min(threads, _MOST_THREADS))):
+    for made in in_parallel(join, _shared_out(list(spans(sizes, _SPAN)), starts, threads)):
         # Close the gap that the share before left. In steps, since an overlapping copy is buffered.
         for start in range(made.start, made.stop if made.start > filled else 0, _SPAN):
             step = bins[start : min(start + _SPAN, made.stop)]
