@@ -132,6 +132,13 @@ def test_money_is_on_the_first_screen(show):
     assert tile["y"] + tile["height"] < 900
 
 
+@pytest.mark.parametrize("width", [PHONE, DESKTOP, PAPER])
+def test_a_large_amount_stays_on_one_line(show, width):
+    lines = """all => all.map(figure => {
+        const range = new Range(); range.selectNode(figure.firstChild); return range.getClientRects().length })"""
+    assert set(show("binary", width).locator(".tile .figure").evaluate_all(lines)) == {1}
+
+
 def test_paper_has_the_headings_of_a_sortable_table(show):
     assert "roc_auc" in show("small", PAPER).locator("#slices thead").first.inner_text()
 
