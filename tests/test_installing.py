@@ -22,7 +22,7 @@ from fastcm.kernels.native import targets
 area = metrics.roc_auc_score(numpy.array([0, 1, 0, 1]), numpy.array([0.1, 0.8, 0.4, 0.35]))
 print(json.dumps([area, "numba" in sys.modules]))
 """
-NEEDED = ("label_codes.narrow_labels ('i8", "ranking.split_by_label ('f8", "ranking.sum_placements ('f8")
+NEEDED = ("label_codes.narrow_labels ('i8", "exact_ranks.split_by_label ('f8", "exact_ranks.sum_placements ('f8")
 
 
 @pytest.fixture(scope="module")

@@ -103,7 +103,7 @@ def test_a_leaderboard_of_multiclass_models(engine, folder):
 
 def test_another_version_on_the_workers_is_refused(engine, monkeypatch):
     source, where = engine
-    for module in ("serialization", "scheduling"):
+    for module in ("serialization", "task_backend"):
         monkeypatch.setattr(f"fastcm.engines.{module}.VERSION", "9.9")
     with pytest.raises(fastcm.InputError, match=f"has fastcm {fastcm.__version__}, .* Install fastcm==9.9"):
         fastcm.evaluate(source, **where)
