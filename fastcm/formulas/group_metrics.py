@@ -13,7 +13,8 @@ from fastcm.formulas.intervals import pairs_of, slopes
 FAMILIES["groups"] = Family(("binary", "--group"))
 
 _UNRANKED = "no group has both classes"
-_NO_POSITIVES = "no row is positive"
+# What the means over the groups with a positive share.
+_OF_PLACES: dict[str, Any] = {"undefined": "no row is positive", "interval": "Wilson"}
 # A variance this small beside its own terms is rounding.
 _NEGLIGIBLE = 1e-13
 
@@ -70,9 +71,8 @@ declare(
     formula="the positives in a group's K highest places / K, averaged over the groups with a positive",
     prefer="When K items are shown, and each place that a negative takes is wasted.",
     misleads="A group with fewer than K positives cannot reach 1.",
-    undefined=_NO_POSITIVES,
     needs=("--top-k", "no weights"),
-    interval="Wilson",
+    **_OF_PLACES,
 )
 declare(
     "recall_at_K",
@@ -80,9 +80,8 @@ declare(
     formula="the share of a group's positives in its K highest places, averaged over the groups with a positive",
     prefer="For a stage that picks K candidates, which must not lose what is relevant.",
     misleads="A group of at most K rows scores 1, whatever the model.",
-    undefined=_NO_POSITIVES,
     needs=("--top-k", "no weights"),
-    interval="Wilson",
+    **_OF_PLACES,
 )
 declare(
     "ndcg_at_K",
@@ -92,9 +91,8 @@ declare(
     "averaged over the groups with a positive. A positive's gain is 1, or its --relevance",
     prefer="When the order within the top K matters, as in a list that is read from the top.",
     misleads="It is high for short lists whatever the model, and tools that count a group with no positive differ.",
-    undefined=_NO_POSITIVES,
     needs=("--top-k", "no weights"),
-    interval="Wilson",
+    **_OF_PLACES,
 )
 declare(
     "hit_rate_at_K",
@@ -102,9 +100,8 @@ declare(
     formula="the share of the groups with a positive that have one in their K highest places",
     prefer="When one relevant item among K is enough.",
     misleads="It ignores the order within the top K, and all further positives.",
-    undefined=_NO_POSITIVES,
     needs=("--top-k", "no weights"),
-    interval="Wilson",
+    **_OF_PLACES,
 )
 declare(
     "mrr",
@@ -112,9 +109,8 @@ declare(
     formula="1 / the place of a group's first positive, averaged over the groups with a positive",
     prefer="When the reader stops at the first relevant item.",
     misleads="It has no cut-off, so it is a little above a tool's MRR@10.",
-    undefined=_NO_POSITIVES,
     needs=("--group", "no weights"),
-    interval="Wilson",
+    **_OF_PLACES,
 )
 declare(
     "map",
@@ -122,9 +118,8 @@ declare(
     formula="the mean precision at the places of a group's positives, averaged over the groups with a positive",
     prefer="When every relevant item should come early.",
     misleads="A relevant item that has no row is not missed, as it is in trec_eval.",
-    undefined=_NO_POSITIVES,
     needs=("--group", "no weights"),
-    interval="Wilson",
+    **_OF_PLACES,
 )
 
 

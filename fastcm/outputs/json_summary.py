@@ -43,8 +43,12 @@ def warnings(outcome: Outcome) -> list[dict[str, str]]:
     return [{"code": code, "message": message} for code, message in outcome.warnings]
 
 
+def joins(part: Selection) -> list[dict[str, str | int]]:
+    return [join._asdict() for join in part.joins]
+
+
 def _about(part: Selection) -> Summary:
-    found = {"tags": dict(part.model.options.tag), "joins": [join._asdict() for join in part.joins]}
+    found = {"tags": dict(part.model.options.tag), "joins": joins(part)}
     return {key: value for key, value in found.items() if value}
 
 

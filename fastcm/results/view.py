@@ -65,7 +65,7 @@ class View:
 
     @property
     def joins(self) -> list[dict[str, str | int]]:
-        return [join._asdict() for join in self._outcome.main.joins]
+        return json_summary.joins(self._outcome.main)
 
     def slice(self, by: Mapping[str, object] | None = None, /, **keys: object) -> Self:
         """Return the slice with these keys. A key that is no Python name goes in a dict: `{"time:day": day}`."""

@@ -73,7 +73,8 @@ def verdicts(outcome: Outcome, most: int) -> list[Line]:
     told = [
         (check["verdict"], f"{check['rule']}: " * (check["verdict"] == "pass") + check["message"]) for check in checks
     ]
-    told[:0] = [(worst, opening)] * (tally.total() > 1)
+    if len(outcome.checks) > 1:
+        told.insert(0, (worst, opening))
     return [Line(verdict.upper(), _TONES[verdict], printable(message)) for verdict, message in told]
 
 

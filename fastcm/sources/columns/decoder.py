@@ -179,7 +179,7 @@ class BatchDecoder:
 
     def batch_rows(self, arrays: Mapping[str, RawArray]) -> int:
         tags = self._request.tags
-        marks = len(tags.classes or ()) * len(self._tag_columns(arrays)) if tags else 0
+        marks = len(tags.classes) * len(self._tag_columns(arrays)) if tags and tags.classes else 0
         return batch_rows(sum(map(_width, arrays.values())) + marks)
 
     def batch(self, arrays: Mapping[str, Undecoded], rows: int, offset: int = 0) -> Batch:
