@@ -61,6 +61,19 @@ def test_short_lists_long_ones_and_one_that_outgrows_the_memory(rows, count, opt
         assert_metrics(part, expected | {"mrr": first, "hit_rate_at_3": hit})
 
 
+def test_untied_scores_agree_with_trec_eval():
+    pytrec_eval, data = pytest.importorskip("pytrec_eval"), queries(3000, 200)
+    grades, scores = (
+        {str(query): {str(at): own for at, own in enumerate(pair[side].tolist())} for query, pair in enumerate(lists)}
+        for lists in [lists_of(data)]
+        for side in (0, 1)
+    )
+    theirs = pytrec_eval.RelevanceEvaluator(grades, {"recip_rank", "map", "success.3", "ndcg_cut.3"}).evaluate(scores)
+    names = {"mrr": "recip_rank", "map": "map", "hit_rate_at_3": "success_3", "ndcg_at_3": "ndcg_cut_3"}
+    expected = {ours: np.mean([query[name] for query in theirs.values()]) for ours, name in names.items()}
+    assert_metrics(evaluate(data), expected, 1e-12)
+
+
 def test_grades_change_only_ndcg_and_come_in_any_form(tmp_path):
     data = queries(600, 30, digits=1) | {"query": np.arange(600) // 20}
     graded, plain = evaluate(data), fastcm.evaluate(data | {"label": data["grade"] > 0}, group="query", top_k=3)
