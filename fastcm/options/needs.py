@@ -53,7 +53,7 @@ CURVES = Demand("A curve", ("labels", "scores", "bins"))
 
 def demands_of(options: Options) -> Iterator[Demand]:
     for name, option in OPTIONS.items():
-        if option.needs and getattr(options, name) != option.default:
+        if option.needs and options.has(name):
             yield Demand(flag(name), option.needs, _AGAINST_THE_REST * ("multiclass" not in option.needs))
     if isinstance(options.threshold, PointRule):
         needs = ("labels", "no predictions", "binary")

@@ -81,6 +81,9 @@ class Option(NamedTuple):
     is_extra: bool = False
     # See `options.needs`.
     needs: tuple[str, ...] = ()
+    # The options that it cannot go with, and what to say of that.
+    excludes: tuple[str, ...] = ()
+    because: str = "Pass one of them, not both."
 
     @property
     def is_setting(self) -> bool:
@@ -194,13 +197,14 @@ class Keywords(ReportKeywords, total=False):
         is_extra=True, needs=("labels", "binary", "scores"))]
     no_label: Annotated[bool, Option(MATCH, values.switch, "Columns", "",
         "The labels have not arrived. Gives selection_rate, mean_score and, with --against, drift.", False,
-        "eval Evaluator", needs=("binary",))]
+        "eval Evaluator", needs=("binary",), excludes=("label",))]
     group: Annotated[Columns | None, Option(MATCH, values.column_set, "Columns", "COL[,COL]",
         "Rows that belong together, such as a user's. Adds gauc, and takes intervals and tests by group.",
         needs=("labels", "binary", "scores"))]
     relevance: Annotated[Column | None, Option(SCAN, values.one_text, "Columns", "COL",
         "With --group, in place of the label: a grade. It is NDCG's gain, and above 0 is positive.",
-        is_extra=True, needs=("--group",))]
+        is_extra=True, needs=("--group",), excludes=("label", "positive", "pred"),
+        because="It says which rows are positive, so leave out --label, --positive and --pred.")]
     predictions: Annotated[bool, Option(SCAN, values.switch, "Columns", "",
         "The models' columns are hard predictions, not scores.", False, "compare")]
     positive: Annotated[Label | None, Option(MATCH, values.label, "Task", "VALUE",
@@ -221,12 +225,12 @@ class Keywords(ReportKeywords, total=False):
         "Slice by a column; a comma crosses. COL:day groups times, COL:10:100 cuts.", ())]
     where: Annotated[Texts | None, Option(SCAN, values.texts, "Rows", "COND",
         "Keep the rows where it holds, as 'age>=18' or country=US,BR.", ())]
-    search: Annotated[Texts | None, Option(SCAN, values.any_names, "Rows", "COL[,COL]",
+    search: Annotated[Texts | None, Option(SCAN, values.searched_columns, "Rows", "COL[,COL]",
         "Look for weak slices, and slices that got worse, among these columns' values, ranges and pairs.", (),
         "eval compare", needs=("labels",))]
     join: Annotated[object, Option(SCAN, parse_joins, "Rows", "[NAME=]SOURCE",
         "Add the columns of the row with the same key in this source, as NAME.COL or COL.", (), "eval compare",
-        needs=("--on",))]
+        needs=("--on",), excludes=("flatten", "class_axis"), because="It adds to whole rows, so join the data first.")]
     on: Annotated[Texts | None, Option(SCAN, values.any_names, "Rows", "KEY[,KEY]",
         "The key of --join.", (), "eval compare", needs=("--join",))]
     absent_label: Annotated[Label | None, Option(SCAN, values.label, "Rows", "VALUE",
@@ -276,7 +280,7 @@ class Keywords(ReportKeywords, total=False):
         "Threads to use [default: every core, within a container's quota].")]
     scheduler: Annotated[str | None, Option(RUN, values.address, "Running", "ADDRESS",
         "Run on this Dask cluster.", commands="eval compare")]
-    executor: Annotated[Any, Option(RUN, values.executor, commands="eval compare")]
+    executor: Annotated[Any, Option(RUN, values.executor, commands="eval compare", excludes=("scheduler",))]
     filesystem: Annotated[Any, Option(RUN, values.filesystem, commands=_REPORTING)]
 # fmt: on
 
@@ -365,6 +369,10 @@ class Options(NamedTuple):
     def extra_columns(self) -> dict[str, str]:
         return {name: getattr(self, name) for name in EXTRA_COLUMNS if getattr(self, name)}
 
+    def has(self, name: str) -> bool:
+        """Whether an option has another value than its default."""
+        return getattr(self, name) != OPTIONS[name].default
+
     def accepting(self, codes: Iterable[str]) -> "Options":
         return self._replace(accept=tuple(sorted({*self.accept, *codes})))
 
@@ -385,24 +393,19 @@ def parse_options(keywords: Mapping[str, object]) -> Options:
     """None stands for the default."""
     given = {name: OPTIONS[name].parse(flag(name), value) for name, value in keywords.items() if value is not None}
     options = _DEFAULTS._replace(**given)
-    if options.executor is not None and options.scheduler is not None:
-        raise InputError("Pass either executor or scheduler, not both.")
-    if options.no_label and options.label:
-        raise InputError("Pass either --label or --no-label, not both.")
+    # The grades are the labels, so naming them as both is no clash.
+    if options.label == (options.relevance,):
+        options = options._replace(label=())
+    for name in filter(options.has, given):
+        for other in filter(options.has, OPTIONS[name].excludes):
+            subject = flag(name) if OPTIONS[name].section else f"{name}="
+            raise InputError(f"{subject} cannot go with {flag(other)}. {OPTIONS[name].because}")
     if options.delimiter and options.delimiter == ('"' if options.quote is None else options.quote):
         raise InputError("--delimiter and --quote must differ.")
-    if options.relevance:
-        if options.label not in ((), (options.relevance,)) or options.positive is not None or options.pred:
-            raise InputError("--relevance says which rows are positive, so leave out --label, --positive and --pred.")
-        options = options._replace(label=(options.relevance,))
-    if options.join and options.flatten:
-        raise InputError("--join adds values to whole rows, so it cannot go with --flatten. Join the data first.")
-    if len(options.search) > limits.SEARCHED_COLUMNS:
-        raise InputError(f"--search takes at most {limits.SEARCHED_COLUMNS} columns, since it looks at every pair.")
     if options.task and options.task.label_per_class:
         options = options.accepting(["one_hot_labels"])
     return options._replace(
-        label=options.label or (() if options.no_label else ("label",)),
+        label=options.label or (() if options.no_label else (options.relevance or "label",)),
         score=options.score or (() if options.pred else ("score",)),
         flatten=options.flatten or options.class_axis is not None,
     )

@@ -95,6 +95,12 @@ def some_names(flag: str, value: object) -> tuple[str, ...]:
     return found
 
 
+def searched_columns(flag: str, value: object) -> tuple[str, ...]:
+    if len(found := any_names(flag, value)) > limits.SEARCHED_COLUMNS:
+        raise InputError(f"{flag} takes at most {limits.SEARCHED_COLUMNS} columns, since it looks at every pair.")
+    return found
+
+
 def column_set(flag: str, value: object) -> tuple[str, ...] | None:
     return tuple(sorted(set(names(flag, value)))) or None
 

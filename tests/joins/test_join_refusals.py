@@ -29,6 +29,7 @@ LABELS = {"id": ["d", "c", "b", "a"], "label": [0, 1, 0, 1]}
         ({"join": LABELS, "on": None}, "join= needs on="),
         ({}, "on= needs join="),
         ({"join": LABELS, "flatten": True}, "cannot go with flatten=True"),
+        ({"join": LABELS, "class_axis": 1}, "cannot go with class_axis="),
         ({"join": [LABELS, LABELS]}, "a name of its own"),
         ({"join": {"x": LABELS, "y": LABELS}}, "Name one of 'x.label', 'y.label'"),
         ({"join": {"x": LABELS, "y": SCORES}}, "'y' gives no column that is in use"),

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -44,3 +45,15 @@ def test_options_come_back_from_json():
     settings = Settings.of(options)
     assert Settings.read(json.loads(json.dumps(settings.written(), allow_nan=False))) == settings
     assert parse_options(json.loads(json.dumps(options.written(REPORT)))).only(REPORT) == options.only(REPORT)
+
+
+CLASHING = {"no_label": True, "flatten": True, "class_axis": 1, "positive": 0, "executor": ThreadPoolExecutor()}
+
+
+@pytest.mark.parametrize(("name", "other"), [(name, other) for name in OPTIONS for other in OPTIONS[name].excludes])
+def test_options_that_exclude_each_other_are_refused_only_together(name, other):
+    given = {each: CLASHING.get(each, f"some {each}") for each in (name, other)}
+    for each, value in given.items():
+        assert parse_options({each: value}).has(each)
+    with pytest.raises(fastcm.InputError, match=f"cannot go with {flag(other)}"):
+        parse_options(given)
