@@ -20,8 +20,6 @@ from fastcm.passes.plan import plan_for, run_plan
 from fastcm.passes.work import Work
 from fastcm.results.result import Result
 from fastcm.scan.scan_pass import ScanPass
-from fastcm.sources.batch import UnnamedTags
-from fastcm.tasks import MULTILABEL
 
 
 @entry_point("evaluate", "eval")
@@ -71,6 +69,8 @@ def answered(
 
     def outcome(work: Work) -> Outcome:
         if not (known and known[0][0] is work.states and known[0][1] == len(work.notes)):
+            # Those of the plan, which may have found the classes.
+            question.options = work.options
             known[:] = [(work.states, len(work.notes), outcome_of(work))]
         return known[0][2]
 
@@ -80,17 +80,7 @@ def answered(
             check.get("cause") == "bounds" and not (forgives and check["forgivable"]) for check in outcome(work).checks
         )
 
-    try:
-        work = run_plan(plan_for(question.options, scan, question.points, in_doubt), source, progress)
-    except UnnamedTags:
-        from fastcm.passes.tag_names import tag_names
-
-        # Scores have an order, which only the user knows.
-        if scan.options.score or scan.options.join or not (names := tag_names(source, scan.request, question.options)):
-            raise
-        options = question.options._replace(classes=names, task=MULTILABEL).accepting(["one_hot_labels"])
-        question.options, scan = options, ScanPass(options, scan.demands, scan.models)
-        work = run_plan(plan_for(options, scan, question.points, in_doubt), source, progress)
+    work = run_plan(plan_for(question.options, scan, question.points, in_doubt), source, progress)
     return _with_search(outcome(work), work, work.searched) if work.searched else outcome(work)
 
 

@@ -19,7 +19,7 @@ from fastcm.options.refusals import Note, refuse_unless_accepted
 from fastcm.options.settings import Settings
 from fastcm.options.table import EXTRA_COLUMNS, Column, Columns, Keywords, parse_options
 from fastcm.options.values import switch
-from fastcm.passes.plan import Plan, counting, run_plan
+from fastcm.passes.plan import COUNT, Plan, run_plan
 from fastcm.passes.work import Pass, memory_of
 from fastcm.results.result import Result
 from fastcm.scan.accumulator import StateAccumulator
@@ -317,10 +317,8 @@ class Evaluator:
             scan.holding = HoldingGroupRows(check_room)
         asked, notes = self._question.options, list[Note]()
         options = scan.options._replace(threads=asked.threads, filesystem=asked.filesystem)
-        repeats = Pass(
-            "check for repeats", lambda work: notes.extend(self._check_repeats(*work.runs())), (), reads=False
-        )
-        work = run_plan(Plan(options, scan, (), (repeats, counting(scan))), source)
+        repeats = Pass(lambda work: notes.extend(self._check_repeats(*work.runs())), reads=False)
+        work = run_plan(Plan(options, scan, (), (repeats, COUNT)), source)
         self._absorb(work.states[0].noting(notes), work.runs() if work.job.files else [], scan)
 
     def _check_repeats(self, run: Run) -> list[Note]:

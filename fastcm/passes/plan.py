@@ -15,7 +15,9 @@ from fastcm.options.table import Options
 from fastcm.passes.heavy_ties import part_ties
 from fastcm.passes.work import Pass, Work
 from fastcm.scan.scan_pass import ScanPass
+from fastcm.sources.batch import UnnamedTags
 from fastcm.state.coverage import Join
+from fastcm.tasks import MULTILABEL
 from fastcm.text import plural
 
 # Counts the checks that only the bounds of the states so far leave undecided.
@@ -28,54 +30,65 @@ class Plan(NamedTuple):
     scan: ScanPass
     points: tuple[PointRule, ...]
     passes: tuple[Pass, ...]
+    # Whether it starts over with their names, if the labels turn out to be lists of tags.
+    finds_tags: bool = False
 
 
 def plan_for(options: Options, scan: ScanPass, points: tuple[PointRule, ...], in_doubt: InDoubt) -> Plan:
     """The code of a pass is imported only if it is planned."""
-    passes = [counting(scan), Pass("check", _check, (), reads=False)]
+    passes = [COUNT, Pass(_check, reads=False)]
     if options.group:
         from fastcm.passes.groups.group_pass import spill_groups
 
-        passes.insert(0, Pass("spill groups", spill_groups, (), reads=False))
+        passes.insert(0, Pass(spill_groups, reads=False, by_slice=True))
     if isinstance(options.threshold, PointRule):
         from fastcm.passes.picked_threshold import pick_thresholds
 
-        passes.insert(0, Pass("pick a threshold", pick_thresholds, ("histogram",)))
+        passes.insert(0, Pass(pick_thresholds))
     if options.score and not options.one_pass:
-        passes.append(Pass("part ties", part_ties, ("ties",), reads=False))
+        passes.append(Pass(part_ties, reads=False))
     # The counts of hard predictions are exact as they are.
     if options.exact and options.score:
         from fastcm.passes.exact.exact_pass import make_exact
 
-        passes.append(Pass("sort", make_exact, ("exact",)))
+        passes.append(Pass(make_exact))
     if options.group:
         from fastcm.passes.groups.group_pass import sum_groups
 
-        passes.append(Pass("sum groups", sum_groups, ("groups",), reads=False))
+        passes.append(Pass(sum_groups, reads=False, by_slice=True))
     if options.baseline:
         from fastcm.passes.paired_rows import pair_rows
 
-        passes.append(Pass("pair", pair_rows, ("paired",)))
+        passes.append(Pass(pair_rows, by_slice=True))
     if options.search:
         from fastcm.passes.search.search_pass import count_slices, profile_columns
 
-        again = [each for each in passes if each.name in ("spill groups", "count", "sum groups", "pair")]
-        passes.insert(0, Pass("profile", profile_columns, ("histogram",)))
-        passes.append(Pass("search", partial(count_slices, again), ()))
+        again = [each for each in passes if each.by_slice]
+        passes = [Pass(profile_columns), *passes, Pass(partial(count_slices, again))]
     if may_settle := (options.require or options.require_each) and not options.one_pass:
-        passes.append(Pass("settle", partial(_settle, in_doubt), ("exact",), reads=False))
+        passes.append(Pass(partial(_settle, in_doubt), reads=False))
     if options.memory is not None and not (options.exact or options.group or options.join or may_settle):
         raise InputError(
             "--memory caps what --exact, --group or --join holds. Other runs have flat memory. Add --exact."
         )
-    return Plan(options, scan, points, tuple(passes))
-
-
-def counting(scan: ScanPass) -> Pass:
-    return Pass("count", _count, tuple(statistic.name for statistic in scan.statistics))
+    # Scores have an order, which only the user knows.
+    return Plan(options, scan, points, tuple(passes), finds_tags=not (options.score or options.join))
 
 
 def run_plan(plan: Plan, source: object, progress: Progress | None = None) -> Work:
+    try:
+        return _run(plan, source, progress)
+    except UnnamedTags:
+        from fastcm.passes.tag_names import tag_names
+
+        if not (names := plan.finds_tags and tag_names(source, plan.scan.request, plan.options)):
+            raise
+    options = plan.options._replace(classes=names, task=MULTILABEL).accepting(["one_hot_labels"])
+    scan = ScanPass(options, plan.scan.demands, plan.scan.models)
+    return _run(plan._replace(options=options, scan=scan), source, progress)
+
+
+def _run(plan: Plan, source: object, progress: Progress | None) -> Work:
     options, readings = plan.options, sum(each.reads for each in plan.passes)
     engine = Engine(options.threads, options.executor, options.scheduler, options.filesystem)
     # Before a scheduler is called. A frame's own engine shows once the job is open.
@@ -107,6 +120,9 @@ def _count(work: Work) -> None:
     # A remote worker merges on its own thread.
     work.scan.threads = 1 if work.job.remote else work.threads
     work.states = [state.noting(work.job.notes) for state in work.job.run(work.scan).states]
+
+
+COUNT = Pass(_count, by_slice=True)
 
 
 def _check(work: Work) -> None:

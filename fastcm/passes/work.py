@@ -59,12 +59,11 @@ class Work:
 
 
 class Pass(NamedTuple):
-    name: str
     run: Callable[[Work], None]
-    # The names of the statistics that it collects.
-    statistics: tuple[str, ...]
     # Whether it is sure to read the rows. The others do only if the state calls for it, and the source allows it.
     reads: bool = True
+    # Whether the estimates of slices need it, so that `--search` runs it again for its own.
+    by_slice: bool = False
 
 
 def memory_of(options: Options) -> int:
