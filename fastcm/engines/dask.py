@@ -10,8 +10,8 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from fastcm.engines.protocols import Part, Pass, Progress, workers_can_read
-from fastcm.engines.serialization import FAN_IN, PartMerger, merge_outcomes, part_of, pickled, scan_splits, serialized
-from fastcm.engines.task_backend import TASKS_A_SLOT, run_tasks
+from fastcm.engines.serialization import FAN_IN, merge_outcomes, part_of, scan_splits, serialized
+from fastcm.engines.task_backend import TASKS_A_SLOT, Tasks
 from fastcm.errors import InputError
 from fastcm.sources.batch import Split
 from fastcm.storage import reason
@@ -55,8 +55,8 @@ def no_size_warning() -> Iterator[None]:
 def run_on_dask(client: "Client", work: Pass[Part], splits: Iterable[Split], progress: Progress | None) -> Part:
     if client.asynchronous or client.status != "running":
         raise InputError("The Dask client is closed or asynchronous. Pass one that is running and synchronous.")
-    with explaining_failures(), closing(_DaskBackend(client, work, as_tree=workers_can_read(splits))) as backend:
-        return run_tasks(backend, splits, progress)
+    with explaining_failures(), closing(_DaskTasks(client, work, as_tree=workers_can_read(splits))) as tasks:
+        return tasks.run(splits, progress)
 
 
 @contextmanager
@@ -72,29 +72,24 @@ def explaining_failures() -> Iterator[None]:
         raise InputError(f"The Dask cluster did not finish the run: {reason(error)}.") from error
 
 
-class _DaskBackend:
+class _DaskTasks(Tasks):
     """Without `as_tree` the parts merge here: the scheduler keeps every task below a tree, and so the data in it."""
 
     def __init__(self, client: "Client", work: Pass[Any], as_tree: bool) -> None:
-        self.slots = max(1, sum(client.nthreads().values()))
-        self.window = max(TASKS_A_SLOT * self.slots, _LEAST_WINDOW)
-        self._client, self._as_tree, self._merger = client, as_tree, PartMerger(work)
-        self._run_id, self._keys = uuid.uuid4().hex, count()
-        self._merge = serialized(merge_outcomes)
+        slots = max(1, sum(client.nthreads().values()))
+        super().__init__(client, work, slots, window=max(TASKS_A_SLOT * slots, _LEAST_WINDOW))
+        self._as_tree, self._run_id, self._keys = as_tree, uuid.uuid4().hex, count()
         # Each running task's outcome, by the future of as much of it as comes here.
         self._outcomes: dict[Future, Future] = {}
-        # The outcomes that wait for a merge, by their height in the tree.
-        self._levels: dict[int, list[Future]] = {}
-        self._work: Any = pickled(work)
-        self._others = []
+        # The outcomes that wait for a merge, from the highest in the tree, and how many scans they hold.
+        self._tree, self._scans = list["Future"](), 0
         if len(self._work) > _SMALL_PASS:
             self._work = self._submit("pass", bytes, self._work)
-            self._others.append(self._work)
 
     def _submit(self, kind: str, function: Callable[..., object], *arguments: object) -> "Future":
         key = (f"fastcm-{kind}-{self._run_id}", next(self._keys))
         with no_size_warning():
-            return self._client.submit(function, *arguments, key=key, priority=int(kind != "scan"))
+            return self._executor.submit(function, *arguments, key=key, priority=int(kind != "scan"))
 
     def submit(self, splits: list[Split]) -> "Future":
         outcome = self._submit("scan", serialized(scan_splits, splits), self._work)
@@ -108,21 +103,22 @@ class _DaskBackend:
             raise InputError(refusal)
         outcome = self._outcomes.pop(future)
         if self._as_tree:
-            self._add_to_tree(outcome, 0)
+            self._add_to_tree(outcome)
         else:
             self._merger.add(*part)
         future.release()
         return rows
 
-    def _add_to_tree(self, outcome: "Future", height: int) -> None:
-        level = self._levels.setdefault(height, [])
-        if len(level) == FAN_IN:
-            self._add_to_tree(self._submit("merge", self._merge, self._work, *level), height + 1)
-            level.clear()
-        level.append(outcome)
+    def _add_to_tree(self, outcome: "Future") -> None:
+        """As a number is counted up in base `FAN_IN`: each carry is a merge."""
+        self._tree.append(outcome)
+        self._scans = carried = self._scans + 1
+        while carried % FAN_IN == 0:
+            self._merge_last(FAN_IN)
+            carried //= FAN_IN
 
-    def _waiting(self) -> "list[Future]":
-        return [outcome for level in self._levels.values() for outcome in level]
+    def _merge_last(self, count: int) -> None:
+        self._tree[-count:] = [self._submit("merge", serialized(merge_outcomes), self._work, *self._tree[-count:])]
 
     def cancel(self, future: "Future") -> None:
         # Dask drops a task that no one wants. Unlike `cancel`, this does not wait for the scheduler.
@@ -130,11 +126,12 @@ class _DaskBackend:
         future.release()
 
     def merged(self) -> Any:
-        if waiting := self._waiting():
-            self._others.append(self._submit("merge", self._merge, self._work, *waiting))
-            self._merger.add(part_of(self._others[-1].result()))
+        if self._tree:
+            self._merge_last(len(self._tree))
+            self._merger.add(part_of(self._tree[0].result()))
         return self._merger.merged()
 
     def close(self) -> None:
-        for future in (*self._waiting(), *self._others):
-            future.release()
+        for future in (*self._tree, self._work):
+            if not isinstance(future, bytes):
+                future.release()

@@ -1,28 +1,23 @@
 """A source, opened, and the engine that will run passes over it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastcm import engines
 from fastcm.engines.protocols import Part, Pass, Progress, Shuffle, workers_can_read
-from fastcm.engines.replay import replayable
+from fastcm.engines.replay import Replay
 from fastcm.engines.threads import run_inline, run_on_threads
 from fastcm.errors import InputError
 from fastcm.kernels.thread_pool import usable_cores
 from fastcm.sources import open_source
-from fastcm.sources.batch import FileStamp, Request, Source, Split
+from fastcm.sources.batch import FileStamp, Request, Source
 from fastcm.sources.kinds import is_a, source_kind
 from fastcm.storage import FileSystem
 from fastcm.storage.table_stamp import TableStamp
-
-if TYPE_CHECKING:
-    import dask.dataframe as dd
-    from distributed import Client
-    from pyspark.sql import DataFrame
 
 # Below these, a second thread's start and its own bins cost more than it gains.
 _FEW_ROWS, _FEW_VALUES = 2**14, 2**21
@@ -65,56 +60,20 @@ def open_job(
     source: Any, request: Request, engine: Engine, progress: Progress | None, passes: int = 1
 ) -> Iterator[Job]:
     """With more than one pass, input that can be read only once is kept in a temporary file."""
-    threads, kind = engine.threads, None if isinstance(source, Source) else source_kind(source)
-    if kind == "Spark frame":
-        yield _spark_job(source, request, engine)
-        return
+    kind = None if isinstance(source, Source) else source_kind(source)
     with ExitStack() as stack:
-        if kind == "Dask frame":
-            yield _dask_frame_job(source, request, executor_of(engine, stack), threads)
-            return
-        request = replace(request, threads=threads)
-        opened = source if isinstance(source, Source) else open_source(source, request, engine.filesystem)
-        executor = executor_of(engine, stack)
-        remote, run_splits = _runner(executor, threads, opened)
-        is_stream = not isinstance(opened.splits, list)
-        splits = stack.enter_context(replayable(opened.splits)) if passes > 1 and is_stream else opened.splits
-
-        def run(run_splits: Callable[..., Part], work: Pass[Part]) -> Part:
-            if progress:
-                progress(0, 0.0)
-            return run_splits(work, splits, progress=progress)
-
-        shuffle = _dask_shuffle(executor, splits) if remote == "Dask" else None
-        run_here = partial(run, _runner(None, threads, opened)[1])
-        repeatable = passes > 1 or not is_stream
-        in_a_store = any("://" in each[0] for each in opened.files)
-        here = repeatable and not (remote and in_a_store)
-        # A store's client does not survive a fork.
-        can_fork = engines.may_fork and not (remote or in_a_store) and workers_can_read(splits)
-        if can_fork and (cores := threads or usable_cores()) >= _MANY_CORES:
-            from fastcm.engines.processes import run_on_processes
-
-            run_splits = partial(run_on_processes, threads=cores)
-        everywhere = partial(run, run_splits)
-        yield Job(
-            opened.name,
-            opened.files,
-            everywhere,
-            remote,
-            opened.notes,
-            shuffle,
-            run_here,
-            here,
-            repeatable,
-            opened.tables,
-        )
-
-
-def _dask_shuffle(client: "Client", splits: Iterable[Split]) -> Callable[[Shuffle[Any]], Any] | None:
-    from fastcm.engines.shuffle import shuffle_splits
-
-    return partial(shuffle_splits, client, list(splits)) if workers_can_read(splits) else None
+        if kind == "Spark frame":
+            yield _spark_job(source, request, engine)
+        elif kind == "Dask frame":
+            yield _dask_frame_job(source, request, executor_of(engine, stack), engine.threads)
+        else:
+            opened = (
+                open_source(source, replace(request, threads=engine.threads), engine.filesystem) if kind else source
+            )
+            executor, is_stream = executor_of(engine, stack), not isinstance(opened.splits, list)
+            if is_stream and passes > 1:
+                opened = replace(opened, splits=stack.enter_context(closing(Replay(opened.splits))))
+            yield _splits_job(opened, executor, engine.threads, progress, repeatable=passes > 1 or not is_stream)
 
 
 def executor_of(engine: Engine, stack: ExitStack) -> Any:
@@ -125,42 +84,63 @@ def executor_of(engine: Engine, stack: ExitStack) -> Any:
     return stack.enter_context(closing(connect(engine.scheduler)))
 
 
+def _splits_job(source: Source, executor: Any, threads: int | None, progress: Progress | None, repeatable: bool) -> Job:
+    def run(run_splits: Callable[..., Part], work: Pass[Part]) -> Part:
+        if progress:
+            progress(0, 0.0)
+        return run_splits(work, source.splits, progress=progress)
+
+    cores, in_a_store = threads or usable_cores(), any("://" in file.path for file in source.files)
+    here: Callable[..., Any] = run_inline if _is_small(source) else partial(run_on_threads, threads=cores)
+    remote, anywhere, shuffle = None, here, None
+    if is_a(executor, "distributed.Client"):
+        from fastcm.engines.dask import run_on_dask
+        from fastcm.engines.dask_graphs import shuffle_splits
+
+        remote, anywhere = "Dask", partial(run_on_dask, executor)
+        shuffle = partial(shuffle_splits, executor, source.splits) if workers_can_read(source.splits) else None
+    elif executor is not None:
+        from fastcm.engines.task_backend import run_on_executor
+
+        # The interface has no way to ask for the number of workers, but the usual pools keep it here.
+        slots = threads or getattr(executor, "_max_workers", None) or cores
+        remote, anywhere = "an executor", partial(run_on_executor, executor, slots)
+    # A store's client does not survive a fork.
+    elif engines.may_fork and cores >= _MANY_CORES and not in_a_store and workers_can_read(source.splits):
+        from fastcm.engines.processes import run_on_processes
+
+        anywhere = partial(run_on_processes, threads=cores)
+    return Job(
+        name=source.name,
+        files=source.files,
+        run=partial(run, anywhere),
+        remote=remote,
+        notes=source.notes,
+        shuffle=shuffle,
+        run_here=partial(run, here),
+        repeatable_here=repeatable and not (remote and in_a_store),
+        repeatable=repeatable,
+        tables=source.tables,
+    )
+
+
 def _is_small(source: Source) -> bool:
     if source.rows is None or not isinstance(source.splits, list):
         return False
     return source.rows < _FEW_ROWS or sum(getattr(each, "values", inf) for each in source.splits) <= _FEW_VALUES
 
 
-def _runner(executor: Any, threads: int | None, source: Source) -> tuple[str | None, Callable[..., Any]]:
-    if executor is None:
-        if _is_small(source):
-            return None, lambda work, splits, progress: run_inline(work, splits)
-        return None, partial(run_on_threads, threads=threads or usable_cores())
-    if is_a(executor, "distributed.Client"):
-        from fastcm.engines.dask import run_on_dask
-
-        return "Dask", partial(run_on_dask, executor)
-    from fastcm.engines.task_backend import run_on_executor
-
-    # The interface has no way to ask for the number of workers, but the usual pools keep it here.
-    slots = threads or getattr(executor, "_max_workers", None) or usable_cores()
-    return "an executor", partial(run_on_executor, executor, slots)
-
-
-def _dask_frame_job(frame: "dd.DataFrame", request: Request, client: object, threads: int | None) -> Job:
-    from fastcm.engines.frames import DASK_FRAME, columns_in_use, run_on_frame, shuffle_frame
+def _dask_frame_job(frame: Any, request: Request, client: Any, threads: int | None) -> Job:
+    from fastcm.engines.dask_graphs import DASK_FRAME, frame_partitions
 
     if client is not None and not is_a(client, "distributed.Client"):
         raise InputError("A Dask frame runs on Dask. Leave executor out, or pass a Dask client.")
-    dask_options = {"scheduler": client} if client is not None else {"num_workers": threads} if threads else {}
-    run, shuffle = (
-        partial(runner, columns_in_use(frame, request), **dask_options) for runner in (run_on_frame, shuffle_frame)
-    )
-    return Job(DASK_FRAME, (), run, "Dask", shuffle=shuffle)
+    opened = frame_partitions(frame, request, client, threads)
+    return Job(DASK_FRAME, (), opened.run, "Dask", shuffle=opened.shuffle)
 
 
-def _spark_job(frame: "DataFrame", request: Request, engine: Engine) -> Job:
-    from fastcm.engines.frames import SPARK_FRAME, SparkFrame
+def _spark_job(frame: Any, request: Request, engine: Engine) -> Job:
+    from fastcm.engines.spark import SPARK_FRAME, SparkFrame
 
     if engine.executor is not None or engine.scheduler is not None:
         raise InputError("A Spark frame runs on its own session. Leave executor and scheduler out.")

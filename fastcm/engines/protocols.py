@@ -1,7 +1,7 @@
 """What an engine runs."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeGuard, TypeVar
 
 from fastcm.sources.batch import Batch, Request, Split
 
@@ -52,5 +52,5 @@ def batches_of(splits: Iterable[Split]) -> Iterator[Batch]:
     return (batch for split in splits for batch in split.batches())
 
 
-def workers_can_read(splits: Iterable[Split]) -> bool:
+def workers_can_read(splits: Iterable[Split]) -> TypeGuard[list[Split]]:
     return isinstance(splits, list) and all(getattr(split, "remote", False) for split in splits)

@@ -5,7 +5,7 @@ import pickle
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from fastcm.errors import InputError
@@ -50,30 +50,26 @@ class BatchFile:
             ) from None
 
 
-@contextmanager
-def replayable(splits: Iterable[Split]) -> Iterator[Iterable[Split]]:
-    """Give the splits as an iterable that can be read again, once it has been read to its end."""
-    with closing(BatchFile("The input can be read only once, and keeping it")) as file:
-        yield _Replay(splits, file)
+class Replay(BatchFile):
+    """Splits that can be read again, once they have been read to their end."""
 
-
-class _Replay:
-    def __init__(self, splits: Iterable[Split], file: BatchFile) -> None:
+    def __init__(self, splits: Iterable[Split]) -> None:
+        super().__init__("The input can be read only once, and keeping it")
         self._unread: Iterable[Split] | None = splits
-        self.file, self.positions = file, list[int]()
+        self.positions: list[int] = []
 
     def __iter__(self) -> Iterator[Split]:
         unread, self._unread = self._unread, None
         if unread is None:
-            return map(BatchSplit, map(self.file.read, self.positions))
+            return map(BatchSplit, map(self.read, self.positions))
         return (_RecordedSplit(self, split) for split in unread)
 
 
 class _RecordedSplit(NamedTuple):
-    replay: _Replay
+    replay: Replay
     split: Split
 
     def batches(self) -> Iterator[Batch]:
         for batch in self.split.batches():
-            self.replay.positions.append(self.replay.file.keep(batch))
+            self.replay.positions.append(self.replay.keep(batch))
             yield batch

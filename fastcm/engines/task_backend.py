@@ -1,12 +1,12 @@
-"""Run a pass as tasks on an executor or another backend, a few tasks ahead, so that this process holds little."""
+"""Run a pass as tasks on an executor, a few tasks ahead, so that this process holds little."""
 
 import pkgutil
 import queue
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor
+from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from fastcm.engines.protocols import Part, Pass, Progress, batches_of, workers_can_read
 from fastcm.engines.serialization import MISMATCH, Outcome, PartMerger, part_of, pickled, scan_splits, version_checked
@@ -22,36 +22,74 @@ _SENT_BYTES = 4 * 2**20
 _SENT_AT_ONCE = 8
 
 
-class TaskBackend(Protocol):
-    """Runs the tasks of one pass, and merges their parts. A task is known by its future."""
+class Tasks:
+    """The tasks of one pass, each known by its future. An executor's workers cannot meet, so their parts merge here."""
 
-    # How many tasks can run at once, and how many to keep submitted.
-    slots: int
-    window: int
+    def __init__(self, executor: Any, work: Pass[Any], slots: int, window: int) -> None:
+        """`slots` tasks can run at once, and `window` are kept submitted."""
+        self._executor, self._slots, self._window = executor, slots, window
+        self._work: Any = pickled(work)
+        self._merger, self._running = PartMerger(work), list[Any]()
 
-    def submit(self, splits: list[Split]) -> Any: ...
+    def run(self, splits: Iterable[Split], progress: Progress | None) -> Any:
+        if workers_can_read(splits):
+            size = min(max(1, -(-len(splits) // (TASKS_A_SLOT * self._slots))), MOST_SPLITS)
+            starts = range(0, len(splits), size)
+            tasks: Iterable[list[Split]] = (splits[at : at + size] for at in starts)
+            total, window = len(starts), self._window
+        else:
+            tasks, total, window = _read_here(splits), 0, min(self._window, _SENT_AT_ONCE)
+        try:
+            for done, future in enumerate(self._finished(tasks, window), 1):
+                rows = self._take(future)
+                if progress:
+                    progress(rows, done / total if total else None)
+        except InputError:
+            # Earlier tasks run on, so that the first fault in the data is the one reported, as on threads.
+            while self._running:
+                self._take(self._running[0])
+            raise
+        finally:
+            self._cancel_from(0)
+        return self.merged()
+
+    def _finished(self, tasks: Iterable[list[Split]], window: int) -> Iterator[Any]:
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for splits in tasks:
+            self._running.append(self.submit(splits))
+            self._running[-1].add_done_callback(finished.put)
+            while len(self._running) == window or not finished.empty():
+                yield _next(finished)
+        while self._running:
+            yield _next(finished)
+
+    def _take(self, future: Any) -> int:
+        try:
+            rows = self.collect(future)
+        except InputError:
+            self._cancel_from(self._running.index(future))
+            raise
+        self._running.remove(future)
+        return rows
+
+    def _cancel_from(self, first: int) -> None:
+        while len(self._running) > first:
+            self.cancel(self._running.pop())
+
+    def submit(self, splits: list[Split]) -> Any:
+        return self._executor.submit(_run_task, VERSION, pickled(partial(scan_splits, splits)), self._work)
 
     def collect(self, future: Any) -> int:
         """Take a finished task's part, and return its rows."""
+        outcome = future.result()
+        self._merger.add(part_of(outcome))
+        return outcome[0]
 
-    def cancel(self, future: Any) -> None: ...
+    def cancel(self, future: Any) -> None:
+        future.cancel()
 
-    def merged(self) -> Any: ...
-
-
-def run_tasks(backend: TaskBackend, splits: Iterable[Split], progress: Progress | None) -> Any:
-    if isinstance(splits, list) and workers_can_read(splits):
-        size = min(max(1, -(-len(splits) // (TASKS_A_SLOT * backend.slots))), MOST_SPLITS)
-        starts = range(0, len(splits), size)
-        tasks: Iterable[list[Split]] = (splits[at : at + size] for at in starts)
-        total, window = len(starts), backend.window
-    else:
-        tasks, total, window = _read_here(splits), 0, min(backend.window, _SENT_AT_ONCE)
-    with closing(_finished_rows(backend, tasks, window)) as finished:
-        for done, rows in enumerate(finished, 1):
-            if progress:
-                progress(rows, done / total if total else None)
-    return backend.merged()
+    def merged(self) -> Any:
+        return self._merger.merged()
 
 
 def _read_here(splits: Iterable[Split]) -> Iterator[list[Split]]:
@@ -73,41 +111,6 @@ def _read_here(splits: Iterable[Split]) -> Iterator[list[Split]]:
         yield task
 
 
-def _finished_rows(backend: TaskBackend, tasks: Iterable[list[Split]], window: int) -> Generator[int, None, None]:
-    """Keep `window` tasks submitted, and give the rows of each as it ends."""
-    running: list[Any] = []
-    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-
-    def cancel_from(first: int) -> None:
-        while len(running) > first:
-            backend.cancel(running.pop())
-
-    def collect(future: Any) -> int:
-        try:
-            rows = backend.collect(future)
-        except InputError:
-            cancel_from(running.index(future))
-            raise
-        running.remove(future)
-        return rows
-
-    try:
-        for splits in tasks:
-            running.append(backend.submit(splits))
-            running[-1].add_done_callback(finished.put)
-            while len(running) == window or not finished.empty():
-                yield collect(_next(finished))
-        while running:
-            yield collect(_next(finished))
-    except InputError:
-        # Earlier tasks run on, so that the first fault in the data is the one reported, as on threads.
-        while running:
-            collect(running[0])
-        raise
-    finally:
-        cancel_from(0)
-
-
 def _next(finished: queue.SimpleQueue[Any]) -> Any:
     """On Windows, a wait with no timeout does not hear Ctrl-C."""
     while True:
@@ -120,7 +123,7 @@ def run_on_executor(
 ) -> Part:
     try:
         _check_version(executor)
-        return run_tasks(_ExecutorBackend(executor, slots, work), splits, progress)
+        return Tasks(executor, work, slots, window=2 * slots).run(splits, progress)
     except BrokenExecutor as error:
         raise InputError(f"The executor broke: {reason(error)}. A worker may have run out of memory.") from error
 
@@ -138,25 +141,3 @@ def _check_version(executor: Executor) -> None:
 
 def _run_task(version: str, task: bytes, work: bytes) -> Outcome:
     return version_checked(version, task)(work)
-
-
-class _ExecutorBackend:
-    """The workers of a `concurrent.futures` executor cannot reach each other, so their parts merge here."""
-
-    def __init__(self, executor: Executor, slots: int, work: Pass[Any]) -> None:
-        self.slots, self.window = slots, 2 * slots
-        self._executor, self._work, self._merger = executor, pickled(work), PartMerger(work)
-
-    def submit(self, splits: list[Split]) -> Future[Outcome]:
-        return self._executor.submit(_run_task, VERSION, pickled(partial(scan_splits, splits)), self._work)
-
-    def collect(self, future: Future[Outcome]) -> int:
-        outcome = future.result()
-        self._merger.add(part_of(outcome))
-        return outcome[0]
-
-    def cancel(self, future: Future[Outcome]) -> None:
-        future.cancel()
-
-    def merged(self) -> Any:
-        return self._merger.merged()

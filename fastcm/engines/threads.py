@@ -19,7 +19,8 @@ _WORKERS_BYTES, _FEWEST_WORKERS = 2**30, 2
 _BEFORE_ALL, _AFTER_ALL = (-math.inf, 0), (math.inf, 0)
 
 
-def run_inline(work: Pass[Part], splits: Iterable[Split]) -> Part:
+def run_inline(work: Pass[Part], splits: Iterable[Split], progress: Progress | None = None) -> Part:
+    """For a source so small that there is no progress to tell."""
     worker = work.start()
     for batch in batches_of(splits):
         worker.add(batch)

@@ -30,9 +30,9 @@ def test_a_task_unpickles_where_there_is_no_fastcm():
     require("cloudpickle")
     import cloudpickle
 
-    from fastcm.engines import frames, serialization
+    from fastcm.engines import serialization, spark
 
-    task = frames._raising(serialization.serialized(frames._scan_dask_partition))
+    task = serialization.raising(serialization.serialized(serialization.scan_partition))
     code = """
 import pickle, sys
 sys.modules["fastcm"] = None
@@ -42,10 +42,11 @@ try:
 except RuntimeError as error:
     print(error)
 """
-    stage = frames._map_partitions(SimpleNamespace(mapInArrow=lambda function, _: function), task)
+    frame = SimpleNamespace(mapInArrow=lambda function, _: function, repartition=lambda *_: frame)
+    stage = spark._regrouped(frame, 1, serialization.serialized(serialization.merge_parts))
     said = python(code, given=cloudpickle.dumps((task, stage))).decode()
     refused = pytest.raises(fastcm.InputError, match=r"^A worker on .* cannot import fastcm")
-    with refused, frames._restoring_refusals(lambda _: ()):
+    with refused, serialization.restoring_refusals():
         raise RuntimeError(said)
 
 

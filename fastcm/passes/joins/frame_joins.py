@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from fastcm.engines.frames import DASK_FRAME, SPARK_FRAME, columns_in_use
+from fastcm.engines.dask_graphs import DASK_FRAME, columns_in_use
+from fastcm.engines.spark import SPARK_FRAME, quoted
 from fastcm.errors import InputError, listing
 from fastcm.options.table import Options
 from fastcm.passes.joins.sides import Side, no_match, repeated_key
@@ -60,7 +61,7 @@ class _Spark:
         self._sql, self._cleanup = functions, cleanup
 
     def _column(self, name: str) -> Any:
-        return self._sql.col("`" + name.replace("`", "``") + "`")
+        return self._sql.col(quoted(name))
 
     def selected(self, side: Side, names: dict[str, str]) -> "DataFrame":
         return side.source.select(*(self._column(own).alias(name) for name, own in names.items()))
