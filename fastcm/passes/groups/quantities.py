@@ -44,28 +44,10 @@ class Lookups(NamedTuple):
         return self.influences[0].units
 
 
-class MemberRows(NamedTuple):
-    """One model's rows by member, with each one's positives first: `offsets` has two entries a member."""
-
-    offsets: np.ndarray
-    scores: np.ndarray
-    outcomes: np.ndarray
-    weights: Any
-    amounts: Any
-    grades: Any
-
-    @classmethod
-    def of(cls, records: Columns, model: int, members: np.ndarray, count: int) -> "MemberRows":
-        names = SCORE.format(model), OUTCOME.format(model), WEIGHT, AMOUNT, RELEVANCE
-        kernels.find_sides(frozen(members), frozen(records[names[1]]), sides := np.empty(len(members), np.int32))
-        offsets, ordered = partition(sides, 2 * count, {name: records[name] for name in names if name in records})
-        return cls._make([frozen(offsets), *(frozen(ordered[name]) if name in ordered else None for name in names)])
-
-
 class MemberSums:
-    def __init__(self, lookups: Lookups, subsets: np.ndarray) -> None:
+    def __init__(self, model: int, lookups: Lookups, subsets: np.ndarray) -> None:
         """`subsets` has each member's. They ascend."""
-        self._lookups, self._subsets, count = lookups, subsets, len(subsets)
+        self._model, self._lookups, self._subsets, count = model, lookups, subsets, len(subsets)
         self._places = frozen(np.array(ranked_places(lookups.settings), np.int64)), frozen(lookups.gains)
         unweighted = kernels.AT_K + 3 * len(self._places[0])
         self._ranks = np.zeros((count, kernels.EXTRAS + kernels.ROUNDINGS if lookups.settings.weighted else unweighted))
@@ -76,10 +58,10 @@ class MemberSums:
         self._influences = np.zeros((len(lookups.influences), 2, count))
         self._points = {block: np.zeros((quantities_of(block), count)) for block in lookups.points}
 
-    def add(self, rows: MemberRows, *, is_all: bool) -> None:
+    def add(self, records: Columns, members: np.ndarray, *, is_all: bool) -> None:
         """Unless these are all of the rows, none of them may have a higher score than an earlier one."""
-        offsets, scores, outcomes, weights, amounts, grades = rows
-        probabilities = self._probabilities(rows)
+        offsets, scores, outcomes, weights, amounts, grades = self._by_member(records, members)
+        probabilities = self._probabilities(scores, outcomes)
         kernels.add_totals(offsets, outcomes, weights, *probabilities, self._cells)
         if amounts is not None:
             worth = amounts if weights is None else frozen(amounts * weights)
@@ -105,6 +87,14 @@ class MemberSums:
             ranked = frozen(members.take(order)), frozen(outcomes.take(chosen)), weights, frozen(-negated)
             kernels.rank_sorted(*ranked, frozen(grades.take(chosen)) if len(grades) else grades, *ranking)
 
+    def _by_member(self, records: Columns, members: np.ndarray) -> list[Any]:
+        """Put each member's positives first, so the offsets have two entries for each. A lacking column is None."""
+        names = SCORE.format(self._model), OUTCOME.format(self._model), WEIGHT, AMOUNT, RELEVANCE
+        columns = {name: records[name] for name in names if name in records}
+        kernels.find_sides(frozen(members), frozen(records[names[1]]), sides := np.empty(len(members), np.int32))
+        offsets, ordered = partition(sides, 2 * len(self._subsets), columns)
+        return [frozen(offsets), *(frozen(ordered[name]) if name in ordered else None for name in names)]
+
     def _keep_best(self, offsets: np.ndarray, grades: np.ndarray) -> None:
         members = np.append(self._best[0], np.repeat(np.arange(len(self._subsets)), np.diff(offsets)[::2]))
         grades = np.append(self._best[2], grades[grades > 0])
@@ -114,15 +104,15 @@ class MemberSums:
         kept = places < self._places[0][-1]
         self._best = members[kept], places[kept], grades[kept]
 
-    def _probabilities(self, rows: MemberRows) -> tuple[np.ndarray, np.ndarray]:
+    def _probabilities(self, scores: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """And the log likelihoods, which serve standard errors alone, so that float32 will do."""
         if not self._lookups.settings.logits:
-            kernels.find_likelihoods(rows.outcomes, rows.scores, own := np.empty(len(rows.scores), np.float32))
-            return rows.scores, frozen(np.log(own, out=own))
+            kernels.find_likelihoods(outcomes, scores, own := np.empty(len(scores), np.float32))
+            return scores, frozen(np.log(own, out=own))
         with np.errstate(over="ignore"):
-            against = np.where(rows.outcomes & 1, rows.scores, -rows.scores).astype(np.float32)
+            against = np.where(outcomes & 1, scores, -scores).astype(np.float32)
             logs = -np.maximum(against, 0) - np.log1p(np.exp(-np.abs(against)))
-            return frozen(1 / (1 + np.exp(-rows.scores))), frozen(logs)
+            return frozen(1 / (1 + np.exp(-scores))), frozen(logs)
 
     def blocks(self) -> dict[str, np.ndarray]:
         """Finish, and return each block in the shape (quantities, members)."""

@@ -11,8 +11,8 @@ from fastcm.engines.threads import map_on_threads
 from fastcm.options.settings import Settings
 from fastcm.options.spellings import identities, with_nulls
 from fastcm.passes.groups.quantities import Lookups
-from fastcm.passes.groups.sums import PARTITION_BITS, TASK_BITS, Summed, Summer, hash_partitions
-from fastcm.passes.spill.partitions import Columns, Spill, SpillWriter, partition, select
+from fastcm.passes.groups.sums import PARTITION_BITS, TASK_BITS, Summed, Summer, added
+from fastcm.passes.spill.partitions import Columns, Spill, SpillWriter, hash_partitions, partition, select
 from fastcm.passes.spill.splitter import Splitter, pieces
 from fastcm.scan.row_reader import RowReader
 from fastcm.scan.scan_pass import ScanPass
@@ -78,12 +78,6 @@ class GroupSpill(Spill):
             raise OtherRows.of(source) from None
 
 
-def added(parts: Sequence[Summed]) -> Summed:
-    for part in parts[1:]:
-        parts[0].add(part)
-    return parts[0]
-
-
 def _records(reader: RowReader, rows: Rows) -> Columns:
     return records(rows, [layout.settings.threshold for layout in reader.layouts])
 
@@ -122,10 +116,8 @@ class GroupShuffle:
 
     def __init__(self, scan: ScanPass, state: State, models: Sequence[Lookups], memory: int, source: str) -> None:
         self.request, self._scan, self._models, self._memory, self._source = scan.request, scan, models, memory, source
-        self._state, self._types = (
-            State(state.settings, state.labels, state.slices),
-            record_types(state.settings, len(models)),
-        )
+        self._state = State(state.settings, state.labels, state.slices)
+        self._types = record_types(state.settings, len(models))
         self._task_rows = min(_TASK_BYTES, memory // 4) // record_bytes(self._types)
         self.tasks = min(int(state.rows[0, 0]) // self._task_rows + 1, _MOST_TASKS)
 

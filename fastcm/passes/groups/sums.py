@@ -7,10 +7,9 @@ import numpy as np
 
 from fastcm.formulas.group_metrics import triangle
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.key_hashes import pick_partitions
 from fastcm.kernels.member_sums import add_exactly, add_products, number_keys, number_members
-from fastcm.passes.groups.quantities import Lookups, MemberRows, MemberSums
-from fastcm.passes.spill.partitions import Columns, partition, select
+from fastcm.passes.groups.quantities import Lookups, MemberSums
+from fastcm.passes.spill.partitions import Columns, hash_partitions, partition, select
 from fastcm.passes.spill.splitter import Piece, Splitter
 from fastcm.ragged import spans
 from fastcm.statistics.group_blocks import TOTALS, quantities_of, shapes
@@ -36,15 +35,15 @@ class Summed(NamedTuple):
         zeros = [{name: np.zeros((subsets, *shape)) for name, shape in each.items()} for each in arrays]
         return cls(zeros[: len(models)], zeros[len(models) :])
 
-    def add(self, other: "Summed") -> None:
-        for ours, theirs in zip([*self.models, *self.changes], [*other.models, *other.changes], strict=True):
+
+def added(parts: Sequence[Summed]) -> Summed:
+    """Into the first."""
+    first, *others = parts
+    for other in others:
+        for ours, theirs in zip(first.models + first.changes, other.models + other.changes, strict=True):
             for name, total in ours.items():
                 total += theirs[name]
-
-
-def hash_partitions(keys: np.ndarray, first_bit: int, count: int) -> np.ndarray:
-    pick_partitions(frozen(keys), first_bit, count, numbers := np.empty(len(keys), np.int32))
-    return numbers
+    return first
 
 
 class Summer:
@@ -86,9 +85,9 @@ class Summer:
             self._add_members(records, members, subsets[:found])
 
     def _add_members(self, records: Columns, members: np.ndarray, subsets: np.ndarray) -> None:
-        sums = [MemberSums(lookups, subsets) for lookups in self._models]
-        for model, own in enumerate(sums):
-            own.add(MemberRows.of(records, model, members, len(subsets)), is_all=True)
+        sums = [MemberSums(model, lookups, subsets) for model, lookups in enumerate(self._models)]
+        for own in sums:
+            own.add(records, members, is_all=True)
         self._keep(subsets, sums)
 
     def _add_long_group(self, piece: Piece) -> None:
@@ -99,12 +98,12 @@ class Summer:
                 present[self._subset_of.take(chunk[column])] = True
         subsets = np.flatnonzero(present).astype(np.int32)
         member_of = (present.cumsum() - 1).astype(np.uint32).take(self._subset_of)
-        sums = [MemberSums(lookups, subsets) for lookups in self._models]
+        sums = [MemberSums(model, lookups, subsets) for model, lookups in enumerate(self._models)]
         for model, own in enumerate(sums):
             for records in self._by_falling_score(piece, model):
                 whole = np.zeros(len(records[KEY]), np.uint32)
                 for members in (whole, *(member_of.take(records[column]) for column in self._columns)):
-                    own.add(MemberRows.of(records, model, members, len(subsets)), is_all=False)
+                    own.add(records, members, is_all=False)
         self._keep(subsets, sums)
 
     def _by_falling_score(self, piece: Piece, model: int) -> Iterator[Columns]:

@@ -11,6 +11,7 @@ from fastcm.engines.protocols import Progress, batches_of
 from fastcm.engines.replay import BatchFile
 from fastcm.engines.threads import run_on_threads
 from fastcm.errors import listing
+from fastcm.kernels.thread_pool import usable_cores
 from fastcm.options.table import Options
 from fastcm.passes.joins.packed_column import Packing
 from fastcm.passes.joins.sides import Side
@@ -58,19 +59,18 @@ class Origins(NamedTuple):
 class KeptSide:
     """It is the pass that reads the source, and that pass's one worker."""
 
-    def __init__(self, side: Side, options: Options, file: BatchFile, most_rows: int) -> None:
+    def __init__(
+        self, side: Side, options: Options, file: BatchFile, most_rows: int, progress: Progress | None
+    ) -> None:
         self.side, self.request, self._options, self._file, self._most = side, side.request, options, file, most_rows
         self.source = open_source(side.source, replace(side.request, threads=options.threads), options.filesystem)
         self.packings = defaultdict[ColumnRequest, Packing](Packing)
         self.entries: list[_Entry] = []
-
-    def read(self, threads: int, progress: Progress | None) -> "KeptSide":
-        run_on_threads(self, self.source.splits, threads, progress)
+        run_on_threads(self, self.source.splits, options.threads or usable_cores(), progress)
         self.entries.sort()
         sizes = np.array([entry.rows for entry in self.entries], np.int64)
         self.starts, self.blocks = offsets_of(sizes), list(spans(sizes, self._most))
         self.origins = Origins(self.source.name, self.entries, self.starts)
-        return self
 
     def start(self) -> "KeptSide":
         return self

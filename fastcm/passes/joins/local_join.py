@@ -17,12 +17,11 @@ from fastcm.engines.threads import map_on_threads
 from fastcm.errors import InputError
 from fastcm.kernels.hash_table import enter_keys, find_keys
 from fastcm.kernels.jit import frozen
-from fastcm.kernels.key_hashes import pick_partitions
 from fastcm.kernels.thread_pool import usable_cores
 from fastcm.options.table import Options
 from fastcm.passes.joins.kept_side import PLACE, KeptSide
 from fastcm.passes.joins.sides import Side, no_match, repeated_key
-from fastcm.passes.spill.partitions import Spill, SpillWriter, select
+from fastcm.passes.spill.partitions import Spill, SpillWriter, hash_partitions, select
 from fastcm.passes.spill.splitter import Piece, Splitter, pieces
 from fastcm.passes.work import memory_of
 from fastcm.sources.batch import BATCH_ROWS, BadValue, Batch, Request, Source, Split, batch_rows
@@ -41,12 +40,11 @@ _TARGET = "target"
 def join_here(
     sides: Sequence[Side], request: Request, options: Options, progress: Progress | None, cleanup: ExitStack
 ) -> tuple[Source, list[Join]]:
-    threads = options.threads or usable_cores()
     file = cleanup.enter_context(closing(BatchFile("--join keeps its sources' rows, and doing so")))
-    joined = [KeptSide(side, options, file, BATCH_ROWS).read(threads, progress) for side in sides[1:]]
+    joined = [KeptSide(side, options, file, BATCH_ROWS, progress) for side in sides[1:]]
     width = sum(prod(packing.shape) for side in joined for packing in side.packings.values())
-    main = KeptSide(sides[0], options, file, batch_rows(width)).read(threads, progress)
-    matcher = _Matcher(main, memory_of(options), len(joined), threads, cleanup)
+    main = KeptSide(sides[0], options, file, batch_rows(width), progress)
+    matcher = _Matcher(main, memory_of(options), len(joined), options.threads or usable_cores(), cleanup)
     matches = []
     with closing(matcher.by_key(main)) as ours:
         for side in joined:
@@ -78,9 +76,7 @@ class _Matcher:
     def by_key(self, side: KeptSide) -> Spill:
         def write(block: slice, writer: SpillWriter, _: object) -> None:
             for records in side.records(block):
-                keys = frozen(records[KEY])
-                pick_partitions(keys, _FIRST_BIT, _PARTITIONS, numbers := np.empty(len(keys), np.int32))
-                writer.add(numbers, records)
+                writer.add(hash_partitions(records[KEY], _FIRST_BIT, _PARTITIONS), records)
 
         first = next(chain(*map(side.records, side.blocks[:1])), {PLACE: np.arange(0)})
         return self._spill({name: values.dtype for name, values in first.items()}, _PARTITIONS, write, side.blocks)

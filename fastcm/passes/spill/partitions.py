@@ -10,6 +10,7 @@ import numpy as np
 
 from fastcm.errors import InputError
 from fastcm.kernels.jit import frozen
+from fastcm.kernels.key_hashes import pick_partitions
 from fastcm.kernels.partition import count_partitions, find_places, put
 from fastcm.ragged import offsets_of
 
@@ -23,6 +24,11 @@ _MANY_ROWS, _SLAB_BYTES = 2**17, 2**26
 
 def select(columns: Columns, rows: slice | np.ndarray) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
+
+
+def hash_partitions(keys: np.ndarray, first_bit: int, count: int) -> np.ndarray:
+    pick_partitions(frozen(keys), first_bit, count, numbers := np.empty(len(keys), np.int32))
+    return numbers
 
 
 def partition(
@@ -163,7 +169,7 @@ class SpillWriter:
     """Gathers batches of any size into a spill's chunks. One thread uses it at a time."""
 
     def __init__(self, spill: Spill) -> None:
-        self._spill, self._filled, self.partitions = spill, 0, len(spill.sizes)
+        self._spill, self._filled = spill, 0
         self._numbers, self._columns = np.empty(spill.chunk_rows, np.int32), spill.allocate(spill.chunk_rows)
 
     def add(self, numbers: np.ndarray, columns: Columns) -> None:
