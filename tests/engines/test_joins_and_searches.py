@@ -45,6 +45,20 @@ def test_frames_that_cannot_be_joined(engine):
             fastcm.evaluate(make(scores), join=join, on="id", drop_missing=True, **run)
 
 
+def assert_dask_joins_as_threads(scores, labels, **options):
+    dd = pytest.importorskip("dask.dataframe")
+    ours, theirs = (dd.from_pandas(frame, npartitions=3, sort=False) for frame in (scores, labels))
+    options |= {"on": "id", "drop_missing": True}
+    expected = apart(fastcm.evaluate(scores, join={"late": labels}, **options))
+    assert_same(list(apart(fastcm.evaluate(ours, join={"late": theirs}, **options))), list(expected), False)
+
+
+@pytest.mark.parametrize("options", [{"by": "user"}, {"group": "user"}, {"where": f"user!={2**60}"}])
+def test_unsigned_ids_keep_their_digits_beside_rows_with_no_match(options):
+    scores, labels = (frame.dropna(subset="id").astype({"id": "u8"}) for frame in dumps(key="large"))
+    assert_dask_joins_as_threads(scores, labels.astype({"user": "u8"}), **options)
+
+
 def test_an_executor_counts_the_joined_rows(executor):
     scores, labels = dumps()
     call = {"join": {"late": labels}, "on": "id", **CALLS[0]}

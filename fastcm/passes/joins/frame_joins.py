@@ -102,10 +102,12 @@ class _Dask:
         frame = columns_in_use(side.source, side.request)
         frame = frame.assign(**{name: frame[own] for name, own in names.items() if name != own})[list(names)]
         # Otherwise a row with no match would turn a column of integers into floats.
-        return frame.astype({name: "Int64" for name, kind in frame.dtypes.items() if kind.kind == "i" and side.name})
+        nullable = {"i": "Int64", "u": "UInt64"} if side.name else {}
+        return frame.astype({name: nullable[kind.kind] for name, kind in frame.dtypes.items() if kind.kind in nullable})
 
     def kind(self, frame: "dd.DataFrame", key: str) -> str:
-        return "text" if (kind := frame.dtypes[key]).kind in "OU" else "integer" if kind.kind == "i" else str(kind)
+        kind = frame.dtypes[key]
+        return {"O": "text", "U": "text", "i": "integer", "u": "unsigned integer"}.get(kind.kind, str(kind))
 
     def repeated(self, frame: "dd.DataFrame", on: list[str]) -> Sequence[object]:
         keys = frame[on].dropna().shuffle(on, shuffle_method="p2p" if self._is_cluster else None)
@@ -116,6 +118,8 @@ class _Dask:
         self, frame: "dd.DataFrame", other: "dd.DataFrame", on: list[str], labels: list[str], absent: str
     ) -> "tuple[dd.DataFrame, list[int]]":
         method = "p2p" if self._is_cluster else None
+        # Dask warns of keys whose types differ, though only in width or in taking nulls.
+        frame = frame.astype({key: other.dtypes[key] for key in on if other.dtypes[key].kind in "iu"})
         frame = frame.merge(other.dropna(subset=on), "left", on, shuffle_method=method)
         # One machine may not hold it.
         frame = frame.persist(**self._options) if self._is_cluster else frame
