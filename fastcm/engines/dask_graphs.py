@@ -71,10 +71,15 @@ def frame_partitions(frame: Any, request: Request, client: "Client | None", thre
     return DaskPartitions(_read_frame, columns_in_use(frame, request).to_delayed(), options)
 
 
+def column_keys(frame: Any) -> list[Any]:
+    """An index with a name of its own is a column too."""
+    index = frame.index.name
+    return [*frame.columns, *([] if index is None or index in frame.columns else [index])]
+
+
 def columns_in_use(frame: Any, request: Request) -> Any:
     """Keep the columns in use, so that Dask reads no others."""
-    index = frame.index.name
-    keys = [*frame.columns, *([] if index is None or index in frame.columns else [index])]
+    keys = column_keys(frame)
     needed = needed_columns(map(str, keys), request, DASK_FRAME)
     chosen = [key for key in keys if str(key) in needed]
     return (frame if all(key in frame.columns for key in chosen) else frame.reset_index())[chosen]

@@ -59,6 +59,12 @@ def test_unsigned_ids_keep_their_digits_beside_rows_with_no_match(options):
     assert_dask_joins_as_threads(scores, labels.astype({"user": "u8"}), **options)
 
 
+def test_dask_frames_with_numbered_columns_and_a_key_that_is_also_the_index():
+    scores, labels = (frame.dropna(subset="id") for frame in dumps())
+    scores = scores.rename(columns={"score": 0}).set_index("id", drop=False)
+    assert_dask_joins_as_threads(scores, labels.rename(columns={"label": 1}), score="0", label="late.1")
+
+
 def test_an_executor_counts_the_joined_rows(executor):
     scores, labels = dumps()
     call = {"join": {"late": labels}, "on": "id", **CALLS[0]}

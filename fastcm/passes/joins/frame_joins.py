@@ -8,7 +8,7 @@ from fastcm.engines.dask_graphs import DASK_FRAME, columns_in_use
 from fastcm.engines.spark import SPARK_FRAME, quoted
 from fastcm.errors import InputError, listing
 from fastcm.options.table import Options
-from fastcm.passes.joins.sides import Side, no_match, repeated_key
+from fastcm.passes.joins.sides import Side, frame_columns, no_match, repeated_key
 from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.kinds import source_kind
 from fastcm.state.coverage import Join
@@ -44,8 +44,7 @@ def join_frames(sides: Sequence[Side], options: Options, client: Any, cleanup: E
 
 def _names(side: Side, on: list[str], origin: str) -> dict[str, str]:
     """For each column that the joined frame takes from this one: its name there, and its name here."""
-    known = [*side.source.columns, *([side.source.index.name] if origin == DASK_FRAME else [])]
-    found = BatchDecoder(list(filter(None, known)), side.request, f"{origin} {side.name}".strip()).references
+    found = BatchDecoder(frame_columns(side.source), side.request, f"{origin} {side.name}".strip()).references
     names = {key: key for key in on}
     for name, own in side.columns.items():
         names[name.name.removesuffix(own.name) + found[own].column] = found[own].column
@@ -100,6 +99,8 @@ class _Dask:
 
     def selected(self, side: Side, names: dict[str, str]) -> "dd.DataFrame":
         frame = columns_in_use(side.source, side.request)
+        # An index with the name of a key would make the merge ambiguous.
+        frame = frame.rename(columns={key: str(key) for key in frame.columns}).reset_index(drop=True)
         frame = frame.assign(**{name: frame[own] for name, own in names.items() if name != own})[list(names)]
         # Otherwise a row with no match would turn a column of integers into floats.
         nullable = {"i": "Int64", "u": "UInt64"} if side.name else {}

@@ -71,8 +71,7 @@ def _held(side: Side, names: list[str], options: Options) -> set[str]:
     """Which of the names a source has, or may have. No row of it is used up."""
     source, kind = side.source, source_kind(side.source)
     if kind in ("Spark frame", "Dask frame"):
-        known = [*source.columns, *([source.index.name] if kind == "Dask frame" else [])]
-        return {name for name in names if candidates(name, list(map(str, known)))}
+        return {name for name in names if candidates(name, frame_columns(source))}
     if kind == "paths" and any(map(_is_pipe, source if isinstance(source, list | tuple) else [source])):
         return set(names)
     if kind == "batches" and not isinstance(source, list | tuple):
@@ -90,6 +89,12 @@ def _held(side: Side, names: list[str], options: Options) -> set[str]:
             raise
         return held
     return set(names)
+
+
+def frame_columns(frame: Any) -> list[str]:
+    from fastcm.engines.dask_graphs import column_keys
+
+    return list(map(str, column_keys(frame) if source_kind(frame) == "Dask frame" else frame.columns))
 
 
 def _is_pipe(path: str) -> bool:
