@@ -1,6 +1,7 @@
 """Every engine joins and searches as threads do."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -63,6 +64,17 @@ def test_dask_frames_with_numbered_columns_and_a_key_that_is_also_the_index():
     scores, labels = (frame.dropna(subset="id") for frame in dumps())
     scores = scores.rename(columns={"score": 0}).set_index("id", drop=False)
     assert_dask_joins_as_threads(scores, labels.rename(columns={"label": 1}), score="0", label="late.1")
+
+
+# The shuffle of a Dask cluster cannot move a struct.
+@pytest.mark.parametrize("engine", ["spark", "dask"], indirect=True)
+def test_an_absent_label_is_not_ignored_inside_a_struct(engine):
+    (make, run), scores = engine, pd.DataFrame({"id": [1, 2, 3], "score": [0.9, 0.1, 0.8]})
+    labels = pa.table({"id": [1, 2], "truth": [{"y": 1}, {"y": 0}]}).to_pandas(types_mapper=pd.ArrowDtype)
+    call = {"join": make(labels), "on": "id", "label": "truth.y", "absent_label": 0, "drop_missing": True} | run
+    assert fastcm.evaluate(make(scores[:2]), **call)["accuracy"] == 1
+    with pytest.raises(fastcm.InputError, match=r"'truth\.y' is a part of one"):
+        fastcm.evaluate(make(scores), **call)
 
 
 def test_an_executor_counts_the_joined_rows(executor):

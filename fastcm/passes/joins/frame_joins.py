@@ -38,6 +38,12 @@ def join_frames(sides: Sequence[Side], options: Options, client: Any, cleanup: E
         frame, (rows, matched, their_rows, used) = engine.joined(frame, other, on, labels, str(options.absent_label))
         if rows and their_rows and not matched:
             raise no_match(engine.name, source, "")
+        nested = [each.name for each in side.columns if each.name in options.label and each.name not in names]
+        if nested and options.absent_label is not None and matched < rows:
+            raise InputError(
+                f"--absent-label fills whole columns of {source}, and {nested[0]!r} is a part of one. "
+                "Select it as a column of its own."
+            )
         joins.append(Join(side.name, source, matched, rows - matched, their_rows - used))
     return frame, joins
 
