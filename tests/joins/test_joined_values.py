@@ -166,12 +166,13 @@ def test_the_same_rows_with_another_models_dump_are_a_baseline(tmp_path):
     assert new.to_dict()["delta"]["roc_auc"]["value"] == pytest.approx(new["roc_auc"] - old["roc_auc"])
 
 
-def test_a_pipe_on_either_side(tmp_path):
+@pytest.mark.parametrize("pipe", ["-", "/dev/stdin", "file:///dev/stdin"])
+def test_a_pipe_on_either_side(pipe, tmp_path):
     scores, labels = dumps()
     scores.to_parquet(tmp_path / "scores")
     labels.to_parquet(tmp_path / "labels")
     expected = fastcm.evaluate(merged(scores, labels)[0], drop_missing=True)["roc_auc"]
-    for piped, call in (labels, ["scores", "--join", "-"]), (scores, ["-", "--join", "labels", "--label=labels.label"]):
+    for piped, call in (labels, ["scores", "--join", pipe]), (scores, [pipe, "--join=labels", "--label=labels.label"]):
         run = command(
             "eval", *call, "--on=id", "--drop-missing", "--json", input=piped.to_csv(index=False), cwd=tmp_path
         )

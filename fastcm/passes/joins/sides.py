@@ -1,6 +1,5 @@
 """The sources of a join, and which of them gives each column."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -14,7 +13,10 @@ from fastcm.sources import open_source
 from fastcm.sources.batch import ColumnRequest, Request
 from fastcm.sources.columns.decoder import candidates, requested_columns
 from fastcm.sources.columns.where import conditions
+from fastcm.sources.folders.dead_files import DeadFiles
+from fastcm.sources.folders.file_list import list_files
 from fastcm.sources.kinds import source_kind
+from fastcm.storage import FileSystem
 
 
 @dataclass
@@ -72,8 +74,6 @@ def _held(side: Side, names: list[str], options: Options) -> set[str]:
     source, kind = side.source, source_kind(side.source)
     if kind in ("Spark frame", "Dask frame"):
         return {name for name in names if candidates(name, frame_columns(source))}
-    if kind == "paths" and any(map(_is_pipe, source if isinstance(source, list | tuple) else [source])):
-        return set(names)
     if kind == "batches" and not isinstance(source, list | tuple):
         rest: Iterator[Mapping[str, object]] = iter(source)
         source = list(islice(rest, 1))
@@ -82,7 +82,8 @@ def _held(side: Side, names: list[str], options: Options) -> set[str]:
     columns = tuple(ColumnRequest(name, "kept") for name in (*names, "\0"))
     try:
         opened = open_source(source, replace(side.request, columns=columns, where=()), options.filesystem)
-        next(batches_of(opened.splits), None)
+        if kind != "paths" or isinstance(opened.splits, list) or not _has_pipe(source, options.filesystem):
+            next(batches_of(opened.splits), None)
     except InputError as lack:
         held = {name for name in names if lack.columns and candidates(name, *lack.columns)}
         if not held >= set(options.on):
@@ -97,8 +98,9 @@ def frame_columns(frame: Any) -> list[str]:
     return list(map(str, column_keys(frame) if source_kind(frame) == "Dask frame" else frame.columns))
 
 
-def _is_pipe(path: str) -> bool:
-    return path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
+def _has_pipe(paths: Any, filesystem: FileSystem) -> bool:
+    listed = list_files(paths if isinstance(paths, list | tuple) else [paths], DeadFiles(()), filesystem)
+    return any(file.read_once for file in listed.files)
 
 
 def repeated_key(source: str, evidence: str) -> InputError:
