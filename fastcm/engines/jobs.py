@@ -13,25 +13,15 @@ from fastcm.engines.replay import Replay
 from fastcm.engines.threads import run_inline, run_on_threads
 from fastcm.errors import InputError
 from fastcm.kernels.thread_pool import usable_cores
+from fastcm.options.table import Options
 from fastcm.sources import open_source
 from fastcm.sources.batch import FileStamp, Request, Source
 from fastcm.sources.kinds import is_a, source_kind
-from fastcm.storage import FileSystem
 from fastcm.storage.table_stamp import TableStamp
 
 # Below these, a second thread's start and its own bins cost more than it gains.
 _FEW_ROWS, _FEW_VALUES = 2**14, 2**21
 _MANY_CORES = 8
-
-
-@dataclass(frozen=True)
-class Engine:
-    """The options that say where and how to run. They never change the result."""
-
-    threads: int | None = None
-    executor: Any = None
-    scheduler: str | None = None
-    filesystem: FileSystem = None
 
 
 @dataclass(frozen=True)
@@ -57,31 +47,30 @@ class Job:
 
 @contextmanager
 def open_job(
-    source: Any, request: Request, engine: Engine, progress: Progress | None, passes: int = 1
+    source: Any, request: Request, options: Options, progress: Progress | None, passes: int = 1
 ) -> Iterator[Job]:
     """With more than one pass, input that can be read only once is kept in a temporary file."""
     kind = None if isinstance(source, Source) else source_kind(source)
     with ExitStack() as stack:
         if kind == "Spark frame":
-            yield _spark_job(source, request, engine)
+            yield _spark_job(source, request, options)
         elif kind == "Dask frame":
-            yield _dask_frame_job(source, request, executor_of(engine, stack), engine.threads)
+            yield _dask_frame_job(source, request, executor_of(options, stack), options.threads)
         else:
-            opened = (
-                open_source(source, replace(request, threads=engine.threads), engine.filesystem) if kind else source
-            )
-            executor, is_stream = executor_of(engine, stack), not isinstance(opened.splits, list)
+            request = replace(request, threads=options.threads)
+            opened = open_source(source, request, options.filesystem) if kind else source
+            executor, is_stream = executor_of(options, stack), not isinstance(opened.splits, list)
             if is_stream and passes > 1:
                 opened = replace(opened, splits=stack.enter_context(closing(Replay(opened.splits))))
-            yield _splits_job(opened, executor, engine.threads, progress, repeatable=passes > 1 or not is_stream)
+            yield _splits_job(opened, executor, options.threads, progress, repeatable=passes > 1 or not is_stream)
 
 
-def executor_of(engine: Engine, stack: ExitStack) -> Any:
-    if engine.scheduler is None:
-        return engine.executor
+def executor_of(options: Options, stack: ExitStack) -> Any:
+    if options.scheduler is None:
+        return options.executor
     from fastcm.engines.dask import connect
 
-    return stack.enter_context(closing(connect(engine.scheduler)))
+    return stack.enter_context(closing(connect(options.scheduler)))
 
 
 def _splits_job(source: Source, executor: Any, threads: int | None, progress: Progress | None, repeatable: bool) -> Job:
@@ -139,10 +128,10 @@ def _dask_frame_job(frame: Any, request: Request, client: Any, threads: int | No
     return Job(DASK_FRAME, (), opened.run, "Dask", shuffle=opened.shuffle)
 
 
-def _spark_job(frame: Any, request: Request, engine: Engine) -> Job:
+def _spark_job(frame: Any, request: Request, options: Options) -> Job:
     from fastcm.engines.spark import SPARK_FRAME, SparkFrame
 
-    if engine.executor is not None or engine.scheduler is not None:
+    if options.executor is not None or options.scheduler is not None:
         raise InputError("A Spark frame runs on its own session. Leave executor and scheduler out.")
     opened = SparkFrame(frame, request)
     return Job(SPARK_FRAME, (), opened.run, "Spark", shuffle=opened.shuffle)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from fastcm.engines.jobs import Engine, executor_of, open_job
+from fastcm.engines.jobs import executor_of, open_job
 from fastcm.engines.protocols import Progress
 from fastcm.errors import InputError
 from fastcm.options.needs import refuse_unmet
@@ -90,7 +90,6 @@ def run_plan(plan: Plan, source: object, progress: Progress | None = None) -> Wo
 
 def _run(plan: Plan, source: object, progress: Progress | None) -> Work:
     options, readings = plan.options, sum(each.reads for each in plan.passes)
-    engine = Engine(options.threads, options.executor, options.scheduler, options.filesystem)
     # Before a scheduler is called. A frame's own engine shows once the job is open.
     _check_engine(options, "Dask" if options.scheduler else None)
     with ExitStack() as cleanup:
@@ -98,11 +97,11 @@ def _run(plan: Plan, source: object, progress: Progress | None) -> Work:
         if options.join:
             from fastcm.passes.joins.joined_source import joined
 
-            engine = replace(engine, executor=executor_of(engine, cleanup), scheduler=None)
-            source, joins = cleanup.enter_context(joined(source, plan.scan.request, options, engine.executor, progress))
-        job = cleanup.enter_context(open_job(source, plan.scan.request, engine, progress, readings))
+            options = options._replace(executor=executor_of(options, cleanup), scheduler=None)
+            source, joins = cleanup.enter_context(joined(source, plan.scan.request, options, progress))
+        job = cleanup.enter_context(open_job(source, plan.scan.request, options, progress, readings))
         _check_engine(options, job.remote)
-        work = Work(job, options, plan.scan, plan.points, cleanup, joins)
+        work = Work(job, plan.options, plan.scan, plan.points, cleanup, joins)
         for each in plan.passes:
             each.run(work)
     return work

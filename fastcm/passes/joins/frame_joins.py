@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 _MATCH = "fastcm match"
 
 
-def join_frames(sides: Sequence[Side], options: Options, client: Any, cleanup: ExitStack) -> tuple[Any, list[Join]]:
-    engine = _Spark(cleanup) if source_kind(sides[0].source) == "Spark frame" else _Dask(client)
+def join_frames(sides: Sequence[Side], options: Options, cleanup: ExitStack) -> tuple[Any, list[Join]]:
+    engine = _Spark(cleanup) if source_kind(sides[0].source) == "Spark frame" else _Dask(options.executor)
     on, joins = list(options.on), []
     frame = engine.selected(sides[0], _names(sides[0], on, engine.name))
     for side in sides[1:]:

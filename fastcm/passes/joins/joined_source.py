@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from fastcm.engines.protocols import Progress
 from fastcm.errors import InputError
@@ -17,7 +16,7 @@ from fastcm.text import plural
 
 @contextmanager
 def joined(
-    source: object, request: Request, options: Options, executor: Any, progress: Progress | None
+    source: object, request: Request, options: Options, progress: Progress | None
 ) -> Iterator[tuple[object, tuple[Join, ...]]]:
     sides = sides_of(source, request, options)
     kinds = {source_kind(side.source) for side in sides}
@@ -29,7 +28,7 @@ def joined(
         else:
             from fastcm.passes.joins.frame_joins import join_frames
 
-            source, joins = join_frames(sides, options, executor, cleanup)
+            source, joins = join_frames(sides, options, cleanup)
         try:
             yield source, tuple(joins)
         except InputError as error:
