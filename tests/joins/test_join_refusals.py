@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
 import fastcm
@@ -87,3 +88,17 @@ def test_ctrl_c_leaves_no_file(folder, tmp_path):
             time.sleep(0.02)
         run.send_signal(signal.SIGINT)
         assert (run.wait(60), os.listdir(tmp_path)) == (130, [])
+
+
+@pytest.mark.parametrize(
+    "options", [{"threshold": 0.7}, {"at": "threshold=0.7"}, {"where": "p>=0.7"}, {"where": "p=0.7"}, {"by": "p:0.7"}]
+)
+def test_widening_never_moves_a_value_off_a_cut(options):
+    def joined(narrow, wide_type):
+        parts = [{"id": [0, 1], "p": np.float32([narrow, 0.2])}, {"id": [2, 3], "p": np.array([0.7, 0.1], wide_type)}]
+        return fastcm.evaluate({"id": [0, 1, 2, 3], "label": [1, 0, 1, 0]}, "p", join={"x": parts}, on="id", **options)
+
+    with pytest.raises(fastcm.InputError, match=r"'p' is float32 only in some of its rows, and their 0\.7 would"):
+        joined(0.7, "f8")
+    assert joined(0.7, "f4")["tp"] == 2
+    assert joined(0.8, "f8")["tp"] == 2 - (options.get("where") == "p=0.7")

@@ -49,7 +49,7 @@ def join_here(
     with closing(matcher.by_key(main)) as ours:
         for side in joined:
             for name in side.side.columns:
-                side.packings[name].settle(name, options.absent_label if name.name in options.label else None)
+                side.packings[name].settle(name, options)
             with closing(matcher.by_key(side)) as theirs:
                 matches.append(matcher.matches(ours, theirs, side))
     where = tuple(text for text in request.where if text not in main.request.where)
