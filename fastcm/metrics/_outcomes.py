@@ -154,7 +154,10 @@ def _pair_up(truth: Target, prediction: Target, weights: np.ndarray | None) -> L
             "Mix of label input types (string and number); "
             f"Got {np.array(truth.classes)} and {np.array(prediction.classes)}."
         )
-    classes = np.array(sorted({*truth.classes, *prediction.classes})).tolist()
+    exact = sorted({*truth.classes, *prediction.classes})
+    # The classes are named in their common type, unless that changes one, as floats do to 64-bit hashes.
+    alike = np.array(exact).tolist()
+    classes = alike if alike == exact else exact
     true_codes, predicted_codes, mass = _count_codes(truth, prediction, weights)
     return LabelPairs(
         classes,

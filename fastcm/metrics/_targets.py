@@ -70,6 +70,9 @@ def positions(wanted: Sequence[Label], among: Sequence[Label]) -> np.ndarray:
 
 
 def label_list(labels: ArrayLike) -> list[Label]:
+    if isinstance(labels, Sequence) and all(type(label) is int for label in labels):
+        # NumPy would round them to floats, if they lie on both sides of 2^63.
+        return list(labels)
     return as_column(as_array(labels)).tolist()
 
 

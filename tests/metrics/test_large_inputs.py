@@ -100,5 +100,26 @@ def test_integer_weights_past_floats_are_counted_exactly():
     assert matrix.tolist() == [[2**60 + 1, 0], [0, 3]]
 
 
+@pytest.mark.parametrize(
+    "classes", [np.array([2**60 + 1, 2**63 + 5, 2**63 + 6], np.uint64), np.array(["a", "a\0", "b"], object)]
+)
+def test_labels_that_a_common_type_would_change_stay_apart(classes):
+    truth, prediction = np.array([0, 1, 2, 0, 1, 2]), np.array([1, 2, 0, 0, 2, 1])
+    assert metrics.accuracy_score(classes[truth], classes[prediction]) == 1 / 6
+    assert metrics.f1_score(classes[truth], classes[prediction], average=None).tolist() == [0.5, 0, 0]
+    assert metrics.confusion_matrix(classes[truth], classes[prediction]).tolist() == [[1, 1, 0], [0, 0, 2], [1, 1, 0]]
+
+
+def test_hashes_in_a_list_name_their_classes():
+    hashes = [2**60 + 1, 2**63 + 5, 2**63 + 6]
+    truth = np.array(hashes, np.uint64)
+    assert metrics.recall_score(truth, truth[[0, 1, 1]], labels=hashes, average=None).tolist() == [1, 1, 0]
+    assert metrics.top_k_accuracy_score(truth, np.eye(3), k=1, labels=hashes) == 1
+
+
+def test_large_whole_labels_beside_float_predictions():
+    assert metrics.confusion_matrix([3, 2**60 + 1], [3.0, 4.0]).tolist() == [[1, 0, 0], [0, 0, 0], [0, 1, 0]]
+
+
 def test_auc_of_descending_unsigned_integers():
     assert metrics.auc(np.array([4, 2, 0], np.uint8), np.array([200, 200, 200], np.uint8)) == 800
