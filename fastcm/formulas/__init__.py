@@ -1,6 +1,6 @@
 """Metrics as pure functions of a state. Importing the package fills the catalog."""
 
-from fastcm.formulas import (
+from fastcm.formulas import (  # noqa: F401
     amount_metrics,
     counts,
     disparities,
@@ -11,15 +11,3 @@ from fastcm.formulas import (
     ranking,
     whole_rows,
 )
-
-__all__ = [
-    "amount_metrics",
-    "counts",
-    "disparities",
-    "drift",
-    "group_metrics",
-    "points",
-    "probability",
-    "ranking",
-    "whole_rows",
-]

@@ -1,14 +1,13 @@
 """The metrics of `--amount`: the confusion matrix in money."""
 
-from math import inf
+from functools import partial
 
-from fastcm.formulas.catalog import FAMILIES, Family, declare
-
-FAMILIES["amounts"] = Family(("binary",), at_threshold=True)
+from fastcm.formulas.catalog import declare
 
 TOTALS = ("tp_amount", "fp_amount", "fn_amount", "tn_amount")
 # Each is a count metric, of amounts in place of rows.
 SHARES = {"amount_recall": "recall", "amount_precision": "precision"}
+_declare = partial(declare, family="amounts", needs=("--amount",), interval="Wilson")
 
 for _name, _rows, _better, _use in zip(
     TOTALS,
@@ -17,37 +16,27 @@ for _name, _rows, _better, _use in zip(
     ("the fraud that is stopped", "the good business that is held up", "the fraud that gets through", "what passes"),
     strict=True,
 ):
-    declare(
+    _declare(
         _name,
-        "amounts",
         formula=f"the sum of the amounts (with weights, weight × amount) of the {_rows}",
         prefer=f"To put a price on a threshold: it is {_use}.",
         misleads="It grows with the data, and a few large rows can make up most of it.",
-        range=(0, inf),
         better=_better,
-        needs=("--amount",),
         is_total=True,
         is_main=_name in ("tp_amount", "fn_amount"),
-        interval=None,
     )
-declare(
+_declare(
     "amount_recall",
-    "amounts",
     formula="tp_amount / (tp_amount + fn_amount)",
     prefer="When a missed row costs what it is worth: the share of the positives' money that is flagged.",
     misleads="A few large rows can decide it, so it is far noisier than recall.",
     undefined="the positive rows are worth nothing",
-    needs=("--amount",),
     is_main=True,
-    interval="Wilson",
 )
-declare(
+_declare(
     "amount_precision",
-    "amounts",
     formula="tp_amount / (tp_amount + fp_amount)",
     prefer="When holding up a row costs what it is worth: the share of the flagged money that is positive.",
     misleads="A few large rows can decide it, and the work of a review goes by rows, not by money.",
     undefined="the flagged rows are worth nothing",
-    needs=("--amount",),
-    interval="Wilson",
 )

@@ -21,7 +21,7 @@ class Family(NamedTuple):
     at_threshold: bool = False
 
 
-# In the order that they are shown. A feature may add its own.
+# In the order that they are shown.
 FAMILIES = {
     "counts": Family(at_threshold=True),
     "ranking": Family(("scores",)),
@@ -31,6 +31,10 @@ FAMILIES = {
     "operating point": Family(("scores",)),
     "any task": Family(),
     "rows": Family(),
+    "amounts": Family(("binary",), at_threshold=True),
+    "across slices": Family(("binary",), at_threshold=True),
+    "drift": Family(("binary", "scores")),
+    "groups": Family(("binary", "--group")),
 }
 OF_PROBLEMS = ("counts", "ranking", "probability", "operating point")
 AVERAGES = {
@@ -57,7 +61,7 @@ class Metric:
     # The flag without which the metric is left out, and what else it needs besides its family's.
     needs: tuple[str, ...] = ()
     needs_labels: bool = True
-    # A total grows with the rows, and describes those at hand.
+    # A total grows with the rows and describes those at hand, so it has no upper limit and no interval.
     is_total: bool = False
     # Whether a result that has it leads with it.
     is_main: bool = False
@@ -73,7 +77,8 @@ CATALOG: dict[str, Metric] = {}
 
 
 def declare(name: str, family: str, **facts: Any) -> None:
-    CATALOG[name] = Metric(name, family, **facts)
+    metric = Metric(name, family, **facts)
+    CATALOG[name] = replace(metric, range=(0, inf), interval=None) if metric.is_total else metric
     find.cache_clear()
 
 
@@ -128,11 +133,9 @@ declare(
     formula="the rows that were evaluated",
     prefer="In a gate, so that a half-written dump fails.",
     misleads="It ignores the weights.",
-    range=(0, inf),
     better=None,
     needs_labels=False,
     is_total=True,
-    interval=None,
 )
 declare(
     "dropped_share",

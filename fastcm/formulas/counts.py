@@ -75,10 +75,8 @@ for _index, (_said, _truth) in enumerate(product(("positive", "negative"), repea
         formula=f"the {_truth} rows predicted {_said} (with weights, their total weight)",
         prefer="When each case has a cost or a benefit of its own, and you need the total.",
         misleads="It grows with the data, so it cannot compare sets of different sizes.",
-        range=(0, inf),
         better="higher" if _index in (0, 3) else "lower",
         is_total=True,
-        interval=None,
     )
 
 

@@ -1,12 +1,11 @@
 """How far apart the highest and the lowest of some values lie. A ratio is a gap between logarithms."""
 
+from functools import partial
 from math import inf
 
 import numpy as np
 
-from fastcm.formulas.catalog import FAMILIES, Family, declare
-
-FAMILIES["across slices"] = Family(("binary",), at_threshold=True)
+from fastcm.formulas.catalog import declare
 
 KINDS = ("gap", "ratio")
 EQUALIZED_ODDS, ODDS = "equalized_odds", ("recall", "fpr")
@@ -15,38 +14,31 @@ _SAYS_LITTLE = (
     "It shows that slices differ, not why, nor whether that is fair. Small slices push it apart by chance, so use "
     "--min-rows, and --ci in a gate."
 )
-declare(
+_declare = partial(declare, family="across slices", needs=("--by",), interval="Newcombe")
+
+_declare(
     "gap",
-    "across slices",
     formula="gap.METRIC is the highest value less the lowest, among the slices of one --by",
     prefer="To bound how differently groups are treated: gap.selection_rate is the demographic parity difference.",
     misleads=_SAYS_LITTLE,
     range=(0, inf),
     better="lower",
     undefined="fewer than two slices have a value and enough rows",
-    needs=("--by",),
-    interval="Newcombe",
 )
-declare(
+_declare(
     "ratio",
-    "across slices",
     formula="ratio.METRIC is the lowest value over the highest, among the slices of one --by",
     prefer="As the gap, where the values are small: ratio.selection_rate>=0.8 is the four-fifths rule.",
     misleads=f"{_SAYS_LITTLE} It depends on which outcome counts as positive.",
     undefined="fewer than two slices have a value and enough rows, or a value is negative, or all are 0",
-    needs=("--by",),
-    interval="Newcombe",
 )
-declare(
+_declare(
     EQUALIZED_ODDS,
-    "across slices",
     formula="gap.equalized_odds is the larger of recall's and fpr's gaps; ratio.equalized_odds the lesser ratio",
     prefer="When groups differ in prevalence, and should meet the same rates of both errors.",
     misleads="It takes the labels as the truth, though they may carry the very bias that you look for.",
     better=None,
     undefined="the gap of recall or of fpr is undefined",
-    needs=("--by",),
-    interval="Newcombe",
 )
 
 

@@ -1,31 +1,25 @@
 """How far the scores have moved from a baseline's. It takes no labels."""
 
 from collections.abc import Collection
+from functools import partial
 from math import erfc, inf
-from typing import Any
 
 import numpy as np
 
 from fastcm.float_types import all_rounded, epsilon
-from fastcm.formulas.catalog import FAMILIES, Family, declare
+from fastcm.formulas.catalog import declare
 from fastcm.formulas.estimate import Block, Estimate, Noise
 from fastcm.formulas.histograms import NEGATIVES, Histograms
-
-FAMILIES["drift"] = Family(("binary", "scores"))
 
 PSI, KS = "drift.psi", "drift.ks"
 _NO_ROWS = "one side has no rows"
 _LEAST_SHARE = 1e-4
-_ALIKE: dict[str, Any] = {
-    "better": "lower",
-    "needs": ("--against",),
-    "needs_labels": False,
-    "undefined": _NO_ROWS,
-}
+_declare = partial(
+    declare, family="drift", better="lower", needs=("--against",), needs_labels=False, undefined=_NO_ROWS
+)
 
-declare(
+_declare(
     PSI,
-    "drift",
     formula="the population stability index: Σ over the baseline's deciles of (share - baseline's share) × "
     "ln(share / baseline's share), with each cut at the nearest edge that both sides' bins share, a band of its own "
     "for a tie that holds two cuts, and shares of at least 0.0001 and half a row",
@@ -34,16 +28,13 @@ declare(
     range=(0, inf),
     is_main=True,
     interval="chi-square",
-    **_ALIKE,
 )
-declare(
+_declare(
     KS,
-    "drift",
     formula="the largest gap between the two distributions of scores: the two-sample Kolmogorov-Smirnov statistic",
     prefer="For a measure of drift that depends on no choice of bands.",
     misleads="It hardly sees the tails, where the threshold of a rare event lies.",
     interval="Smirnov",
-    **_ALIKE,
 )
 
 

@@ -1,125 +1,93 @@
 """The metrics of `--group`, and standard errors that take the group as the unit."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations_with_replacement
-from math import inf, isqrt
+from math import isqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcm.formulas.catalog import FAMILIES, Family, declare
+from fastcm.formulas.catalog import declare
 from fastcm.formulas.intervals import pairs_of, slopes
 
-FAMILIES["groups"] = Family(("binary", "--group"))
-
-_UNRANKED = "no group has both classes"
-# What the means over the groups with a positive share.
-_OF_PLACES: dict[str, Any] = {"undefined": "no row is positive", "interval": "Wilson"}
 # A variance this small beside its own terms is rounding.
 _NEGLIGIBLE = 1e-13
 
-declare(
+_declare = partial(declare, family="groups", needs=("--group",), interval="Wilson")
+_declare_auc = partial(_declare, undefined="no group has both classes")
+# The means over the groups with a positive: of all places, and of the K highest.
+_declare_of_places = partial(_declare, undefined="no row is positive", needs=("--group", "no weights"))
+_declare_at_k = partial(_declare_of_places, needs=("--top-k", "no weights"))
+
+_declare_auc(
     "gauc",
-    "groups",
     formula="the exact ROC AUC within each group that has both classes, averaged by the group's rows (or weight)",
     aliases=("group_auc",),
     is_main=True,
     prefer="When each user or query gets a list of its own: ROC AUC also rewards telling the users apart.",
     misleads="It leaves out the groups of one class, which may be most, and a few large groups can decide it.",
-    undefined=_UNRANKED,
-    needs=("--group",),
-    interval="Wilson",
 )
-declare(
+_declare_auc(
     "gauc_macro",
-    "groups",
     formula="the plain mean of the exact ROC AUC within each group that has both classes",
     aliases=("uauc",),
     prefer="When every user counts the same, however active.",
     misleads="A group of two rows scores 0, 0.5 or 1, and counts as much as one of thousands.",
-    undefined=_UNRANKED,
-    needs=("--group",),
-    interval="Wilson",
 )
-declare(
-    "groups",
+_declare(
     "groups",
     formula="the number of groups",
     prefer="To check the key, and to see how many independent units the intervals rest on.",
     misleads="After a merge, a group that has rows in two states counts twice.",
-    range=(0, inf),
     better=None,
-    needs=("--group",),
     is_total=True,
-    interval=None,
 )
-declare(
+_declare(
     "ranked_groups",
-    "groups",
     formula="the number of groups that have both classes",
     prefer="To see how many of the groups gauc speaks for.",
     misleads="It falls with the prevalence and with the size of the groups, whatever the model.",
-    range=(0, inf),
     better=None,
-    needs=("--group",),
     is_total=True,
-    interval=None,
 )
-declare(
+_declare_at_k(
     "precision_at_K",
-    "groups",
     formula="the positives in a group's K highest places / K, averaged over the groups with a positive",
     prefer="When K items are shown, and each place that a negative takes is wasted.",
     misleads="A group with fewer than K positives cannot reach 1.",
-    needs=("--top-k", "no weights"),
-    **_OF_PLACES,
 )
-declare(
+_declare_at_k(
     "recall_at_K",
-    "groups",
     formula="the share of a group's positives in its K highest places, averaged over the groups with a positive",
     prefer="For a stage that picks K candidates, which must not lose what is relevant.",
     misleads="A group of at most K rows scores 1, whatever the model.",
-    needs=("--top-k", "no weights"),
-    **_OF_PLACES,
 )
-declare(
+_declare_at_k(
     "ndcg_at_K",
-    "groups",
     is_main=True,
     formula="Σ gain / log2(1 + place) over a group's K highest places, as a share of the most that it could be; "
     "averaged over the groups with a positive. A positive's gain is 1, or its --relevance",
     prefer="When the order within the top K matters, as in a list that is read from the top.",
     misleads="It is high for short lists whatever the model, and tools that count a group with no positive differ.",
-    needs=("--top-k", "no weights"),
-    **_OF_PLACES,
 )
-declare(
+_declare_at_k(
     "hit_rate_at_K",
-    "groups",
     formula="the share of the groups with a positive that have one in their K highest places",
     prefer="When one relevant item among K is enough.",
     misleads="It ignores the order within the top K, and all further positives.",
-    needs=("--top-k", "no weights"),
-    **_OF_PLACES,
 )
-declare(
+_declare_of_places(
     "mrr",
-    "groups",
     formula="1 / the place of a group's first positive, averaged over the groups with a positive",
     prefer="When the reader stops at the first relevant item.",
     misleads="It has no cut-off, so it is a little above a tool's MRR@10.",
-    needs=("--group", "no weights"),
-    **_OF_PLACES,
 )
-declare(
+_declare_of_places(
     "map",
-    "groups",
     formula="the mean precision at the places of a group's positives, averaged over the groups with a positive",
     prefer="When every relevant item should come early.",
     misleads="A relevant item that has no row is not missed, as it is in trec_eval.",
-    needs=("--group", "no weights"),
-    **_OF_PLACES,
 )
 
 

@@ -33,11 +33,9 @@ declare(
     formula="FP × its cost + FN × its cost",
     prefer="When you can price both errors: it is what the threshold should minimise.",
     misleads="It grows with the data, and it is only as right as the two prices.",
-    range=(0, inf),
     better="lower",
     needs=("--at",),
     is_total=True,
-    interval=None,
 )
 
 

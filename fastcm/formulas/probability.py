@@ -1,5 +1,6 @@
 """Metrics that take the scores as probabilities."""
 
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -7,58 +8,49 @@ import numpy as np
 from fastcm.formulas.catalog import declare
 from fastcm.formulas.counts import ONE_CLASS
 
-declare(
+_declare = partial(declare, family="probability", better="lower")
+
+_declare(
     "log_loss",
-    "probability",
     formula="the mean of -ln(the probability given to the true class), clipped at 2^-52 unless the scores are logits",
     aliases=("cross_entropy", "logloss"),
     prefer="When the probabilities themselves are used: it rewards both ranking and calibration.",
     misleads="A few confident mistakes dominate it, and it is small on imbalanced data whatever the model.",
     range=(0, inf),
-    better="lower",
 )
-declare(
+_declare(
     "brier",
-    "probability",
     formula="the mean of (probability - label)²; with three classes or more, summed over them (so up to 2)",
     prefer="As log loss, when no single row should be able to dominate.",
     misleads="With rare positives it is near 0 for any model that gives small probabilities.",
-    better="lower",
 )
-declare(
+_declare(
     "normalized_entropy",
-    "probability",
     formula="log loss / the log loss of always giving the prevalence",
     aliases=("ne",),
     prefer="To compare log loss between sets of different prevalence: under 1 beats a constant.",
     misleads="It takes the prevalence from the very rows that it judges, which flatters the constant on small sets.",
     range=(0, inf),
-    better="lower",
     undefined=ONE_CLASS,
 )
-declare(
+_declare(
     "ece",
-    "probability",
     formula="Σ over equal-width bins of (share of the rows) × |mean probability - share of positives|; with more "
     "classes, of the top class's probability",
     prefer="To ask whether a probability of 0.8 comes true 80% of the time.",
     misleads="It depends on the bins, noise raises it on small sets, and a constant at the prevalence scores 0.",
-    better="lower",
     interval=None,
 )
-declare(
+_declare(
     "ece_adaptive",
-    "probability",
     formula="as ece, over up to --calibration bands of about equal rows",
     prefer="For rare events, whose rows all fall in the first of ece's bins.",
     misleads="Noise raises it, the more so with many bands, and it is small wherever the probabilities are.",
-    better="lower",
     needs=("--calibration",),
     interval=None,
 )
-declare(
+_declare(
     "calibration_ratio",
-    "probability",
     formula="Σ probability / Σ label: the expected positives over the observed",
     prefer="To catch an overall bias, as after down-sampling. The ideal is 1.",
     misleads="Errors in opposite directions cancel.",
@@ -66,9 +58,8 @@ declare(
     better=None,
     undefined="no row is positive",
 )
-declare(
+_declare(
     "mean_score",
-    "probability",
     formula="the mean probability",
     prefer="To watch a model before its labels arrive: if it is calibrated, this is the prevalence to expect.",
     misleads="It says nothing of which rows get the high scores.",

@@ -5,6 +5,7 @@ unknown. `shares` gives each metric's estimate and bounds over a stretch of bins
 `fold` together.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,83 +17,68 @@ from fastcm.formulas.counts import ONE_CLASS
 _ROUNDING = 1e-13
 # By metric: the estimate, the lower bound and the upper bound, as the rows of an array with a column a histogram.
 Bounded = dict[str, np.ndarray]
+_declare = partial(declare, family="ranking", undefined=ONE_CLASS)
 
-declare(
+_declare(
     "roc_auc",
-    "ranking",
     formula="the area under recall against FPR: the chance that a positive outscores a negative, a tie counting half",
     aliases=("auc", "auroc"),
     prefer="To judge the order of the scores at every threshold, whatever the prevalence.",
     misleads="When positives are rare it can be high while most alarms are false: read the PR curve and average "
     "precision beside it. It says nothing of calibration.",
-    undefined=ONE_CLASS,
     averages=("macro", "weighted"),
     interval="Newcombe",
 )
-declare(
+_declare(
     "average_precision",
-    "ranking",
     formula="Σ (recall gained at a threshold) × (precision there): the area under the PR curve, in steps",
     aliases=("ap", "auprc"),
     prefer="When positives are rare and the top of the ranking is what gets acted on.",
     misleads="A model that guesses scores the prevalence, not 0.5, so it cannot compare sets of different prevalence.",
-    undefined=ONE_CLASS,
     averages=("macro", "weighted"),
 )
-declare(
+_declare(
     "pr_auc",
-    "ranking",
     formula="the area under precision against recall, by trapezoids",
     prefer="To match a tool that takes auc(recall, precision). Otherwise prefer average precision.",
     misleads="Straight lines between far points flatter a model with few distinct scores: a constant scores over 0.5.",
-    undefined=ONE_CLASS,
 )
-declare(
+_declare(
     "gini",
-    "ranking",
     formula="2 × ROC AUC - 1",
     prefer="Where it is the custom, as in credit scoring: guessing scores 0.",
     misleads="It is ROC AUC on another scale, with the same blind spots. It is not the Gini impurity of trees.",
     range=(-1, 1),
-    undefined=ONE_CLASS,
     interval="Newcombe",
 )
-declare(
+_declare(
     "ks",
-    "ranking",
     formula="the largest |recall - FPR| over all thresholds",
     prefer="For how far apart the two classes' scores lie, at the threshold that parts them best.",
     misleads="It describes one threshold, which may not be yours, and a reversed model scores as well as the original.",
-    undefined=ONE_CLASS,
     interval=None,
 )
-declare(
+_declare(
     "eer",
-    "ranking",
     formula="the FPR where it equals the FNR, on the straight line between two points of the ROC curve",
     aliases=("equal_error_rate",),
     prefer="In speaker and face verification, where it is the custom.",
     misleads="Systems rarely run where both errors are equal: read recall at a low FPR too.",
     better="lower",
-    undefined=ONE_CLASS,
     interval=None,
 )
-declare(
+_declare(
     "partial_auc",
-    "ranking",
     formula="the ROC area up to --max-fpr, rescaled (McClish) so that guessing scores 0.5 and a perfect model 1",
     prefer="When only a low false-positive rate is of any use.",
     misleads="It rests on the few negatives that score highest, so it is noisy, and it depends on --max-fpr.",
-    undefined=ONE_CLASS,
     needs=("--max-fpr",),
 )
-declare(
+_declare(
     "partial_auc_raw",
-    "ranking",
     formula="the ROC area from an FPR of 0 to --max-fpr",
     prefer="To match a tool that does not rescale the partial area.",
     misleads="It is at most --max-fpr, so a perfect model's figure looks small.",
-    undefined=ONE_CLASS,
     needs=("--max-fpr",),
 )
 
