@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcm.formulas import counts as formulas
-from fastcm.formulas import matrix as matrix_formulas
+from fastcm.formulas.averages import spread_terms
 from fastcm.formulas.counts import Counts
 from fastcm.metrics._arrays import Labels, as_array, counts_are_whole
 from fastcm.metrics._exceptions import warn, warn_undefined
@@ -132,7 +132,11 @@ def matthews_corrcoef(y_true: Labels, y_pred: Labels, *, sample_weight: ArrayLik
     # Decided by counting classes, since a variance of weighted sums may round to just above 0.
     if min(np.count_nonzero(counts.tp + counts.fn), np.count_nonzero(counts.tp + counts.fp)) < 2:
         return 0.0
-    return float(matrix_formulas.mcc(counts))
+    # A power of two, so that scaling is exact and products of the cells stay in range.
+    scale = np.ldexp(1.0, -np.frexp((counts.tp + counts.fn).sum())[1])
+    covariance, of_labels, of_predictions = np.sum(spread_terms(Counts(*np.multiply(counts, scale))), axis=1)
+    with np.errstate(all="ignore"):
+        return float(np.clip(formulas.ratio(covariance, np.sqrt(of_labels * of_predictions)), -1, 1))
 
 
 @public(replace_undefined_by=either(real("in the range [-1.0, 1.0]", lambda value: -1 <= value <= 1), NAN))

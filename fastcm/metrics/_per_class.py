@@ -1,7 +1,7 @@
 """Metrics that score each class against the rest and then average, and the report of them."""
 
 from collections.abc import Collection, Sequence
-from math import inf
+from math import inf, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from fastcm.formulas import counts as formulas
 from fastcm.formulas.counts import Counts
-from fastcm.formulas.matrix import mean
 from fastcm.metrics._arrays import Labels, as_weights, counts_are_whole
 from fastcm.metrics._exceptions import warn, warn_undefined
 from fastcm.metrics._outcomes import Indicators, LabelPairs, read_outcomes
@@ -59,10 +58,12 @@ class Scorer(NamedTuple):
     def _mean(self, values: np.ndarray) -> float:
         if values.size == 1:
             return float(values[0])
-        weights = self.support if self.average == "weighted" else self.weights
-        if weights is None or weights[~np.isnan(values)].sum() == 0:
-            return float(mean(values, 1.0))
-        return float(mean(values, weights))
+        defined, weights = ~np.isnan(values), self.support if self.average == "weighted" else self.weights
+        if not defined.any():
+            return nan
+        if weights is None or weights[defined].sum() == 0:
+            return float(values[defined].mean())
+        return float(np.average(values[defined], weights=weights[defined]))
 
     def _warn(self, name: str, scores: int) -> None:
         scored, counted = ("samples", "labels") if self.average == "samples" else ("labels", "samples")
