@@ -16,9 +16,8 @@ EXCESS = "precision excess"
 
 def placements(bins: CumulativeBins) -> tuple[np.ndarray, np.ndarray]:
     """DeLong's: for a negative in each bin, the share of positives above it; for a positive, of negatives below."""
-    return (bins.tp_above + bins.positives / 2) / bins.all_positives, 1 - (
-        bins.fp_above + bins.negatives / 2
-    ) / bins.all_negatives
+    tp, fp = bins.tp_above + bins.positives / 2, bins.fp_above + bins.negatives / 2
+    return tp / bins.all_positives, 1 - fp / bins.all_negatives
 
 
 def precision_influence(bins: CumulativeBins, average_precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,17 +46,12 @@ def precision_excess(bins: CumulativeBins) -> np.ndarray:
     return lost.sum(axis=-1) / bins.all_positives[:, 0]
 
 
-def roc_error(bins: CumulativeBins, area: np.ndarray) -> np.ndarray:
-    of_negative, of_positive = placements(bins)
-    return _stratified(bins, of_negative - area, of_positive - area)
-
-
 @np.errstate(all="ignore")
 def ranking_errors(
     bins: CumulativeBins, value: Mapping[str, np.ndarray], max_fpr: float | None
 ) -> dict[str, np.ndarray]:
     """Take each histogram's metrics as columns. Return the standard errors of those that have one, and the `EXCESS`."""
-    errors = {"roc_auc": roc_error(bins, value["roc_auc"])}
+    errors = {"roc_auc": _stratified(bins, *(share - value["roc_auc"] for share in placements(bins)))}
     errors["gini"] = 2 * errors["roc_auc"]
     # With a single positive or negative there is no telling the spread.
     enough = np.where(np.isnan(errors["roc_auc"]), np.nan, 1)

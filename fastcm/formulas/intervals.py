@@ -119,17 +119,13 @@ def area_trials(area: np.ndarray, positives: np.ndarray, negatives: np.ndarray) 
     return positives * negatives / (1 + ((positives + negatives) / 2 - 1) * shape)
 
 
+@np.errstate(all="ignore")
 def wilson(p: np.ndarray, error: np.ndarray, units: Any, z: float | np.ndarray) -> np.ndarray:
     """For any mean in [0, 1], at the rows that give a plain proportion its error. At 0 or 1 it rests on its `units`."""
-    with np.errstate(all="ignore"):
-        rows = np.where((p > 0) & (p < 1), p * (1 - p) / usable(error, p) ** 2, units)
-        return _score_interval(p, 1 - p, rows, z) + 0 * rows
-
-
-def _score_interval(p: np.ndarray, q: np.ndarray, rows: np.ndarray, z: float | np.ndarray) -> np.ndarray:
-    centre, half = p + z * z / (2 * rows), z * np.sqrt(p * q / rows + z * z / (4 * rows * rows))
-    ends = np.array([centre - half, centre + half]) / (1 + z * z / rows)
-    return np.array([np.clip(np.where(p > 0, ends[0], 0 * p), 0, p), np.clip(np.where(q > 0, ends[1], p), p, 1)])
+    rows = np.where((p > 0) & (p < 1), p * (1 - p) / usable(error, p) ** 2, units)
+    centre, half = p + z * z / (2 * rows), z * np.sqrt(p * (1 - p) / rows + z * z / (4 * rows * rows))
+    low, high = np.array([centre - half, centre + half]) / (1 + z * z / rows)
+    return np.array([np.clip(np.where(p > 0, low, 0 * p), 0, p), np.clip(np.where(p < 1, high, p), p, 1)]) + 0 * rows
 
 
 def usable(error: np.ndarray, value: np.ndarray) -> np.ndarray:
