@@ -83,13 +83,6 @@ _declare(
 )
 
 
-def partial_area(negatives: np.ndarray, positives: np.ndarray, max_fpr: float) -> np.ndarray:
-    """The ROC area up to `max_fpr`, of true ties that ascend along the last axis."""
-    zeros, offsets = np.zeros(negatives.size), np.arange(0, negatives.size + 1, negatives.shape[-1])
-    bins = np.column_stack([zeros, zeros, negatives.ravel(), positives.ravel()]).T
-    return shares(bins, offsets, max_fpr)["partial_auc_raw"][0].reshape(negatives.shape[:-1])
-
-
 def mcclish(area: Any, max_fpr: float) -> Any:
     by_chance = max_fpr**2 / 2
     return (1 + (area - by_chance) / (max_fpr - by_chance)) / 2
@@ -111,8 +104,8 @@ def shares(bins: np.ndarray, offsets: np.ndarray, max_fpr: float | None, outside
     return {name: values for name, values in by_metric if max_fpr is not None or name != "partial_auc_raw"}
 
 
-def fold(one: Bounded, other: Bounded) -> Bounded:
-    return {name: (np.maximum if name in ("ks", "eer") else np.add)(own, other[name]) for name, own in one.items()}
+def fold(name: str, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.maximum(one, other) if name in ("ks", "eer") else one + other
 
 
 def finish(found: Bounded, max_fpr: float | None) -> Bounded:

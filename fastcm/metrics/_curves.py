@@ -205,7 +205,7 @@ def auc(x: ArrayLike, y: ArrayLike) -> float:
     return -area if falls else area
 
 
-def _roc_area(truth: Target, scores: np.ndarray, weights: np.ndarray | None, max_fpr: float | None = None) -> float:
+def _roc_area(truth: Target, scores: np.ndarray, weights: np.ndarray | None, max_fpr: float = 1) -> float:
     if len(truth.classes) == 1:
         warn_undefined("Only one class is present in y_true. ROC AUC score is not defined in that case.")
         return nan
@@ -213,9 +213,9 @@ def _roc_area(truth: Target, scores: np.ndarray, weights: np.ndarray | None, max
 
 
 def _roc_area_of_rows(
-    positive: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None, max_fpr: float | None = None
+    positive: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None, max_fpr: float = 1
 ) -> float:
-    whole = max_fpr is None or max_fpr == 1
+    whole = max_fpr == 1
     if whole and weights is None:
         negatives, positives, outranked_twice, _ = placements(positive, scores)
         return (2 * negatives * positives - outranked_twice) / (2 * negatives * positives)
@@ -227,10 +227,13 @@ def _roc_area_of_rows(
         return nan
     if weights is not None and (points.fp[1:] < points.fp[:-1]).any():
         raise ValueError("Negative weights make the false positive rate fall, so the ROC curve has no area.")
-    if max_fpr is None or whole:
-        _, fp, tp = points.from_infinity()
-        return float((np.diff(fp / fp[-1]) * (tp[1:] + tp[:-1])).sum() / (2 * tp[-1]))
-    return float(ranking.mcclish(ranking.partial_area(*points.masses(), max_fpr), max_fpr))
+    _, fp, tp = points.from_infinity()
+    fpr, positives = fp / fp[-1], tp[-1]
+    if not whole:
+        inside = fpr <= max_fpr
+        fpr, tp = np.append(fpr[inside], max_fpr), np.append(tp[inside], np.interp(max_fpr, fpr, tp))
+    area = (np.diff(fpr) * (tp[1:] + tp[:-1])).sum() / (2 * positives)
+    return float(area if whole else ranking.mcclish(area, max_fpr))
 
 
 def _precision_area(
@@ -303,8 +306,8 @@ def _multiclass_columns(truth: Target, scores: np.ndarray, labels: ArrayLike | N
     return classes
 
 
-def _check_multiclass_call(scores: np.ndarray, multi_class: str, average: str | None, max_fpr: float | None) -> None:
-    if max_fpr is not None and max_fpr != 1:
+def _check_multiclass_call(scores: np.ndarray, multi_class: str, average: str | None, max_fpr: float) -> None:
+    if max_fpr != 1:
         raise ValueError(
             "Partial AUC computation not available in multiclass setting, 'max_fpr' must be set to `None`, "
             f"received `max_fpr={max_fpr}` instead"
@@ -340,7 +343,7 @@ def roc_auc_score(
     0.5. Multiclass input needs probabilities, a column for each of `labels`, and `multi_class`: "ovr" sets each class
     against the rest, and "ovo" against each other class. `average` combines classes or labels; None lists them.
     """
-    truth, scores = read_target(y_true), as_numbers(y_score)
+    truth, scores, max_fpr = read_target(y_true), as_numbers(y_score), max_fpr or 1
     if truth.kind == "binary" and scores.shape[1:] <= (2,):
         if len(truth.classes) == 1:
             return _roc_area(truth, scores, None)

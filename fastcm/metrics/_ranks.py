@@ -35,10 +35,6 @@ class Steps(NamedTuple):
         starts = zip((inf, 0.0, 0.0), self, strict=True)
         return Steps(*(np.concatenate([[start], column], dtype=np.float64) for start, column in starts))
 
-    def masses(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the negative and positive mass of each score, ascending."""
-        return np.diff(self.fp, prepend=0.0)[::-1], np.diff(self.tp, prepend=0.0)[::-1]
-
 
 def steps(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray | None) -> Steps:
     if weights is None:

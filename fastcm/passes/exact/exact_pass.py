@@ -11,7 +11,7 @@ from fastcm.engines.threads import map_on_threads
 from fastcm.float_types import fit_float32
 from fastcm.passes.exact.external_sort import Budget, ExternalSort, SpilledRanges, share_out
 from fastcm.passes.exact.first_pass import FirstPass
-from fastcm.passes.exact.stretches import StretchBuffer, Summaries, Summarizer
+from fastcm.passes.exact.stretches import StretchBuffer, Summarizer
 from fastcm.passes.spill.partitions import Columns, SpillWriter
 from fastcm.passes.work import Work, memory_of
 from fastcm.scan.scan_pass import ScanPass
@@ -33,7 +33,7 @@ def make_exact(work: Work) -> None:
 def _exact(state: State, work: Work, model: int) -> State:
     rules = [replace(rule, negated=state.settings.negates) for rule in work.points]
     first, summarizer = _first_pass(state), Summarizer(rules, work.options.max_fpr, state.score_types)
-    found = summarizer.nothing()
+    found = summarizer.nothing
     if rows := int(first.rows.sum()):
         budget = share_out(memory_of(work.options), work.threads, rows, first.types)
         ranges = SpilledRanges(first.cut_units, first.cut_scores, first.types, budget.chunk_rows, budget.kept_bytes)
@@ -55,12 +55,12 @@ def _first_pass(state: State) -> FirstPass:
 
 def _sort_all(
     first: FirstPass, ranges: SpilledRanges, budget: Budget, summarizer: Summarizer, source: str
-) -> Summaries:
-    def sort_one(number: int, check_stop: Callable[[], None]) -> Summaries:
+) -> np.ndarray:
+    def sort_one(number: int, check_stop: Callable[[], None]) -> np.ndarray:
         out, below = StretchBuffer(summarizer, budget.stretches, first.above(number), check_stop), first.below(number)
         ExternalSort(budget, out, check_stop).sort(ranges, number, below)
         found = out.finish(below)
-        if not first.agrees(number, found.units[::-1], found.values[:2, ::-1]):
+        if not first.agrees(number, found[::-1]):
             raise OtherRows.of(source)
         return found
 

@@ -49,8 +49,9 @@ class FirstPass:
         unit = int(np.searchsorted(self._offsets, edge - 1, "right")) - 1
         return MassBeyond(unit, self._bins[NEGATIVES:, edge : self._offsets[unit + 1]].sum(axis=-1))
 
-    def agrees(self, number: int, units: np.ndarray, mass: np.ndarray) -> bool:
-        """Whether the bins too give the range these ascending units, with this negative and positive mass."""
+    def agrees(self, number: int, summaries: np.ndarray) -> bool:
+        """Whether the bins too give the range the units of these ascending summaries, and their two masses."""
+        units, mass = summaries["unit"], [summaries["negatives"], summaries["positives"]]
         start, stop = self._edges[number : number + 2]
         ends = np.clip(self._offsets, start, stop) - start
         held = np.flatnonzero(ends[1:] > ends[:-1])

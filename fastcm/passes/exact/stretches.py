@@ -1,7 +1,6 @@
 """Show sorted rows to the formulas in stretches of true ties, and fold the results into a summary for each unit."""
 
-from collections.abc import Callable, Collection
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -23,71 +22,61 @@ MOST_STRETCHES = 64
 _FOLD_EVERY = 4 * MOST_STRETCHES
 
 
-class Summaries(NamedTuple):
-    """From the highest (unit, score) down, a column each: two masses, then the metrics, then each rule's point."""
-
-    units: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def joined(cls, parts: Collection["Summaries"]) -> "Summaries":
-        return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
-
-
 class Summarizer:
+    """Summaries are records, from the highest (unit, score) down: the unit, two masses, the metrics and the points."""
+
     def __init__(self, rules: Collection[PointRule], max_fpr: float | None, score_types: Collection[str]) -> None:
         self._max_fpr, self._score_types = max_fpr, score_types
-        self._metrics = {name: row for row, name in enumerate(ranking_names(max_fpr), 2)}
-        self._sums = {"negatives": 0, "positives": 1} | self._metrics
-        first = len(self._sums)
-        self._points = {
-            rule: slice(first + at * POINT_FIELDS, first + (at + 1) * POINT_FIELDS) for at, rule in enumerate(rules)
-        }
-        self._height = first + len(rules) * POINT_FIELDS
+        self._sums = ("negatives", "positives", *ranking_names(max_fpr))
+        self._rules = {point_name(rule): rule for rule in rules}
+        fields = [*((name, float) for name in self._sums), *((name, float, POINT_FIELDS) for name in self._rules)]
+        self.nothing = np.empty(0, [("unit", np.int64), *fields])
         self.may_join = len(score_types) < 2 and not any(rule.kind in _BLIND_TO_LABELS for rule in rules)
 
-    def of_stretches(self, units: np.ndarray, stretches: np.ndarray, above: np.ndarray, below: np.ndarray) -> Summaries:
+    def of_stretches(
+        self, units: np.ndarray, stretches: np.ndarray, above: np.ndarray, below: np.ndarray
+    ) -> np.ndarray:
         """The stretches ascend. `above` and `below` are the mass of each one's unit that lies beyond it."""
-        out = np.empty((self._height, len(units)))
-        out[:2] = stretches[NEGATIVES : POSITIVES + 1].sum(axis=-1)
+        out = np.empty(len(units), self.nothing.dtype)
+        out["unit"] = units
+        out["negatives"], out["positives"] = stretches[NEGATIVES : POSITIVES + 1].sum(axis=-1)
         offsets, outside = np.arange(len(units) + 1) * STRETCH, np.vstack([above[:2], below[:2]]).T
         shares = ranking.shares(stretches.reshape(len(stretches), -1), offsets, self._max_fpr, outside)
         for name, values in shares.items():
-            out[self._metrics[name]] = values[0]
-        for rule, rows in self._points.items():
+            out[name] = values[0]
+        for name, rule in self._rules.items():
             bins = CumulativeBins(stretches, above[..., None], below[..., None])
-            out[rows] = point = points.best_point(rule, bins, self._score_types)
+            point = points.best_point(rule, bins, self._score_types)
             if rule.kind not in (*_BLIND_TO_LABELS, "recall"):
                 # A point that adds only negatives to those above could beat theirs by the rounding of weights alone.
                 gains = ((bins.low >= point[points.THRESHOLD, :, None]) & (bins.positives > 0)).any(axis=-1)
-                out[rows, ~gains & above[:2].any(axis=0)] = np.nan
-        return Summaries(units[::-1].copy(), out[:, ::-1])
+                point[:, ~gains & above[:2].any(axis=0)] = np.nan
+            out[name] = point.T
+        return out[::-1]
 
-    def folded(self, parts: Collection[Summaries]) -> Summaries:
+    def folded(self, parts: Sequence[np.ndarray]) -> np.ndarray:
         """Fold neighbours pair by pair, which keeps the rounding of long sums small."""
-        units, values = Summaries.joined(parts)
-        while not (begins := np.diff(units, prepend=-1) != 0).all():
-            at = np.arange(len(units))
+        found = np.concatenate(parts)
+        while not (begins := np.diff(found["unit"], prepend=-1) != 0).all():
+            at = np.arange(len(found))
             second = (at - np.maximum.accumulate(at * begins)) % 2 == 1
             first = np.roll(second, -1)
-            higher, lower = values[:, first], values[:, second]
-            sums = ranking.fold(*({name: side[row] for name, row in self._sums.items()} for side in (higher, lower)))
-            higher[: len(sums)] = list(sums.values())
-            for rule, rows in self._points.items():
-                higher[rows] = points.better_point(rule, higher[rows], lower[rows])
-            units, values = units[~second], values[:, ~second]
-            values[:, first[~second]] = higher
-        return Summaries(units, values)
+            higher, lower = found[first], found[second]
+            for name in self._sums:
+                higher[name] = ranking.fold(name, higher[name], lower[name])
+            for name, rule in self._rules.items():
+                higher[name] = points.better_point(rule, higher[name].T, lower[name].T).T
+            found = found[~second]
+            found[first[~second]] = higher
+        return found
 
-    def arrays(self, summaries: Summaries, units: int) -> dict[str, np.ndarray]:
+    def arrays(self, summaries: np.ndarray, units: int) -> dict[str, np.ndarray]:
         """Lay out folded summaries as a state keeps them."""
-        values = np.full((self._height, units), np.nan)
-        values[:, summaries.units] = summaries.values
-        found = {stored: values[self._metrics[name]] for name, stored in ranking_names(self._max_fpr).items()}
-        return found | {point_name(rule): values[rows] for rule, rows in self._points.items()}
-
-    def nothing(self) -> Summaries:
-        return Summaries(np.empty(0, np.int64), np.empty((self._height, 0)))
+        found = {}
+        for name, stored in (ranking_names(self._max_fpr) | {name: name for name in self._rules}).items():
+            found[stored] = np.full((*summaries[name].shape[1:], units), np.nan)
+            found[stored][..., summaries["unit"]] = summaries[name].T
+        return found
 
 
 def mass_of(rows: Columns) -> list[float]:
@@ -108,8 +97,8 @@ class StretchBuffer:
         self._above = above
         self._free, self._unit, self._last = stretches * STRETCH, -1, NOTHING
         # The summaries of whole units, and those that wait for a fold.
-        self._done: list[Summaries] = []
-        self._waiting, self._summarized = [summarizer.nothing()], 0
+        self._done: list[np.ndarray] = []
+        self._waiting, self._summarized = [summarizer.nothing], 0
 
     def add(self, unit: int, negatives: Columns, positives: Columns, below: np.ndarray) -> None:
         """`below` is the unit's mass under these rows."""
@@ -138,11 +127,11 @@ class StretchBuffer:
         self._entries[NEGATIVES:, self._free] += mass
         self._last = JOINABLE if joining else COMPLETE
 
-    def finish(self, below: MassBeyond) -> Summaries:
+    def finish(self, below: MassBeyond) -> np.ndarray:
         self._turn_to(-1)
         if self._free < self._entries.shape[1]:
             self._summarize(below)
-        return Summaries.joined([*self._done, self._summarizer.folded(self._waiting)])
+        return np.concatenate([*self._done, self._summarizer.folded(self._waiting)])
 
     def _turn_to(self, unit: int) -> None:
         if unit != self._unit:
@@ -168,9 +157,9 @@ class StretchBuffer:
         )
         if self._summarized and self._summarized % _FOLD_EVERY == 0:
             # Only the lowest unit so far can go on.
-            units, values = self._summarizer.folded(self._waiting)
-            self._done.append(Summaries(units[:-1], values[:, :-1]))
-            self._waiting = [Summaries(units[-1:], values[:, -1:])]
+            folded = self._summarizer.folded(self._waiting)
+            self._done.append(folded[:-1])
+            self._waiting = [folded[-1:]]
         self._waiting.append(self._summarizer.of_stretches(owners, bins, over, under))
         self._summarized += len(owners)
         self._above = MassBeyond(owners[0], over[:, 0] + mass[:, 0])
