@@ -219,16 +219,16 @@ def _roc_area_of_rows(
     if whole and weights is None:
         negatives, positives, outranked_twice, _ = placements(positive, scores)
         return (2 * negatives * positives - outranked_twice) / (2 * negatives * positives)
-    points = steps(positive, scores, weights)
-    if points.fp[-1] <= 0 and not whole:
+    _, fp, tp = steps(positive, scores, weights).from_infinity()
+    negatives, positives = fp[-1], tp[-1]
+    if negatives <= 0 and not whole:
         raise ValueError("max_fpr needs negative rows, and their weights sum to zero.")
-    if points.fp[-1] <= 0 or points.tp[-1] <= 0:
-        _warn_of_empty_sides(points.fp[-1], points.tp[-1])
+    if negatives <= 0 or positives <= 0:
+        _warn_of_empty_sides(negatives, positives)
         return nan
-    if weights is not None and (points.fp[1:] < points.fp[:-1]).any():
+    if weights is not None and (fp[1:] < fp[:-1]).any():
         raise ValueError("Negative weights make the false positive rate fall, so the ROC curve has no area.")
-    _, fp, tp = points.from_infinity()
-    fpr, positives = fp / fp[-1], tp[-1]
+    fpr = fp / negatives
     if not whole:
         inside = fpr <= max_fpr
         fpr, tp = np.append(fpr[inside], max_fpr), np.append(tp[inside], np.interp(max_fpr, fpr, tp))

@@ -130,6 +130,12 @@ def test_negative_weights_take_scores_out_of_range_except_the_correlation():
     assert metrics.matthews_corrcoef(*call, sample_weight=weights) == 1
 
 
+@pytest.mark.parametrize("weights", [[-1, 1, 3, 1], [3, 1, -1, 1]])
+def test_a_falling_false_positive_rate_has_no_area(weights):
+    error = assert_agree("roc_auc_score", [0, 1, 0, 1], [0.9, 0.8, 0.3, 0.1], sample_weight=weights)
+    assert isinstance(error, ValueError)
+
+
 def test_the_deprecated_name_of_the_probabilities():
     assert_agree("log_loss", LABELS, y_pred=SCORES)
     assert isinstance(assert_agree("log_loss", LABELS, SCORES, y_pred=SCORES), ValueError)
