@@ -56,7 +56,8 @@ class Summarizer:
 
     def folded(self, parts: Sequence[np.ndarray]) -> np.ndarray:
         """Fold neighbours pair by pair, which keeps the rounding of long sums small."""
-        found = np.concatenate(parts)
+        # Without the type, NumPy would look for a common one field by field.
+        found = np.concatenate(parts, dtype=self.nothing.dtype)
         while not (begins := np.diff(found["unit"], prepend=-1) != 0).all():
             at = np.arange(len(found))
             second = (at - np.maximum.accumulate(at * begins)) % 2 == 1
