@@ -1,6 +1,8 @@
 """The slices depend on the keys' values, not on their format or on how the rows are split."""
 
+import json
 from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -101,3 +103,21 @@ def test_a_key_is_the_same_in_every_format(kind, tmp_path):
     pl.from_arrow(table).write_ndjson(tmp_path / "polars.jsonl")
     result = fastcm.evaluate(tmp_path, by="key", group="key")
     assert (result["groups"], [part.rows["evaluated"] for part in result.slices]) == (2, [14, 14])
+
+
+@pytest.mark.parametrize(
+    "ids", [[2**63 + 1, 2**63 + 2, 5], [2**60 + 1, 2**60 + 2, np.nan], [Decimal(2**60 + 1), Decimal(2**60 + 2), 5]]
+)
+@pytest.mark.parametrize("form", ["list", "objects", "JSON"])
+def test_long_ids_of_python_stay_distinct(ids, form, tmp_path):
+    source = {"label": [0, 1, 1], "score": [0.1, 0.9, 0.8], "id": ids if form == "list" else np.array(ids, object)}
+    if form == "JSON":
+        source = tmp_path / "a.jsonl"
+        source.write_text("".join(json.dumps({"label": 1, "score": 0.5, "id": id}, default=int) + "\n" for id in ids))
+    slices = fastcm.evaluate(source, by="id", group="id", drop_missing=True).to_dict()["slices"]
+    assert {str(each["by"]["id"]) for each in slices} >= {str(ids[0]), str(ids[1])}
+
+
+def test_long_ids_that_came_as_floats_are_refused():
+    with pytest.raises(fastcm.InputError, match="too large for float64"):
+        fastcm.evaluate({"label": [0, 1], "score": [0.1, 0.9], "id": [2.0**60, 5]}, group="id")

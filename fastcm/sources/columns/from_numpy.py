@@ -1,6 +1,7 @@
 """NumPy arrays, and arrays of Python objects, as columns."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from math import prod
@@ -18,6 +19,13 @@ _NULL_TYPES = frozenset(("NoneType", "NAType", "NaTType", "MaskedConstant"))
 def object_array(items: Collection[object]) -> np.ndarray:
     """Make an array of one object a row, even where the objects are lists."""
     return np.fromiter(items, object, len(items))
+
+
+def rounds_integers(items: Sequence[object], array: np.ndarray) -> bool:
+    """NumPy makes floats of integers that stand beside a NaN or on both sides of 2^63, which would join long ids."""
+    if array.dtype != np.float64 or not (large := (np.abs(array) >= 2**53) & np.isfinite(array)).any():
+        return False
+    return not all(isinstance(item, float | np.floating) for item in np.array(items, object)[large])
 
 
 def numpy_column(array: np.ndarray, fields: tuple[str, ...], role: Role) -> Column:
@@ -92,11 +100,11 @@ def _scalars(items: list[Any], role: Role) -> Column:
     missing = codes < 0 if len(levels) < len(distinct) else None
     kinds = set(map(type, levels))
     if all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
-        numbers = np.array(levels)
-        if numbers.dtype.kind != "O":
-            return Column(numbers).taken(codes, missing)
-        if not all(issubclass(kind, int) for kind in kinds):
-            return Column(numbers.astype(np.float64)).taken(codes, missing)
+        with suppress(OverflowError):
+            numbers = np.array(levels)
+            numbers = numbers.astype(np.float64) if numbers.dtype.kind == "O" else numbers
+            if not rounds_integers(levels, numbers):
+                return Column(numbers).taken(codes, missing)
     elif all(issubclass(kind, date | np.datetime64) for kind in kinds):
         times = np.array([as_time(level) if isinstance(level, date) else level for level in levels], "M8[us]")
         return Column(times, any_marked(np.isnat(times))).taken(codes, missing)

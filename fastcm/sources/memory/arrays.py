@@ -8,7 +8,7 @@ import numpy as np
 from fastcm.errors import InputError
 from fastcm.float_types import is_foreign, typed_like, widened
 from fastcm.sources.batch import RawArray
-from fastcm.sources.columns.from_numpy import object_array
+from fastcm.sources.columns.from_numpy import object_array, rounds_integers
 from fastcm.sources.kinds import is_a
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def _from_list(items: Sequence[Any], name: str) -> np.ndarray:
     if array.dtype.kind in "US" and array.shape[1:] == (1,):
         return object_array(items)
     # Among text, NumPy would turn NaN into "nan".
-    return np.array(items, object) if array.dtype.kind in "US" else array
+    return np.array(items, object) if array.dtype.kind in "US" or rounds_integers(items, array) else array
 
 
 def _from_tensor(tensor: Any, name: str) -> np.ndarray:
