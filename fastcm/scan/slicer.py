@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.errors import InputError
+from fastcm.float_types import all_rounded, stored_type
 from fastcm.options import limits
 from fastcm.options.keys import Groupings, Key
 from fastcm.options.spellings import NULL_WORDS, SliceKey, identities, identity, key_values, preferred, rewritten
@@ -113,8 +114,8 @@ class Slicer:
         values = column.values
         if key.cuts:
             # Cuts are rounded as thresholds are, so that float32 0.1 lies in [0.1, ...).
-            with np.errstate(over="ignore"):
-                cuts = np.array(key.cuts).astype(values.dtype if values.dtype.kind == "f" else np.float64)
+            cuts = all_rounded(np.array(key.cuts), stored_type(values.dtype))
+            cuts = cuts.astype(values.dtype) if values.dtype.kind == "f" else cuts
             return Column(np.searchsorted(cuts, values, "right")), key.ranges().__getitem__
         if key.period:
             unit: Any = _UNITS[key.period]

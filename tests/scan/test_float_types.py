@@ -33,6 +33,15 @@ def test_a_score_meets_the_threshold_that_it_was_rounded_from(scores):
     assert result["accuracy"] == result.operating_points[0]["accuracy"] == 1
 
 
+@pytest.mark.parametrize("kind", [BFLOAT, "f2", "f4"])
+def test_conditions_and_cuts_are_rounded_as_a_threshold_is(kind):
+    table = {"label": LABELS, "score": np.array([0.7, 0.1, 0.7, 0.6]).astype(kind)}
+    for where in ("score>=0.7", "score=0.7", "score<0.7"):
+        assert fastcm.evaluate(table, where=where).rows["evaluated"] == 2
+    slices = fastcm.evaluate(table, by="score:0.7").to_dict()["slices"]
+    assert [each["rows"]["evaluated"] for each in slices] == [2, 2]
+
+
 def test_the_type_survives_every_way_in(tmp_path):
     evaluator = fastcm.Evaluator(threshold=0.7)
     for _ in range(3):

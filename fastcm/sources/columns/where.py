@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastcm.errors import InputError, listing
+from fastcm.float_types import rounded, stored_type
 from fastcm.sources.batch import BadValue, Column, ColumnRequest, Partitions, Text
 from fastcm.sources.columns.text_values import as_time
 from fastcm.sources.columns.times import AmbiguousDate, is_day_first, is_written_date
@@ -88,13 +89,11 @@ class Condition:
             day_first = is_day_first(column.levels) if any(map(_DATE.match, self.values)) else None
             verdicts = [self.holds_for_text(str(level), column.untyped, day_first) for level in column.levels]
             return np.array(verdicts, bool).take(values, mode="clip") & _present(column)
-        # A Python number is rounded to the column's float type, as a threshold is.
-        with np.errstate(over="ignore"):
-            if self.sign in _ORDER:
-                kept = _ORDER[self.sign](values, self._typed(self.values[0], values.dtype))
-            else:
-                kept = np.logical_or.reduce([values == self._typed(value, values.dtype) for value in self.values])
-                kept = kept if self.sign == "=" else ~kept & (values == values)
+        if self.sign in _ORDER:
+            kept = _ORDER[self.sign](values, self._typed(self.values[0], values.dtype))
+        else:
+            kept = np.logical_or.reduce([values == self._typed(value, values.dtype) for value in self.values])
+            kept = kept if self.sign == "=" else ~kept & (values == values)
         return kept & _present(column)
 
     def _typed(self, value: str, dtype: np.dtype) -> Any:
@@ -110,7 +109,7 @@ class Condition:
         if not _NUMBER.fullmatch(value):
             raise BadValue(f"it holds numbers, but --where {self.text!r} compares them with {value!r}.")
         number = Decimal(value)
-        return int(number) if dtype.kind in "iu" and number == int(number) else float(number)
+        return int(number) if dtype.kind in "iu" and number == int(number) else rounded(float(number), stored_type(dtype))
 
 
 def _zoned(text: str) -> InputError:
