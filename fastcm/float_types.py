@@ -37,8 +37,9 @@ def stored_type(dtype: np.dtype) -> str:
 
 def typed_like(joined: np.ndarray, parts: Iterable[np.ndarray]) -> np.ndarray:
     """NumPy drops the metadata when it joins arrays. Give back the type that all of the parts were stored in."""
-    kinds = {stored_type(np.asarray(part).dtype) for part in parts}
-    return widened(joined, stored) if len(kinds) == 1 and is_foreign(stored := kinds.pop()) else joined
+    kinds = (stored_type(np.asarray(part).dtype) for part in parts)
+    stored = next(kinds, "float64")
+    return widened(joined, stored) if is_foreign(stored) and all(kind == stored for kind in kinds) else joined
 
 
 def fit_float32(stored: Collection[str]) -> bool:

@@ -28,6 +28,8 @@ Partitions = Mapping[str, Any]
 # A column as a reader hands it over. A reader that decodes by itself hands over a `Column`.
 RawArray: TypeAlias = "np.ndarray | pa.Array | pa.ChunkedArray"
 Undecoded: TypeAlias = "RawArray | Column"
+# Makes a column of what lies down an array's fields.
+Decode: TypeAlias = "Callable[[Undecoded, Fields], Column]"
 
 BATCH_ROWS = 2**19
 BATCH_BYTES = 2**24
@@ -142,6 +144,10 @@ class Column:
     # The class of each element of the vectors, where the source tells.
     classes: tuple[Label, ...] | None = None
 
+    @property
+    def is_all_null(self) -> bool:
+        return not len(self.values) or (self.missing is not None and bool(self.missing.all()))
+
     def taken(self, rows: np.ndarray | slice, missing: np.ndarray | None = None) -> "Column":
         """Pick rows by number. Where `missing` is set the result is null, whatever the number."""
         if missing is not None and not isinstance(rows, slice):
@@ -151,12 +157,14 @@ class Column:
         values = self.values[rows]
         if missing is not None and values.ndim > missing.ndim:
             missing = np.repeat(missing[:, None], values.shape[1], axis=1)
-        if self.missing is not None:
-            missing = self.missing[rows] if missing is None else missing | self.missing[rows]
-        return Column(values, any_marked(missing), self.levels, self.untyped, self.classes)
+        missing = any_marked(missing, None if self.missing is None else self.missing[rows])
+        return Column(values, missing, self.levels, self.untyped, self.classes)
 
 
-def any_marked(mask: np.ndarray | None) -> np.ndarray | None:
+def any_marked(mask: np.ndarray | None, other: np.ndarray | None = None) -> np.ndarray | None:
+    """What either mask marks. None if that is nothing."""
+    if other is not None:
+        mask = other if mask is None else mask | other
     return mask if mask is not None and mask.any() else None
 
 
@@ -203,6 +211,10 @@ class Batch:
         """Say where a value is."""
         own = f"{self.origin}, column {column!r}, row {self.row_numbers(row):,}"
         return self.joined[column](row, own) if self.joined and column in self.joined else own
+
+    def refusal(self, bad: BadValue, column: str) -> InputError:
+        place = f"{self.origin}, column {column!r}" if bad.row is None else self.place(bad.row, column)
+        return InputError(f"{place}: {bad.fault}")
 
 
 class Split(Protocol):

@@ -50,6 +50,8 @@ def test_the_type_survives_every_way_in(tmp_path):
     assert fastcm.load(path, at="threshold=0.7").operating_points[0]["accuracy"] == 1
     table = {"label": LABELS, "score": PAIRS, "user": [1, 1, 2, 2]}
     assert fastcm.evaluate(table, score="score[1]", threshold=0.7, group="user", ci=True)["accuracy"] == 1
+    gaps = {"label": [*LABELS, 0], "score": [*PAIRS, None]}
+    assert fastcm.evaluate(gaps, threshold=0.7, drop_missing=True)["accuracy"] == 1
     assert fastcm.evaluate(label=np.c_[LABELS, LABELS], score=np.c_[SCORES, SCORES], threshold=0.7)["f1_micro"] == 1
     compared = fastcm.compare(label=LABELS, baseline=SCORES.astype("f4"), candidate=SCORES, threshold=0.7)
     assert (compared.baseline["recall"], compared.candidate["recall"]) == (0, 1)

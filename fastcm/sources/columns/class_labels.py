@@ -39,5 +39,4 @@ def _paths(feature: object, above: Fields) -> Iterator[Fields]:
 def with_unlabelled_missing(column: Column) -> Column:
     if column.levels is not None or column.values.dtype.kind != "i":
         return column
-    marks = column.values == UNLABELLED
-    return replace(column, missing=any_marked(marks if column.missing is None else marks | column.missing))
+    return replace(column, missing=any_marked(column.missing, column.values == UNLABELLED))

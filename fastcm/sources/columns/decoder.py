@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastcm.errors import InputError, listing, suggestion
-from fastcm.options.labels import TOKEN_LISTS, canonical
+from fastcm.options.labels import canonical
 from fastcm.sources.batch import (
     BadValue,
     Batch,
@@ -21,7 +21,6 @@ from fastcm.sources.batch import (
     RawArray,
     Request,
     Undecoded,
-    UnnamedTags,
     any_marked,
     batch_rows,
     null_column,
@@ -159,7 +158,7 @@ class BatchDecoder:
         if self._table_schema is None:
             return reference
         path = stored_path((reference.column, *reference.fields), self._table_schema, self._schema)
-        return reference._replace(column=path[0], fields=path[1:]) if path else reference._replace(is_stored=False)
+        return Reference(path[0], path[1:], reference.element) if path else Reference(reference.column, is_stored=False)
 
     def stream(self, record_batches: "Iterable[pa.RecordBatch]", offset: int = 0) -> Iterator[Batch]:
         """Decode consecutive Arrow record batches."""
@@ -186,7 +185,7 @@ class BatchDecoder:
         """Make one batch. `arrays[name]` is a NumPy array, an Arrow array or a ready `Column`."""
         batch = Batch({}, rows, self.origin, offset)
         flat, tagged = self._flattened(arrays, batch), self._tag_columns(arrays)
-        batch.keep = np.zeros(batch.rows, bool) if self._is_ruled_out else None
+        keep = np.zeros(batch.rows, bool) if self._is_ruled_out else None
         decoded: dict[Hashable, Column] = {}
         columns = {}
         try:
@@ -195,32 +194,34 @@ class BatchDecoder:
                 key = reference.column, reference.fields, reference.is_stored, wanted.role
                 if key not in decoded:
                     decode = partial(self._decode, wanted, reference.column)
-                    if wanted.name in flat:
+                    if not reference.is_stored:
+                        shared = partition_column(self._partitions.get(reference.column), batch.rows, wanted.role)
+                        decoded[key] = decode(shared, reference.fields)
+                    elif wanted.name in flat:
                         decoded[key] = flat[wanted.name].decoded(decode)
                     else:
-                        own = arrays[reference.column] if reference.is_stored else None
-                        marks = self._marks(wanted, own, decode, tagged[wanted]) if wanted in tagged else None
-                        decoded[key] = marks or decode(own, reference.fields, batch.rows)
+                        array = arrays[reference.column]
+                        marks = self._marks(batch, wanted, array, tagged[wanted]) if wanted in tagged else None
+                        decoded[key] = marks or decode(array, reference.fields)
                 column = decoded[key]
                 if self._class_labels and self._is_class_label(wanted, reference):
                     column = with_unlabelled_missing(column)
-                if (
-                    column.values.ndim > 1
-                    and self._widths.setdefault(wanted, column.values.shape[1]) != column.values.shape[1]
-                ):
-                    raise ragged(column.values.shape[1], self._widths[wanted], _first_present(column))
+                self._check_width(wanted, column)
                 columns[wanted] = column if reference.element is None else _element(column, reference.element)
             for condition in self._conditions:
                 wanted = condition.column_request
                 kept = condition.rows_kept(columns[wanted])
-                batch.keep = kept if batch.keep is None else batch.keep & kept
+                keep = kept if keep is None else keep & kept
         except BadValue as bad:
-            place = f"{self.origin}, column {wanted.name!r}" if bad.row is None else batch.place(bad.row, wanted.name)
-            raise InputError(f"{place}: {bad.fault}") from None
-        if batch.keep is not None and batch.keep.all():
-            batch.keep = None
+            raise batch.refusal(bad, wanted.name) from None
+        batch.keep = None if keep is None or keep.all() else keep
         batch.columns = {wanted: columns[wanted] for wanted in self._request.columns}
         return batch
+
+    def _check_width(self, wanted: ColumnRequest, column: Column) -> None:
+        if column.values.ndim > 1 and (width := column.values.shape[1]) != self._widths.setdefault(wanted, width):
+            first_present = 0 if column.missing is None else int(column.missing.all(axis=1).argmin())
+            raise ragged(width, self._widths[wanted], first_present)
 
     def _tag_columns(self, arrays: Mapping[str, Undecoded]) -> dict[ColumnRequest, bool]:
         """Those that may hold lists of names, and whether as text, the way that pandas writes them to CSV."""
@@ -236,21 +237,14 @@ class BatchDecoder:
 
         return dict.fromkeys(whole, True) if is_list_text(next(iter(whole.values())), r"""\[\s*['"\]]""") else {}
 
-    def _marks(
-        self, wanted: ColumnRequest, array: Undecoded, decode: Callable[..., Column], from_text: bool
-    ) -> Column | None:
+    def _marks(self, batch: Batch, wanted: ColumnRequest, array: Undecoded, from_text: bool) -> Column | None:
         from fastcm.sources.columns.flat_column import FlatColumn
         from fastcm.sources.columns.tag_lists import tag_column
 
-        tags, column = self._request.tags, FlatColumn(array, self.references[wanted].fields)
-        assert tags is not None
-        marks = tag_column(column, decode, tags, from_text, wanted.name == tags.columns[0])
-        if marks and not tags.classes:
-            raise UnnamedTags(
-                f"{self.origin}, column {wanted.name!r} holds lists of tags. Name every tag with --classes, in the "
-                f"order of any scores. {TOKEN_LISTS}"
-            )
-        return marks
+        name, fields, *_ = self.references[wanted]
+        assert self._request.tags is not None
+        column = FlatColumn(batch, wanted.name, array, fields)
+        return tag_column(column, partial(self._decode, wanted, name), self._request.tags, from_text)
 
     def _is_class_label(self, wanted: ColumnRequest, reference: Reference) -> bool:
         path = reference.column, *(field for field in reference.fields if isinstance(field, str))
@@ -259,47 +253,37 @@ class BatchDecoder:
     def _flattened(self, arrays: Mapping[str, Undecoded], batch: Batch) -> dict[str, "FlatColumn"]:
         if self._request.flatten is None:
             return {}
-        from fastcm.sources.columns.flat_column import FlatColumn, flatten, may_have_classes_first, misshapen
+        from fastcm.sources.columns.flat_column import FlatColumn, flatten
 
         label, keeps_vectors = self._request.flatten
         stored = {wanted.name: each for wanted, each in self.references.items() if each.is_stored}
         if label not in stored:
             return {}
-        columns = {name: FlatColumn(arrays[each.column], each.fields) for name, each in stored.items()}
-        if (axis := self._request.class_axis) is not None:
-            from fastcm.sources.columns.class_axis import move_classes_last
-
-            keeps_vectors = move_classes_last(batch, columns, label, axis)
-        elif isinstance(labels := columns[label].array, np.ndarray):
-            for name in (name for name in columns if may_have_classes_first(columns[name].array, labels.shape)):
-                raise misshapen(f"In {self.origin}, {name}", columns[name].array, labels.shape)
-        flatten(batch, columns, label, keeps_vectors or stored[label].element is not None)
+        columns = {name: FlatColumn(batch, name, arrays[each.column], each.fields) for name, each in stored.items()}
+        flatten(columns, label, keeps_vectors, stored[label].element is not None, self._request.class_axis)
         return columns
 
-    def _decode(self, wanted: ColumnRequest, name: str, array: "Undecoded | None", fields: Fields, rows: int) -> Column:
+    def _decode(self, wanted: ColumnRequest, name: str, array: Undecoded, fields: Fields) -> Column:
         role = wanted.role
-        if (fields or role == "number") and _may_hold_records(array, self._untyped):
-            from fastcm.sources.columns.labelled import by_class, followed, labelled_lists
+        if fields or (role == "number" and _may_hold_records(array, self._untyped)):
+            from fastcm.sources.columns.labelled import by_class, followed
 
-            array, fields = followed(array, fields), ()
-            if role == "number" and (found := labelled_lists(array)):
-                labels = partial(self._decode, wanted._replace(role="value"), name)
-                return by_class(found, labels, partial(self._decode, wanted, name))
-        if array is None:
-            column = partition_column(self._partitions.get(name), rows, role)
-        elif isinstance(array, Column):
+            array, labels = followed(array, fields), partial(self._decode, wanted._replace(role="value"), name)
+            if role == "number" and (found := by_class(array, labels, partial(self._decode, wanted, name))):
+                return found
+        if isinstance(array, Column):
             column = array
-        elif role == "kept" and not fields:
+        elif role == "kept":
             from fastcm.sources.columns.kept import kept_column
 
             column = kept_column(array, self._untyped)
         elif isinstance(array, np.ndarray):
-            column = numpy_column(array, fields, role)
+            column = numpy_column(array, role)
             if self._clean and column.levels:
                 clean = partial(self._clean, name)
                 column.levels = [clean(level) if isinstance(level, str) else level for level in column.levels]
         else:
-            column = self._converter(wanted, name).column(array, fields, role)
+            column = self._converter(wanted, name).column(array, role)
         if role == "id" and column.levels is not None:
             from fastcm.sources.columns.ids import level_ids
 
@@ -310,8 +294,8 @@ class BatchDecoder:
             return parsed(column, role, self.notations[name])
         if (column.values.dtype.kind == "M") == (role == "time"):
             return column
-        if not rows or (column.missing is not None and column.missing.all()):
-            return null_column(rows, role)
+        if column.is_all_null:
+            return null_column(len(column.values), role)
         if role == "time":
             raise BadValue("it holds numbers, not times. Store it as a timestamp, or cut it into ranges: COL:10:100.")
         raise BadValue("it holds times, not numbers.")
@@ -325,9 +309,9 @@ class BatchDecoder:
         return self._converters[wanted]
 
 
-def _may_hold_records(array: "Undecoded | None", is_text: bool) -> bool:
+def _may_hold_records(array: Undecoded, is_text: bool) -> bool:
     """A quick test, which spares plain numbers and vectors any further look."""
-    if array is None or isinstance(array, Column):
+    if isinstance(array, Column):
         return False
     if isinstance(array, np.ndarray):
         return array.dtype.kind in "OV"
@@ -350,13 +334,9 @@ def _width(array: RawArray) -> int:
     return arrow_width(array)
 
 
-def _first_present(column: Column) -> int:
-    return 0 if column.missing is None else int(column.missing.all(axis=1).argmin())
-
-
 def _element(column: Column, element: str) -> Column:
     if column.values.ndim == 1:
-        if not len(column.values) or (column.missing is not None and column.missing.all()):
+        if column.is_all_null:
             return column
         raise BadValue(f"it holds single values, not vectors. Leave out the [{element}].")
     if column.classes:

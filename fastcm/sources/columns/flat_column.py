@@ -4,33 +4,40 @@ Lists are opened one level at a time, until the label is a single value. A colum
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastcm.errors import InputError
-from fastcm.float_types import typed_like
-from fastcm.sources.batch import BadValue, Batch, Column, Fields, RawArray, Undecoded, any_marked, shown
-from fastcm.sources.columns.from_numpy import field_of, first_present, is_null, object_array
+from fastcm.sources.batch import (
+    BadValue,
+    Batch,
+    Column,
+    Decode,
+    Fields,
+    RawArray,
+    Undecoded,
+    any_marked,
+    no_field,
+    shown,
+)
+from fastcm.sources.columns.from_numpy import field_of, is_null, numpy_lists, object_array
+from fastcm.sources.columns.lists import NULL, Lists
 
-# The length of a null list.
-_NULL = -1
 _TOKEN = re.compile(r"""[\[\]]|'[^']*'|"[^"]*"|[^\s,\[\]]+""")
 _WORDS = {"None": None, "null": None, "nan": None, "NaN": None}
 
 
-class Lists(NamedTuple):
-    lengths: np.ndarray
-    elements: RawArray
-
-
 @dataclass
 class FlatColumn:
-    """A column that is yet to be decoded, and the value of it that each flattened row takes."""
+    """A column that is yet to be decoded, and the value of it that each flattened row of the batch takes."""
 
+    batch: Batch
+    name: str
     array: Any
     # The struct fields that remain to be taken.
     fields: Fields
@@ -38,19 +45,26 @@ class FlatColumn:
     places: np.ndarray | None = None
     missing: np.ndarray | None = None
 
-    def decoded(self, decode: Callable[[Undecoded, Fields, int], Column]) -> Column:
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """Refuse a bad value of the array, at the first row that takes it."""
         try:
-            column = decode(self.array, self.fields, _length(self.array))
+            yield
         except BadValue as bad:
-            if self.places is None or bad.row is None:
-                raise
-            raise BadValue(bad.fault, next(iter(np.flatnonzero(self.places == bad.row).tolist()), None)) from None
+            if self.places is not None and bad.row is not None:
+                bad.row = next(iter(np.flatnonzero(self.places == bad.row).tolist()), None)
+            raise self.batch.refusal(bad, self.name) from None
+
+    def decoded(self, decode: Decode) -> Column:
+        with self.refusing():
+            column = decode(self.array, self.fields)
         return column if self.places is None else column.taken(self.places, self.missing)
 
-    def lists(self, from_text: bool) -> Lists | None:
+    def lists(self, from_text: bool = False) -> Lists | None:
         """Follow the fields as far as a list, and open it. None if there is none."""
-        while (found := lists_in(self.array, from_text)) is None and self.fields:
-            self.array, self.fields = step_into(self.array, self.fields[0]), self.fields[1:]
+        with self.refusing():
+            while (found := lists_in(self.array, from_text)) is None and self.fields:
+                self.array, self.fields = step_into(self.array, self.fields[0]), self.fields[1:]
         return found
 
     def by_row(self, values: np.ndarray, null: int) -> np.ndarray:
@@ -64,37 +78,76 @@ class FlatColumn:
             self.places = np.repeat(np.arange(len(lengths)) if self.places is None else self.places, lengths)
             self.missing = None if self.missing is None else np.repeat(self.missing, lengths)
             return
-        self.array, own = lists.elements, self.by_row(lists.lengths, _NULL)
+        self.array, own = lists.elements, self.by_row(lists.lengths, NULL)
         if self.places is not None or (own != lengths).any():
             stored = np.maximum(lists.lengths, 0)
             shifts = self.by_row(stored.cumsum() - stored, 0) - (lengths.cumsum() - lengths)
             self.places = np.repeat(shifts, lengths) + np.arange(lengths.sum())
-            self.missing = any_marked(np.repeat(own == _NULL, lengths))
+            self.missing = any_marked(np.repeat(own == NULL, lengths))
 
 
-def flatten(batch: Batch, columns: Mapping[str, FlatColumn], label: str, keeps_vectors: bool) -> None:
-    """Change the columns, and the count of the batch's rows. `keeps_vectors` leaves the label's innermost lists."""
-    from_text = is_list_text(columns[label].array)
+def flatten(
+    columns: dict[str, FlatColumn], label: str, keeps_vectors: bool, picks_element: bool, class_axis: int | None
+) -> None:
+    """Change the columns, and the count of their batch's rows.
 
-    def opened(name: str) -> Lists | None:
-        try:
-            return columns[name].lists(from_text and batch.ends is None)
-        except BadValue as bad:
-            places = columns[name].places
-            row = bad.row if places is None or bad.row is None else int((places == bad.row).argmax())
-            place = f"{batch.origin}, column {name!r}" if row is None else batch.place(row, name)
-            raise InputError(f"{place}: {bad.fault}") from None
-
-    while (labels := opened(label)) is not None:
-        if keeps_vectors and _length(labels.elements) and lists_in(labels.elements, False) is None:
-            return
-        lists = {name: labels if name == label else opened(name) for name in columns}
-        own = {name: columns[name].by_row(each.lengths, _NULL) for name, each in lists.items() if each}
+    The label's innermost lists stay if it `keeps_vectors`, which a `class_axis` decides, or if it `picks_element`.
+    """
+    labels, batch = columns[label], columns[label].batch
+    if class_axis is not None:
+        keeps_vectors = _move_classes_last(columns, label, class_axis)
+    elif isinstance(labels.array, np.ndarray):
+        for name, column in columns.items():
+            if may_have_classes_first(column.array, labels.array.shape):
+                raise misshapen(f"In {batch.origin}, {name}", column.array, labels.array.shape)
+    from_text = is_list_text(labels.array)
+    while (opened := labels.lists(from_text)) is not None:
+        with labels.refusing(), opened.faults_by_row():
+            if (keeps_vectors or picks_element) and len(opened.elements) and lists_in(opened.elements) is None:
+                return
+        lists = {name: opened if name == label else column.lists(from_text) for name, column in columns.items()}
+        own = {name: columns[name].by_row(each.lengths, NULL) for name, each in lists.items() if each}
         lengths = _common_lengths(batch, own, label)
         for name, column in columns.items():
             column.descend(lists[name], lengths)
         batch.ends = lengths.cumsum() if batch.ends is None else np.append(0, lengths.cumsum())[batch.ends]
-        batch.rows = int(lengths.sum())
+        batch.rows, from_text = int(lengths.sum()), False
+
+
+def _move_classes_last(columns: dict[str, FlatColumn], label: str, axis: int) -> bool:
+    """The columns with the most axes have that axis. Return whether the labels too have a value for each class."""
+    blocks, origin = {name: _blocks(column) for name, column in columns.items()}, columns[label].batch.origin
+    axes = {name: max((block.ndim for block in own), default=0) for name, own in blocks.items()}
+    if (most := max(axes.values())) and not (-most < axis < most):
+        raise InputError(f"--class-axis is {axis}, but the scores of {origin} have {most} axes, the rows first.")
+    for name in (name for name in columns if axes[name] == most > 0):
+        moved = [np.moveaxis(block, axis, -1) if block.ndim == most else block for block in blocks[name]]
+        # A mask often has one channel there.
+        if all(block.shape[-1] == 1 for block in moved):
+            moved, axes[name] = [block[..., 0] if block.ndim == most else block for block in moved], most - 1
+        columns[name].array = moved[0] if len(moved) == 1 else object_array([block[0] for block in moved])
+    return axes[label] == most > 0
+
+
+def _blocks(column: FlatColumn) -> list[np.ndarray]:
+    """All rows as one array, or else each as its own, since images may differ in size."""
+    if column.lists() is None:
+        return []
+    if isinstance(column.array, np.ndarray) and column.array.ndim > 1:
+        return [column.array]
+    return [_block(column, row) for row in range(column.batch.rows)]
+
+
+def _block(column: FlatColumn, row: int) -> np.ndarray:
+    values, shape = column.array[row : row + 1], [1]
+    try:
+        while (lists := lists_in(values)) is not None and len(lists.lengths) and lists.lengths.max() >= 0:
+            if np.ptp(lists.lengths):
+                raise BadValue("its lists differ in length. With --class-axis, each row is a whole array.")
+            values, shape = lists.elements, [*shape, int(lists.lengths[0])]
+    except BadValue as bad:
+        raise column.batch.refusal(BadValue(bad.fault, row), column.name) from None
+    return np.asarray(values).reshape(shape) if len(shape) > 1 else object_array([None])
 
 
 def may_have_classes_first(array: object, shape: tuple[int, ...]) -> bool:
@@ -115,11 +168,11 @@ def misshapen(name: str, array: np.ndarray, shape: tuple[int, ...]) -> InputErro
     )
 
 
-def _common_lengths(batch: Batch, lengths: Mapping[str, np.ndarray], label: str) -> np.ndarray:
+def _common_lengths(batch: Batch, lengths: dict[str, np.ndarray], label: str) -> np.ndarray:
     """A null list is as many nulls as the row's other lists are long, or one, so that no row goes uncounted."""
-    common = np.where(lengths[label] == _NULL, np.max(list(lengths.values()), axis=0), lengths[label])
+    common = np.where(lengths[label] == NULL, np.max(list(lengths.values()), axis=0), lengths[label])
     for name, own in lengths.items():
-        for row in np.flatnonzero((own != common) & (own != _NULL))[:1].tolist():
+        for row in np.flatnonzero((own != common) & (own != NULL))[:1].tolist():
             raise InputError(
                 f"{batch.place(row, name)}: the list's length is {own[row]:,}, and {common[row]:,} in {label!r}. With "
                 "--flatten the lists of a row must agree in length, and the scores of the classes go innermost."
@@ -127,12 +180,10 @@ def _common_lengths(batch: Batch, lengths: Mapping[str, np.ndarray], label: str)
     return np.abs(common)
 
 
-def _length(array: Undecoded) -> int:
-    return len(array.values if isinstance(array, Column) else array)
-
-
 def step_into(array: Any, field: str | int) -> Any:
     """Take a field of each struct, or an element of each list."""
+    if isinstance(array, Column):
+        raise no_field(str(field), ())
     if isinstance(field, int):
         return _element_of_each(array, field)
     if isinstance(array, np.ndarray):
@@ -143,11 +194,11 @@ def step_into(array: Any, field: str | int) -> Any:
 
 
 def _element_of_each(array: RawArray, at: int) -> RawArray:
-    if (lists := lists_in(array, False)) is None:
+    if (lists := lists_in(array)) is None:
         if all(map(is_null, cells_of(array))):
             return array
         raise BadValue(f"it holds no lists. Leave out the [{at}].")
-    lengths, missing = np.maximum(lists.lengths, 0), lists.lengths == _NULL
+    lengths, missing = np.maximum(lists.lengths, 0), lists.lengths == NULL
     for row in np.flatnonzero((lengths <= at) & ~missing)[:1].tolist():
         raise BadValue(f"the list has {lengths[row]:,} element{'s' * int(lengths[row] != 1)}, counted from 0.", row)
     places = lengths.cumsum() - lengths + at
@@ -160,36 +211,16 @@ def _element_of_each(array: RawArray, at: int) -> RawArray:
     return object_array([None if gap else lists.elements[place] for place, gap in zip(places, missing, strict=True)])
 
 
-def lists_in(array: Undecoded, from_text: bool) -> Lists | None:
+def lists_in(array: Undecoded, from_text: bool = False) -> Lists | None:
     if from_text and is_list_text(array):
         array = object_array([_parsed_list(cell, row) for row, cell in enumerate(cells_of(array))])
     if isinstance(array, Column):
         return None
-    if not isinstance(array, np.ndarray):
-        from fastcm.sources.columns.from_arrow import opened_lists
+    if isinstance(array, np.ndarray):
+        return numpy_lists(array)
+    from fastcm.sources.columns.from_arrow import arrow_lists
 
-        found = opened_lists(array)
-        return found and Lists(*found)
-    if array.ndim > 1:
-        return Lists(np.full(len(array), array.shape[1]), array.reshape(len(array) * array.shape[1], *array.shape[2:]))
-    return _object_lists(array.tolist()) if array.dtype.kind == "O" and _is_list(first_present(array)) else None
-
-
-def _is_list(item: object) -> bool:
-    return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
-
-
-def _object_lists(items: list[Any]) -> Lists:
-    lengths = np.array([len(item) if _is_list(item) else _NULL for item in items])
-    for row in np.flatnonzero(lengths == _NULL).tolist():
-        if not is_null(items[row]):
-            raise BadValue(f"{shown(items[row])} is not a list, as the other rows are.", row)
-    filled = [item for item, length in zip(items, lengths.tolist(), strict=True) if length > 0]
-    if filled and all(type(item) is np.ndarray for item in filled):
-        layouts = {(item.dtype.kind, item.shape[1:]) for item in filled}
-        if len(layouts) == 1:
-            return Lists(lengths, typed_like(np.concatenate(filled), filled))
-    return Lists(lengths, object_array(list(chain.from_iterable(filled))))
+    return arrow_lists(array)
 
 
 def cells_of(array: RawArray) -> list[Any]:

@@ -9,8 +9,9 @@ import pyarrow as pa
 from numpy.typing import DTypeLike
 from pyarrow import types
 
-from fastcm.sources.batch import BadValue, Column, Role, any_marked, no_field, null_column, ragged
+from fastcm.sources.batch import BadValue, Column, Role, any_marked, no_field, null_column
 from fastcm.sources.columns.from_numpy import plain_level
+from fastcm.sources.columns.lists import NULL, Lists, one_width
 from fastcm.sources.columns.times import zone_name, zone_offset
 
 _NUMBERS = {
@@ -29,8 +30,8 @@ def is_text(kind: pa.DataType) -> bool:
     return kind.id in _TEXT
 
 
-def is_vector(kind: pa.DataType) -> bool:
-    return is_spark_vector(kind) or (isinstance(kind, _LISTS) and not types.is_map(kind))
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, _LISTS) and not types.is_map(kind)
 
 
 def is_spark_vector(kind: pa.DataType) -> bool:
@@ -95,9 +96,9 @@ def arrow_width(array: pa.Array | pa.ChunkedArray) -> int:
         return max([arrow_width(head.field("values")), *filter(None, sizes)])
     if types.is_struct(kind):
         return sum(map(arrow_width, head.flatten()))
-    if not is_vector(kind):
+    if not _is_list(kind):
         return 1
-    inner = arrow_width(head.flatten()) if is_vector(kind.value_type) else 1
+    inner = arrow_width(head.flatten()) if _is_list(kind.value_type) or is_spark_vector(kind.value_type) else 1
     return len(head.flatten()) * inner // max(len(head) - head.null_count, 1)
 
 
@@ -112,17 +113,17 @@ def struct_field(array: pa.Array | pa.ChunkedArray, field: str) -> pa.Array:
     return _whole(array.flatten()[known.index(field)])
 
 
-def opened_lists(array: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array] | None:
-    """Return each list's length, -1 for a null, and all of their elements. None if the values are not lists."""
+def arrow_lists(array: pa.Array | pa.ChunkedArray) -> Lists | None:
+    """None if the values are not lists."""
     shape = array.type.shape if isinstance(array.type, pa.FixedShapeTensorType) else ()
     lists = _whole(array)
-    if not is_vector(lists.type) or is_spark_vector(lists.type):
+    if not _is_list(lists.type):
         return None
-    lengths, elements, missing = _lengths(lists).astype(np.int64), _elements(lists), _nulls(lists)
+    lengths, elements, missing = _lengths(lists), _elements(lists), _nulls(lists)
     # A tensor is stored as one flat list.
     for size in shape[:0:-1]:
         lengths, elements = lengths // size, pa.FixedSizeListArray.from_arrays(elements, size)
-    return lengths if missing is None else np.where(missing, -1, lengths), elements
+    return Lists(lengths if missing is None else np.where(missing, NULL, lengths), elements)
 
 
 class ArrowColumns:
@@ -137,13 +138,11 @@ class ArrowColumns:
         self._clean, self._untyped, self._in_utc = clean, untyped, in_utc
         self._last: tuple[pa.Array, list[Any], np.ndarray | None] | None = None
 
-    def column(self, array: pa.Array | pa.ChunkedArray, fields: tuple[str, ...], role: Role) -> Column:
+    def column(self, array: pa.Array | pa.ChunkedArray, role: Role) -> Column:
         if isinstance(array.type, pa.FixedShapeTensorType) and sum(size > 1 for size in array.type.shape) > 1:
             shape = tuple(array.type.shape)
             raise BadValue(f"each row has the shape {shape}. Give one value or one vector a row, or pass --flatten.")
         array = _whole(array)
-        for field in fields:
-            array = struct_field(array, field)
         kind = array.type
         if kind.id in _NUMBERS:
             return Column(_data(array), _nulls(array))
@@ -154,7 +153,7 @@ class ArrowColumns:
         if role == "id" and is_text(kind):
             return self._ids(array.cast(pa.large_binary()))
         if role == "id" and types.is_dictionary(kind):
-            return self.column(_takeable(array.dictionary).take(_checked(array).indices), (), role)
+            return self.column(_takeable(array.dictionary).take(_checked(array).indices), role)
         if types.is_dictionary(kind):
             return self._coded(array, role)
         if is_text(kind) or types.is_time(kind) or isinstance(array, pa.ExtensionArray):
@@ -163,8 +162,10 @@ class ArrowColumns:
             return _decimals(array, role)
         if types.is_timestamp(kind) or types.is_date(kind):
             return _times(array, self._in_utc)
-        if is_vector(kind):
-            return self._spark_vectors(array) if types.is_struct(kind) else self._lists(array, role)
+        if is_spark_vector(kind):
+            return self._spark_vectors(array)
+        if lists := arrow_lists(array):
+            return lists.vectors(self.column, role)
         if types.is_struct(kind) and kind.num_fields:
             raise BadValue(f"it is a struct. Name one of its fields, as in COL.{kind.field(0).name}.")
         raise BadValue(f"values of the type {kind} cannot be evaluated.")
@@ -180,7 +181,7 @@ class ArrowColumns:
         if role in ("number", "time") and array.type.id in _STRINGS:
             # Clean text is parsed here at once; the rest word by word, later.
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                return self.column(array.cast(pa.float64()) if role == "number" else _clock_times(array), (), role)
+                return self.column(array.cast(pa.float64()) if role == "number" else _clock_times(array), role)
         if isinstance(array, pa.ExtensionArray):
             coded = array.storage.dictionary_encode()
             levels = [str(value) for value in array.type.wrap_array(coded.dictionary).to_pylist()]
@@ -191,7 +192,7 @@ class ArrowColumns:
     def _coded(self, array: pa.DictionaryArray, role: Role) -> Column:
         codes, missing, dictionary = _data(_checked(array).indices), _nulls(array.indices), array.dictionary
         if not is_text(dictionary.type):
-            return self.column(dictionary, (), role).taken(codes, missing)
+            return self.column(dictionary, role).taken(codes, missing)
         last = self._last
         if last is None or not last[0].equals(dictionary):
             levels = dictionary.to_pylist()
@@ -203,25 +204,8 @@ class ArrowColumns:
             last = self._last = dictionary, levels if nulls is None else [level or "" for level in levels], nulls
         _, levels, nulls = last
         if nulls is not None:
-            null_rows = nulls.take(codes.astype(np.intp), mode="clip")
-            missing = any_marked(null_rows if missing is None else missing | null_rows)
+            missing = any_marked(missing, nulls.take(codes.astype(np.intp), mode="clip"))
         return Column(codes, missing, levels, self._untyped)
-
-    def _lists(self, array: pa.Array, role: Role) -> Column:
-        missing = _nulls(array)
-        if array.null_count == len(array):
-            return null_column(len(array), role)
-        width = _one_width(_lengths(array), missing)
-        if is_vector(array.type.value_type):
-            raise BadValue("it holds lists of lists. Give one value or one vector a row, or for tokens, --flatten.")
-        try:
-            flat = self.column(_elements(array), (), role)
-        except BadValue as bad:
-            raise BadValue(bad.fault) from None
-        shape = len(array) - array.null_count, width
-        holes = None if flat.missing is None else flat.missing.reshape(shape)
-        column = Column(flat.values.reshape(shape), holes, flat.levels)
-        return column if missing is None else column.taken(np.cumsum(~missing) - 1, missing)
 
     def _spark_vectors(self, array: pa.StructArray) -> Column:
         missing = _nulls(array)
@@ -229,25 +213,25 @@ class ArrowColumns:
             return null_column(len(array), "number")
         children = array.flatten() if missing is not None else [array.field(at) for at in range(4)]
         form, size, indices, values = children
-        sparse = self.column(form, (), "number").values == 0
+        sparse = self.column(form, "number").values == 0
         if missing is not None:
             sparse &= ~missing
         if not sparse.any():
-            return self._lists(values, "number")
+            return self.column(values, "number")
         stored = _lengths(values)
-        width = _one_width(np.where(sparse, self.column(size, (), "number").values, stored), missing)
+        width = one_width(np.where(sparse, self.column(size, "number").values, stored), missing)
         if not 0 < width <= SPARSE_SIZE_LIMIT:
             raise BadValue(f"its vectors have the size {width:,}. The limit is {SPARSE_SIZE_LIMIT:,}.")
         for row in np.flatnonzero(_lengths(indices) != np.where(sparse, stored, 0))[:1]:
             raise BadValue("the vector's indices and values differ in number. The data is damaged.", int(row))
         rows = np.repeat(np.arange(len(array)), stored)
         places = np.arange(len(rows)) - (np.cumsum(stored) - stored)[rows]
-        places[sparse[rows]] = self.column(_elements(indices), (), "number").values
+        places[sparse[rows]] = self.column(_elements(indices), "number").values
         cells = rows * width + places
         for at in np.flatnonzero((places < 0) | (places >= width) | (np.diff(cells, prepend=-1) <= 0))[:1]:
             fault = f"the sparse vector's index {places[at]} is out of range or out of order. The data is damaged."
             raise BadValue(fault, int(rows[at]))
-        flat = self.column(_elements(values), (), "number")
+        flat = self.column(_elements(values), "number")
         dense, holes = np.zeros((len(array), width), flat.values.dtype), np.zeros((len(array), width), bool)
         dense.ravel()[cells] = flat.values
         if flat.missing is not None:
@@ -281,14 +265,6 @@ def _elements(lists: pa.Array) -> pa.Array:
     return lists.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
 
 
-def _one_width(lengths: np.ndarray, missing: np.ndarray | None) -> int:
-    width = int(lengths[0 if missing is None else missing.argmin()])
-    odd = lengths != width if missing is None else (lengths != width) & ~missing
-    if odd.any():
-        raise ragged(int(lengths[odd.argmax()]), width, int(odd.argmax()))
-    return width
-
-
 def _decimals(array: pa.Array, role: Role) -> Column:
     """Round each to the nearest float64, which pyarrow's cast does not: 0.7 must meet the threshold 0.7."""
     kind, missing = array.type, _nulls(array)
@@ -303,7 +279,7 @@ def _decimals(array: pa.Array, role: Role) -> Column:
     if kind.scale == 0 and role in ("value", "id"):
         with suppress(pa.ArrowInvalid):
             return Column(_data(array.cast(pa.int64())), missing)
-        return ArrowColumns().column(array.cast(pa.string()), (), role)
+        return ArrowColumns().column(array.cast(pa.string()), role)
     return Column(_data(array.cast(pa.string()).cast(pa.float64())), missing)
 
 

@@ -4,13 +4,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
+from itertools import chain
 from math import prod
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from fastcm.sources.batch import BadValue, Column, Role, any_marked, no_field, null_column, ragged, shown
+from fastcm.float_types import typed_like
+from fastcm.sources.batch import BadValue, Column, Role, any_marked, no_field, null_column, shown
+from fastcm.sources.columns.lists import NULL, Lists
 from fastcm.sources.columns.text_values import as_time
 
 _NULL_TYPES = frozenset(("NoneType", "NAType", "NaTType", "MaskedConstant"))
@@ -23,14 +26,15 @@ def object_array(items: Collection[object]) -> np.ndarray:
 
 def rounds_integers(items: Sequence[object], array: np.ndarray) -> bool:
     """NumPy makes floats of integers that stand beside a NaN or on both sides of 2^63, which would join long ids."""
-    if array.dtype != np.float64 or not (large := (np.abs(array) >= 2**53) & np.isfinite(array)).any():
+    if array.dtype != np.float64 or not (large := (array >= 2**53) | (array <= -(2**53))).any():
         return False
-    return not all(isinstance(item, float | np.floating) for item in np.array(items, object)[large])
+    large &= np.isfinite(array)
+    return bool(large.any()) and not all(
+        isinstance(item, float | np.floating) for item in np.array(items, object)[large]
+    )
 
 
-def numpy_column(array: np.ndarray, fields: tuple[str, ...], role: Role) -> Column:
-    for field in fields:
-        array = field_of(array, field)
+def numpy_column(array: np.ndarray, role: Role) -> Column:
     if array.ndim > 2:
         raise BadValue(f"it has the shape {array.shape}. Give one value or one vector a row, or for tokens, --flatten.")
     missing = None
@@ -40,22 +44,46 @@ def numpy_column(array: np.ndarray, fields: tuple[str, ...], role: Role) -> Colu
     kind = array.dtype.kind
     if kind in "biufM":
         array = array.astype("f8" if array.dtype.itemsize > 8 else array.dtype.newbyteorder("="), copy=False)
-        if kind == "M":
-            missing = any_marked(np.isnat(array) if missing is None else missing | np.isnat(array))
-        return Column(array, missing)
+        return Column(array, any_marked(np.isnat(array), missing) if kind == "M" else missing)
     if kind not in "OUST":
         raise BadValue(f"values of the type {array.dtype} cannot be evaluated.")
-    items = (array if missing is None else np.where(missing, np.array(None), array.astype(object))).ravel().tolist()
-    if array.ndim == 1:
-        return _vectors(items, role) if _is_vector(first_present(items)) else _scalars(items, role)
-    return _in_rows(items, len(array), array.shape[1], role)
+    if missing is not None:
+        array = np.where(missing, np.array(None), array.astype(object))
+    if (first := first_present(array)) is None:
+        return null_column(len(array), role)
+    if hasattr(first, "toArray"):
+        array = object_array([item.toArray() if hasattr(item, "toArray") else item for item in array])
+    lists = numpy_lists(array)
+    return lists.vectors(numpy_column, role) if lists else _scalars(array.tolist())
+
+
+def numpy_lists(array: np.ndarray) -> Lists | None:
+    """None if the values are not lists."""
+    if array.ndim > 1:
+        return Lists(np.full(len(array), array.shape[1]), array.reshape(len(array) * array.shape[1], *array.shape[2:]))
+    if array.dtype.kind != "O" or not _is_list(first_present(array)):
+        return None
+    items = array.tolist()
+    lengths = np.array([len(item) if _is_list(item) else NULL for item in items])
+    for row in np.flatnonzero(lengths == NULL).tolist():
+        if not is_null(items[row]):
+            raise BadValue(f"{shown(items[row])} is not a list, as the other rows are.", row)
+    filled = array[lengths > 0].tolist()
+    if set(map(type, filled)) == {np.ndarray} and len({(item.dtype.kind, item.shape[1:]) for item in filled}) == 1:
+        return Lists(lengths, typed_like(np.concatenate(filled), filled))
+    if isinstance(first_present(chain.from_iterable(filled)), Real | np.bool_):
+        # Lists of one length are converted at once.
+        with suppress(TypeError, ValueError):
+            if (numbers := np.array(filled)).dtype.kind in "biuf" and not rounds_integers(filled, numbers):
+                return Lists(lengths, numbers.ravel())
+    return Lists(lengths, object_array(list(chain.from_iterable(filled))))
 
 
 def numpy_width(array: np.ndarray) -> int:
     if array.ndim > 1:
         return prod(array.shape[1:])
     first: Any = first_present(array[:100]) if array.dtype.kind == "O" else None
-    return getattr(first, "size", None) or len(first) if _is_vector(first) else 1
+    return getattr(first, "size", None) or len(first) if _is_list(first) or hasattr(first, "toArray") else 1
 
 
 def is_null(item: object) -> bool:
@@ -66,8 +94,8 @@ def first_present(items: Iterable[object]) -> object:
     return next((item for item in items if not is_null(item)), None)
 
 
-def _is_vector(item: object) -> bool:
-    return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0 or hasattr(item, "toArray")
+def _is_list(item: object) -> bool:
+    return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
 
 
 def field_of(array: np.ndarray, field: str) -> np.ndarray:
@@ -85,7 +113,7 @@ def field_of(array: np.ndarray, field: str) -> np.ndarray:
     return object_array([item.get(field) if isinstance(item, Mapping) else None for item in items])
 
 
-def _scalars(items: list[Any], role: Role) -> Column:
+def _scalars(items: list[Any]) -> Column:
     try:
         distinct = list(dict.fromkeys(items))
     except TypeError:
@@ -93,8 +121,6 @@ def _scalars(items: list[Any], role: Role) -> Column:
         way = "Name one of its fields, as in COL.field." if isinstance(items[row], Mapping) else "Other rows hold one."
         raise BadValue(f"{shown(items[row])} is not a single value. {way}", row) from None
     levels = [item for item in distinct if not is_null(item)]
-    if not levels:
-        return null_column(len(items), role)
     code_of = dict.fromkeys(distinct, -1) | {level: code for code, level in enumerate(levels)}
     codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
     missing = codes < 0 if len(levels) < len(distinct) else None
@@ -117,33 +143,3 @@ def plain_level(level: object) -> object:
     if isinstance(level, bytes):
         return level.decode(errors="backslashreplace")
     return level if level is None or type(level) in (str, bool, int, float) else str(level)
-
-
-def _in_rows(items: list[Any], rows: int, width: int, role: Role) -> Column:
-    try:
-        flat = _scalars(items, role)
-    except BadValue as bad:
-        raise BadValue(bad.fault, (bad.row or 0) // width) from None
-    missing = None if flat.missing is None else flat.missing.reshape(rows, width)
-    return Column(flat.values.reshape(rows, width), missing, flat.levels)
-
-
-def _vectors(items: list[Any], role: Role) -> Column:
-    vectors: list[Any] = []
-    for row, item in enumerate(items):
-        if _is_vector(item):
-            vectors.append(item.toArray() if hasattr(item, "toArray") else item)
-            if len(vectors[-1]) != len(vectors[0]):
-                raise ragged(len(vectors[-1]), len(vectors[0]), row)
-        elif not is_null(item):
-            raise BadValue(f"{shown(item)} is not a vector, as the other rows are.", row)
-    present = np.fromiter(map(_is_vector, items), bool, len(items))
-    try:
-        stacked = np.array(vectors)
-    except ValueError:
-        stacked = object_array(vectors)
-    if stacked.ndim == 2 and stacked.dtype.kind in "biuf":
-        column = Column(stacked)
-    else:
-        column = _in_rows([item for vector in vectors for item in vector], len(vectors), len(vectors[0]), role)
-    return column if present.all() else column.taken(np.cumsum(present) - 1, ~present)

@@ -23,7 +23,7 @@ def text_ids(text: np.ndarray, offsets: np.ndarray, missing: np.ndarray | None, 
         cleaned = [clean(text[start:stop].tobytes().decode()) for start, stop in ends]
         ids[unclean] = level_ids([word or "" for word in cleaned]).values
         unclean[unclean] = [word is None for word in cleaned]
-        missing = any_marked(unclean if missing is None else unclean | missing)
+        missing = any_marked(missing, unclean)
     return Column(ids, missing)
 
 

@@ -1,30 +1,22 @@
 """Lists of {label, score}, as a classifier's pipeline returns them: in any order, usually the best first."""
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastcm.errors import listing
 from fastcm.options.labels import canonical, sorted_labels
-from fastcm.sources.batch import BadValue, Column, Fields, Undecoded, any_marked, null_column, shown
-from fastcm.sources.columns.flat_column import Lists, cells_of, lists_in, step_into
+from fastcm.sources.batch import BadValue, Column, Decode, Fields, any_marked, null_column, shown
+from fastcm.sources.columns.flat_column import cells_of, lists_in, step_into
 from fastcm.sources.columns.from_numpy import first_present, is_null, object_array
 from fastcm.sources.columns.text_values import unwrapped
 
 _LABEL_FIELDS = ("label", "class", "name", "category")
 _SCORE_FIELDS = ("score", "prob", "probability", "confidence", "logit")
 _EVERY_CLASS = "Each row needs one score for every class, as a pipeline gives with top_k=None."
-# Makes a column of an array's fields, given the array's length.
-Decode = Callable[[Undecoded, Fields, int], Column]
-
-
-class LabelledLists(NamedTuple):
-    lists: Lists
-    label_field: str
-    score_field: str
 
 
 def followed(array: Any, fields: Fields) -> Any:
@@ -33,7 +25,9 @@ def followed(array: Any, fields: Fields) -> Any:
 
 def _from_text(array: Any) -> Any:
     """pandas writes such a list to a CSV file as Python prints it."""
-    first = next(filter(lambda cell: isinstance(cell, str) and cell.strip(), _first_cells(array)), "")
+    if isinstance(array, Column) or (not isinstance(array, np.ndarray) and array.type.num_fields):
+        return array
+    first = next((cell for cell in cells_of(array[:100]) if isinstance(cell, str) and cell.strip()), "")
     if not first.lstrip().startswith("[{"):
         return array
     lists = []
@@ -45,22 +39,14 @@ def _from_text(array: Any) -> Any:
     return object_array(lists)
 
 
-def _first_cells(array: Any) -> list[Any]:
-    is_nested = not isinstance(array, np.ndarray) and array.type.num_fields
-    return [] if is_nested else cells_of(array[:100])
-
-
-def labelled_lists(array: Any) -> LabelledLists | None:
-    """Open the lists, if they are of records with a label and a score."""
+def _record_fields(array: Any) -> list[str]:
+    """Of the records in the array's lists, if it has such lists."""
     if isinstance(array, np.ndarray):
         first = first_present(array)
         record = next(iter(first), None) if isinstance(first, list | tuple | np.ndarray) else None
-        fields = list(record) if isinstance(record, Mapping) else []
-    else:
-        kind = getattr(array.type, "value_type", None)
-        fields = [kind.field(at).name for at in range(kind.num_fields)] if kind is not None else []
-    names = labelled_fields(fields)
-    return LabelledLists(lists, *names) if names and (lists := lists_in(array, False)) else None
+        return list(record) if isinstance(record, Mapping) else []
+    kind = getattr(array.type, "value_type", None)
+    return [kind.field(at).name for at in range(kind.num_fields)] if kind is not None else []
 
 
 def labelled_fields(fields: list[str]) -> tuple[str, str] | None:
@@ -69,18 +55,16 @@ def labelled_fields(fields: list[str]) -> tuple[str, str] | None:
     return (label, score) if label and score else None
 
 
-def by_class(found: LabelledLists, decode_labels: Decode, decode_scores: Decode) -> Column:
-    """Make a vector of each list, in the order of the sorted classes."""
-    lengths, records = found.lists
+def by_class(array: Any, decode_labels: Decode, decode_scores: Decode) -> Column | None:
+    """Make a vector of each list, in the order of the sorted classes. None unless they have labels and scores."""
+    if not (fields := labelled_fields(_record_fields(array))) or not (lists := lists_in(array)):
+        return None
+    lengths, records = lists
     if not len(records):
         return null_column(len(lengths), "number")
-    rows = np.flatnonzero(lengths >= 0)
-    owners = np.repeat(rows, lengths[rows])
-    try:
-        labels = decode_labels(records, (found.label_field,), len(records))
-        scores = decode_scores(records, (found.score_field,), len(records))
-    except BadValue as bad:
-        raise BadValue(bad.fault, None if bad.row is None else int(owners[bad.row])) from None
+    rows, owners = np.flatnonzero(lengths >= 0), lists.rows()
+    with lists.faults_by_row():
+        labels, scores = decode_labels(records, fields[:1]), decode_scores(records, fields[1:])
     if labels.missing is not None or labels.values.ndim > 1 or scores.values.ndim > 1:
         row = owners[0 if labels.missing is None else np.nonzero(labels.missing)[0][0]]
         raise BadValue("each score in the list must be one number, with one label.", int(row))

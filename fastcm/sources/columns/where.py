@@ -82,7 +82,7 @@ class Condition:
         values = column.values
         if values.ndim > 1:
             raise BadValue(f"--where {self.text!r} needs one value a row. Pick an element, as in {self.column}[0].")
-        if column.missing is not None and column.missing.all():
+        if column.is_all_null:
             return np.zeros(len(values), bool)
         if column.levels is not None:
             self.check_spellings(column.levels if column.untyped else ())
@@ -109,7 +109,9 @@ class Condition:
         if not _NUMBER.fullmatch(value):
             raise BadValue(f"it holds numbers, but --where {self.text!r} compares them with {value!r}.")
         number = Decimal(value)
-        return int(number) if dtype.kind in "iu" and number == int(number) else rounded(float(number), stored_type(dtype))
+        return (
+            int(number) if dtype.kind in "iu" and number == int(number) else rounded(float(number), stored_type(dtype))
+        )
 
 
 def _zoned(text: str) -> InputError:

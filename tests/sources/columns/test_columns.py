@@ -16,6 +16,7 @@ from fastcm.errors import InputError
 from fastcm.sources.batch import BATCH_ROWS
 from fastcm.sources.columns.decoder import BatchDecoder, needed_columns
 from fastcm.sources.memory.tables import array_batch
+from fastcm.sources.parquet.chunks import SWITCH
 from sources.reading import batches, plain, read, refusal, request, saved
 
 SPARK = pa.struct(
@@ -113,6 +114,20 @@ def test_bad_spark_vectors(bad):
 @pytest.mark.parametrize("wrap", [list, pa.array])
 def test_ragged_vectors(wrap):
     assert "row 3: the vector's length is 1" in refusal({"p": wrap([[0.1, 0.9], None, [1.0]])}, "p:number")
+
+
+def test_a_bad_element_is_placed_in_the_row_of_its_list():
+    assert "row 3: {} is not a single value" in refusal({"p": [None, [0.1, 0.9], [0.5, {}]]}, "p:number")
+    with pytest.raises(InputError, match="row 2: {} is not a single value"):
+        fastcm.evaluate({"label": [["a", "b"], ["b", {}]], "score": np.eye(2)}, classes=["a", "b"])
+
+
+@pytest.mark.parametrize("reader", ["pyarrow", "pages"])
+@pytest.mark.parametrize("name", ["p.x", "p[0].x", "k.x"])
+def test_a_plain_column_or_a_partition_has_no_fields(name, reader, tmp_path, monkeypatch):
+    monkeypatch.setenv(SWITCH, reader)
+    saved(tmp_path / "k=a" / "a.parquet", {"p": [0.5]})
+    assert f"column {name!r}: it " in refusal(tmp_path, name)
 
 
 def test_a_vector_may_not_change_length_between_batches():

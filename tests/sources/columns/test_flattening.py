@@ -115,6 +115,20 @@ def test_a_fault_is_placed_in_the_row_as_stored(form, change, message):
         fastcm.evaluate(form(table), pred="pred", weight="weight", flatten=True)
 
 
+@pytest.mark.parametrize(
+    "change, options, message",
+    [
+        ({"score": [{"p": np.eye(2)}] * 2}, {"score": "score.q", "class_axis": 1}, "'score.q': there is no field 'q'"),
+        ({"label": [[0, 1], 3]}, {"class_axis": 1}, "'label', row 2: 3 is not a list"),
+        ({"score": [[[1, 0], [0, 1]], [[1, 0], 3]]}, {"class_axis": 1}, "'score', row 2: 3 is not a list"),
+        ({"label": [[[0, 1], [0, 1]], [[0, 1], 3]]}, {"task": "multilabel"}, "'label', row 2: 3 is not a list"),
+    ],
+)
+def test_a_fault_is_refused_at_any_depth(change, options, message):
+    with pytest.raises(fastcm.InputError, match=message):
+        fastcm.evaluate({"label": [[0, 1], [1, 0]], "score": np.ones((2, 2, 2))} | change, flatten=True, **options)
+
+
 def test_ragged_lists_are_told_of_the_option():
     with pytest.raises(fastcm.InputError, match="pass flatten=True"):
         fastcm.evaluate(TABLE, pred="pred")
