@@ -26,7 +26,11 @@ def test_rounding_is_that_of_ml_dtypes(name):
 
 
 @pytest.mark.parametrize(
-    "scores", [SCORES, list(SCORES), pd.Series(SCORES), PAIRS, list(PAIRS), {0: PAIRS[:, 0], 1: PAIRS[:, 1]}]
+    "scores",
+    [
+        *(SCORES, list(SCORES), pd.Series(SCORES), pd.Series(list(SCORES), dtype=object)),
+        *(PAIRS, list(PAIRS), pd.Series(list(PAIRS)), {0: PAIRS[:, 0], 1: PAIRS[:, 1]}),
+    ],
 )
 def test_a_score_meets_the_threshold_that_it_was_rounded_from(scores):
     result = fastcm.evaluate(label=LABELS, score=scores, threshold=0.7, at="threshold=0.7", exact=True)

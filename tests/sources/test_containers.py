@@ -24,7 +24,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import fastcm
 from fastcm.sources import open_source
-from sources.reading import batches, refusal, request, saved
+from sources.reading import batches, read, refusal, request, saved
 
 _rng = np.random.default_rng(0)
 ROWS = {
@@ -218,6 +218,13 @@ def test_wide_vectors_come_in_short_batches(tmp_path):
 )
 def test_bad_objects_are_refused(source, words):
     assert words in refusal(source, "label", "score:number")
+
+
+@pytest.mark.parametrize("form", [list, pd.Series, lambda items: pl.Series(items, dtype=pl.Object)])
+@pytest.mark.parametrize("values", [[0.49996, 0.9], [None, 0.49996], [[0.9, 0.1], [0.1, 0.9]]])
+def test_a_tensor_in_each_row(form, values):
+    tensors = [value and Tensor(np.array(value)) for value in values]
+    assert read({"score": form(tensors)}, "score:number") == values
 
 
 def imported_by(code, *arguments):

@@ -8,7 +8,7 @@ import numpy as np
 from fastcm.errors import InputError
 from fastcm.float_types import is_foreign, typed_like, widened
 from fastcm.sources.batch import RawArray
-from fastcm.sources.columns.from_numpy import object_array, rounds_integers
+from fastcm.sources.columns.from_numpy import first_present, object_array, rounds_integers
 from fastcm.sources.kinds import is_a
 
 if TYPE_CHECKING:
@@ -18,14 +18,16 @@ if TYPE_CHECKING:
 
 def as_array(value: Any, name: str) -> RawArray:
     """Return a NumPy array, or an Arrow array (perhaps chunked). Nothing is copied that need not be."""
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and value.dtype.kind == "O" and value.ndim == 1 and _holds_tensors(value):
+        array = _from_list(value.tolist(), name)
+    elif isinstance(value, np.ndarray):
         array = np.asarray(value) if isinstance(value, np.matrix) else value
     elif isinstance(value, list | tuple):
         array = _from_list(value, name)
     elif is_a(value, "pandas.Series", "pandas.Index", "pandas.api.extensions.ExtensionArray"):
-        return _from_pandas(value)
+        return as_array(value.to_numpy(), name) if isinstance(value.dtype, np.dtype) else _from_pandas(value)
     elif is_a(value, "polars.Series") and str(value.dtype) in ("Object", "Int128", "UInt128"):
-        return object_array(value.to_list())
+        return as_array(object_array(value.to_list()), name)
     elif is_a(value, "polars.Series", "pyarrow.Array", "pyarrow.ChunkedArray"):
         return _from_arrow(value, name)
     elif hasattr(value, "detach"):
@@ -44,6 +46,12 @@ def as_array(value: Any, name: str) -> RawArray:
     return _with_native_type(array)
 
 
+def _holds_tensors(items: np.ndarray) -> bool:
+    """As other objects, they would be read as they print: with four digits, or with no float type."""
+    first: Any = first_present(items)
+    return hasattr(first, "detach") or (hasattr(first, "dtype") and is_foreign(str(first.dtype)))
+
+
 def _with_native_type(array: Any) -> Any:
     """The types of ml_dtypes, which JAX and TensorFlow hand out, are none of NumPy's own."""
     is_added = isinstance(array, np.ndarray) and array.dtype.isbuiltin == 2 and is_foreign(array.dtype.name)
@@ -51,8 +59,11 @@ def _with_native_type(array: Any) -> Any:
 
 
 def _from_list(items: Sequence[Any], name: str) -> np.ndarray:
-    if items and hasattr(items[0], "detach"):
-        items = [_from_tensor(item, name) for item in items]
+    if hasattr(first_present(items), "detach"):
+        items = [_from_tensor(item, name) if hasattr(item, "detach") else item for item in items]
+        if any(item is None for item in items):
+            # Beside a null, NumPy would leave an array of no axes as it is.
+            items = [item[()] if isinstance(item, np.ndarray) else item for item in items]
     try:
         array = np.asarray(items)
     except (TypeError, ValueError):
@@ -74,8 +85,6 @@ def _from_tensor(tensor: Any, name: str) -> np.ndarray:
 
 
 def _from_pandas(series: "pd.Series | pd.Index | pd.api.extensions.ExtensionArray") -> RawArray:
-    if isinstance(series.dtype, np.dtype):
-        return _with_native_type(series.to_numpy())
     import pyarrow as pa
 
     if is_a(series.dtype, "pandas.IntervalDtype", "pandas.PeriodDtype"):
