@@ -190,10 +190,11 @@ class BatchDecoder:
         columns = {}
         try:
             for wanted, reference in self.references.items():
-                # Several elements of one vector are decoded once.
-                key = reference.column, reference.fields, reference.is_stored, wanted.role
+                # An element is picked from decoded vectors, and several of one vector share the work.
+                read = wanted._replace(role="value") if reference.element and wanted.role == "kept" else wanted
+                key = reference.column, reference.fields, reference.is_stored, read.role
                 if key not in decoded:
-                    decode = partial(self._decode, wanted, reference.column)
+                    decode = partial(self._decode, read, reference.column)
                     if not reference.is_stored:
                         shared = partition_column(self._partitions.get(reference.column), batch.rows, wanted.role)
                         decoded[key] = decode(shared, reference.fields)

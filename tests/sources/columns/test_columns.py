@@ -92,6 +92,13 @@ def test_fields_and_elements(form, tmp_path):
     assert "not vectors" in refusal(source, "out.k[0]:number")
 
 
+@pytest.mark.parametrize("form", [dict, pa.table])
+def test_an_element_may_be_kept(form):
+    table = form({"label": [0, 0], "score": [0.9, 0.8], "p": [[0.5, 0.25], None], "words": [["a", "b"], ["c", "d"]]})
+    worst = fastcm.evaluate(table, worst=2, keep=["p[1]", "words[0]"]).worst_rows
+    assert [list(row["keep"].values()) for row in worst] == [[0.25, "a"], [None, "c"]]
+
+
 def spark(*vectors):
     return {"p": pa.array([vector and dict(zip(SPARK.names, vector, strict=True)) for vector in vectors], SPARK)}
 
