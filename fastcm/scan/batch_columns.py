@@ -1,7 +1,7 @@
 """Small steps on a batch's columns: their width, their gaps, and the scores that they hold."""
 
 from math import isnan
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +15,6 @@ from fastcm.sources.batch import Batch, Column
 _NARROW = frozenset("?bBhHef")
 _FEW = 8192
 _FIRST_ROWS = 64
-
-
-class ScoreColumns(NamedTuple):
-    values: Any
-    types: tuple[str, ...]
 
 
 def width_of(columns: list[Column]) -> int:
@@ -45,10 +40,7 @@ def absent(column: Column) -> np.ndarray | None:
 
 
 def select(column: Column, rows: np.ndarray | None) -> Column:
-    if rows is None:
-        return column
-    missing = None if column.missing is None else column.missing[rows]
-    return Column(column.values[rows], missing, column.levels, column.untyped)
+    return column if rows is None else column.taken(rows)
 
 
 def batch_row(selected: np.ndarray | None, row: int) -> int:
@@ -56,31 +48,31 @@ def batch_row(selected: np.ndarray | None, row: int) -> int:
     return row if selected is None else int(np.flatnonzero(selected)[row])
 
 
-def score_columns(columns: list[Column], counted: np.ndarray | None, layout: Layout, batch: Batch) -> ScoreColumns:
-    """Return a binary task's scores, or the scores of each class in the shape (classes, rows)."""
+def score_columns(
+    columns: list[Column], counted: np.ndarray | None, layout: Layout, batch: Batch
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return a binary task's scores, or those of each class in the shape (classes, rows), and their stored types."""
     values = columns[0].values
     if len(columns) == 1 and values.ndim == 1 and not layout.settings.task.has_classes:
-        values = _floats(values if counted is None else values[counted])
-        return ScoreColumns(values, (stored_type(columns[0].values.dtype),))
-
-    parts = [np.atleast_2d(_floats(select(column, counted).values).T) for column in columns]
-    types = tuple(
-        kind
-        for column, part in zip(columns, parts, strict=True)
-        for kind in [stored_type(column.values.dtype)] * len(part)
-    )
+        # The general way would add a tenth to a small update.
+        return _floats(values if counted is None else values[counted]), (stored_type(values.dtype),)
+    parts, types = [], list[str]()
+    for column in columns:
+        values = _floats(column.values if counted is None else column.values[counted])
+        parts.append(values[None] if values.ndim == 1 else values.T)
+        types += [stored_type(column.values.dtype)] * len(parts[-1])
     values = parts[0] if len(parts) == 1 else np.concatenate(parts)
     if layout.settings.task.has_classes:
-        return ScoreColumns(values, types)
+        return values, tuple(types)
     element = layout.element or 0
     if len(values) == 1 or not layout.settings.logits:
-        return ScoreColumns(values[element], (types[element],))
+        return values[element], (types[element],)
     with np.errstate(invalid="ignore", over="ignore"):
         odds = values[element] - np.logaddexp.reduce(np.delete(values, element, axis=0).astype(np.float64), axis=0)
     if (undefined := np.isnan(odds)).any():
         row = batch.row_numbers(batch_row(counted, int(undefined.argmax())))
         raise InputError(f"{batch.origin}, row {row:,}: the logits are the same infinity, so they give no score.")
-    return ScoreColumns(odds, ("float64",))
+    return odds, ("float64",)
 
 
 def probabilities_in(columns: list[Column], counted: np.ndarray | None) -> list[Note]:

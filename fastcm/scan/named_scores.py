@@ -15,11 +15,10 @@ def matched_to_labels(batch: Batch, score: ColumnRequest, options: Options) -> B
     labels = [batch.columns[ColumnRequest(name, "value")] for name in options.label]
     classes = _spelt_as_labels(column.classes or (), labels, options)
     is_numbered = set(classes) == set(range(len(classes)))
+    found = f"{batch.origin}, column {score.name!r}: the scores are of {listing(classes)}"
     if width_of(labels) == 1 and all(isinstance(name, str) for name in classes) and _are_numbers(labels[0]):
-        raise InputError(
-            f"{batch.origin}, column {score.name!r}: the scores are of {listing(classes)}, but the labels are numbers. "
-            "Give the names of the classes 0, 1 and so on with --class-names."
-        )
+        way_out = "Give the names of the classes 0, 1 and so on with --class-names."
+        raise InputError(f"{found}, but the labels are numbers. {way_out}")
     if options.classes:
         order = options.classes
     elif len(labels) > 1 and set(classes) == set(map(canonical, options.label)):
@@ -27,15 +26,9 @@ def matched_to_labels(batch: Batch, score: ColumnRequest, options: Options) -> B
     elif is_numbered or width_of(labels) < 2:
         order = tuple(range(len(classes))) if is_numbered else classes
     else:
-        raise InputError(
-            f"{batch.origin}, column {score.name!r}: the scores are of {listing(classes)}, and the labels do not say "
-            "which is which. Give the labels' order with --classes."
-        )
+        raise InputError(f"{found}, and the labels do not say which is which. Give the labels' order with --classes.")
     if set(order) != set(classes):
-        raise InputError(
-            f"{batch.origin}, column {score.name!r}: the scores are of {listing(classes)}, but --classes names "
-            f"{listing(order)}."
-        )
+        raise InputError(f"{found}, but --classes names {listing(order)}.")
     place_of = {label: place for place, label in enumerate(classes)}
     places = [place_of[label] for label in order]
     missing = None if column.missing is None else column.missing[:, places]

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from decimal import Decimal
 from functools import cache, partial
 from typing import Any
 
@@ -14,7 +13,8 @@ from fastcm.options import limits
 from fastcm.options.keys import Groupings, Key
 from fastcm.options.spellings import NULL_WORDS, SliceKey, identities, identity, key_values, preferred, rewritten
 from fastcm.scan.encoder import Encoder, Numbering
-from fastcm.sources.batch import Column, ColumnRequest
+from fastcm.sources.batch import Column, ColumnRequest, any_marked
+from fastcm.text import as_word
 
 _UNITS = {"hour": "h", "day": "D", "week": "D", "month": "M"}
 NumberOf = Callable[[Any], int]
@@ -92,18 +92,17 @@ class Slicer:
         )
 
     def _encode(self, place: tuple[int, int], column: Column, number_of: NumberOf, origin: str) -> np.ndarray:
-        key, values, missing = self._by[place[0]][place[1]], column.values, column.missing
+        key, values = self._by[place[0]][place[1]], column.values
         if values.ndim > 1:
             raise InputError(f"{origin}: --by {key.name} is a list. Slice by one element, as {key.column}[0].")
         kinds = set() if column.untyped or key.name in self.text_keys else set(map(type, column.levels or ()))
-        if any(issubclass(kind, str | bytes) for kind in kinds):
+        if any(issubclass(kind, str) for kind in kinds):
             self.text_keys |= {key.name}
-        if values.dtype.kind in "fM":
-            missing = np.isnan(values) if missing is None else missing | np.isnan(values)
-        present = values if missing is None or not missing.any() else values[~missing]
+        missing = any_marked(column.missing, np.isnan(values) if values.dtype.kind in "fM" else None)
+        present = values if missing is None else values[~missing]
         named, name_of = self._named(key, Column(present, None, column.levels), origin)
         found = self._encoders[place].encode(named, lambda value: number_of(name_of(value)))
-        if missing is None or present is values:
+        if missing is None:
             return found
         numbers = np.full(len(values), number_of(None), np.int32)
         numbers[~missing] = found
@@ -127,7 +126,7 @@ class Slicer:
         texts, nulls = self._numberings[key.name], self._nulls.get(key.name, ())
 
         def name_of(value: object) -> str | None:
-            if isinstance(value, float | Decimal) and not float(value).is_integer():
+            if isinstance(value, float) and not value.is_integer():
                 raise InputError(
                     f"{origin}: --by {key.name} holds fractions, such as {value:.6g}, so nearly every row would be a "
                     f"slice. Cut it into ranges, as {key.column}:10:100."
@@ -141,10 +140,6 @@ class Slicer:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, unit="auto"))
-    return str(int(value) if isinstance(value, float | Decimal) else value)
+    return as_word(int(value) if isinstance(value, float) else value)

@@ -71,7 +71,7 @@ def numpy_lists(array: np.ndarray) -> Lists | None:
     filled = array[lengths > 0].tolist()
     if set(map(type, filled)) == {np.ndarray} and len({(item.dtype.kind, item.shape[1:]) for item in filled}) == 1:
         return Lists(lengths, typed_like(np.concatenate(filled), filled))
-    if isinstance(first_present(chain.from_iterable(filled)), Real | np.bool_):
+    if isinstance(first_present(chain.from_iterable(filled)), Real | np.bool_) and not np.ptp(lengths[lengths > 0]):
         # Lists of one length are converted at once.
         with suppress(TypeError, ValueError):
             if (numbers := np.array(filled)).dtype.kind in "biuf" and not rounds_integers(filled, numbers):
@@ -91,7 +91,7 @@ def is_null(item: object) -> bool:
 
 
 def first_present(items: Iterable[object]) -> object:
-    return next((item for item in items if not is_null(item)), None)
+    return next((item for item in items if item is not None and not is_null(item)), None)
 
 
 def _is_list(item: object) -> bool:

@@ -30,12 +30,12 @@ class Lists(NamedTuple):
             raise BadValue(bad.fault, None if bad.row is None else int(self.rows()[bad.row])) from None
 
     def vectors(self, decode: Callable[[RawArray, Role], Column], role: Role) -> Column:
-        width, missing = int(self.lengths.max()), None
-        if width == NULL:
-            return null_column(len(self.lengths), role)
-        if self.lengths.min() < width:
+        width, missing = int(self.lengths[0]), None
+        if (self.lengths != width).any():
             missing = self.lengths == NULL
             width = one_width(self.lengths, missing)
+        if width == NULL:
+            return null_column(len(self.lengths), role)
         with self.faults_by_row():
             flat = decode(self.elements, role)
         if flat.values.ndim > 1:

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from fastcm.options import spellings
 from fastcm.sources.batch import BadValue, Column, Role, any_marked, null_column, ragged, shown
 from fastcm.sources.columns.times import AmbiguousDate, is_day_first, written_time
 
 # What writers put for a null among numbers or times. Among labels and keys, "NA" may be Namibia.
 NULL_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaT", "NULL", "null", "None", "\\N")
 _NULL_VALUES = frozenset(("", "NaN", "#N/A", "<NA>", "\\N"))
-_NULL_AMONG_NUMBERS = _NULL_VALUES | {"NA", "N/A", "n/a", "NULL", "null", "nan"}
+_NULL_AMONG_NUMBERS = _NULL_VALUES | spellings.NULL_WORDS
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?|true|false", re.ASCII | re.IGNORECASE)
 _UNPADDED = re.compile(r"\d{4}[-/](\d[-/]|\d\d[-/]\d(?!\d)|[a-zA-Z]{3}|.*(?: \d:|[aApP][mM]))")
 # As in 18:30 UTC, 18:30 GMT+8 and 18:30+08:00[Asia/Shanghai].
@@ -142,10 +143,8 @@ def parsed(column: Column, role: Role, notation: Notation) -> Column:
     elif column.values.ndim == 1 and any(word[:1] == "[" or (word[:1] == "(" and ", " in word) for word in first):
         read = _as_vector
     else:
-        words, read = (
-            _without_separators(words, notation),
-            partial(as_number, decimal_mark=notation.decimal_mark or "."),
-        )
+        words = _without_separators(words, notation)
+        read = partial(as_number, decimal_mark=notation.decimal_mark or ".")
     items: list[Any] = []
     for code, word in enumerate(words):
         try:

@@ -88,13 +88,13 @@ class Condition:
             self.check_spellings(column.levels if column.untyped else ())
             day_first = is_day_first(column.levels) if any(map(_DATE.match, self.values)) else None
             verdicts = [self.holds_for_text(str(level), column.untyped, day_first) for level in column.levels]
-            return np.array(verdicts, bool).take(values, mode="clip") & _present(column)
-        if self.sign in _ORDER:
+            kept = np.array(verdicts, bool).take(values, mode="clip")
+        elif self.sign in _ORDER:
             kept = _ORDER[self.sign](values, self._typed(self.values[0], values.dtype))
         else:
             kept = np.logical_or.reduce([values == self._typed(value, values.dtype) for value in self.values])
             kept = kept if self.sign == "=" else ~kept & (values == values)
-        return kept & _present(column)
+        return kept if column.missing is None else kept & ~column.missing
 
     def _typed(self, value: str, dtype: np.dtype) -> Any:
         if dtype.kind == "M":
@@ -116,10 +116,6 @@ class Condition:
 
 def _zoned(text: str) -> InputError:
     return InputError(f"--where {text!r}: leave out the time zone. Times are compared on the column's own clock.")
-
-
-def _present(column: Column) -> np.ndarray | bool:
-    return True if column.missing is None else ~column.missing
 
 
 def _comparable(left: str, right: str, day_first: bool | None = None) -> tuple[Any, Any]:

@@ -28,14 +28,14 @@ def as_array(value: Any, name: str) -> RawArray:
         return as_array(value.to_numpy(), name) if isinstance(value.dtype, np.dtype) else _from_pandas(value)
     elif is_a(value, "polars.Series") and str(value.dtype) in ("Object", "Int128", "UInt128"):
         return as_array(object_array(value.to_list()), name)
-    elif is_a(value, "polars.Series", "pyarrow.Array", "pyarrow.ChunkedArray"):
+    elif is_a(value, "pyarrow.Array", "pyarrow.ChunkedArray"):
+        return value
+    elif is_a(value, "polars.Series") or (hasattr(value, "__arrow_c_array__") and not hasattr(value, "__array__")):
         return _from_arrow(value, name)
     elif hasattr(value, "detach"):
         array = _from_tensor(value, name)
     elif hasattr(value, "toarray"):
         array = value.toarray()
-    elif hasattr(value, "__arrow_c_array__") and not hasattr(value, "__array__"):
-        return _from_arrow(value, name)
     else:
         try:
             array = np.asarray(value)
@@ -68,13 +68,13 @@ def _from_list(items: Sequence[Any], name: str) -> np.ndarray:
         array = np.asarray(items)
     except (TypeError, ValueError):
         return object_array(list(map(_with_native_type, items)))
-    if items and isinstance(items[0], np.ndarray) and items[0].dtype.metadata:
-        return typed_like(array, items)
     # Lists of one tag each are still lists, where an array of one column is that column.
     if array.dtype.kind in "US" and array.shape[1:] == (1,):
         return object_array(items)
     # Among text, NumPy would turn NaN into "nan".
-    return np.array(items, object) if array.dtype.kind in "US" or rounds_integers(items, array) else array
+    if array.dtype.kind in "US" or rounds_integers(items, array):
+        return np.array(items, object)
+    return typed_like(array, items)
 
 
 def _from_tensor(tensor: Any, name: str) -> np.ndarray:
@@ -103,8 +103,6 @@ def _from_pandas(series: "pd.Series | pd.Index | pd.api.extensions.ExtensionArra
 def _from_arrow(value: object, name: str) -> "pa.Array | pa.ChunkedArray":
     import pyarrow as pa
 
-    if isinstance(value, pa.Array | pa.ChunkedArray):
-        return value
     try:
         return pa.array(value) if hasattr(value, "__arrow_c_array__") else pa.chunked_array(value)
     except (pa.ArrowException, TypeError) as error:

@@ -125,7 +125,7 @@ def test_ragged_vectors(wrap):
 
 def test_a_bad_element_is_placed_in_the_row_of_its_list():
     assert "row 3: {} is not a single value" in refusal({"p": [None, [0.1, 0.9], [0.5, {}]]}, "p:number")
-    with pytest.raises(InputError, match="row 2: {} is not a single value"):
+    with pytest.raises(InputError, match=r"row 2: \{\} is not a single value"):
         fastcm.evaluate({"label": [["a", "b"], ["b", {}]], "score": np.eye(2)}, classes=["a", "b"])
 
 
