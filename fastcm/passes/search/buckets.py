@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcm.float_types import rounded, stored_type
 from fastcm.formulas.histograms import HIGH, LOW, NEGATIVES
 from fastcm.scan.batch_columns import absent
 from fastcm.sources.batch import BadValue, Column
@@ -41,7 +42,7 @@ class Buckets(NamedTuple):
             column = numbers_in(column) or column
             found = np.zeros(len(column.values), np.uint8)
             for cut in self.cuts:
-                found += column.values >= cut
+                found += column.values >= rounded(cut, stored_type(column.values.dtype))
         if (gaps := absent(column)) is not None:
             found[gaps] = len(self.each) - 1
         return found
