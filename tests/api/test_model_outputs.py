@@ -117,6 +117,31 @@ def test_lists_of_tags_in_any_source(tmp_path):
     assert_same(ignoring, fastcm.evaluate(label=MARKS[0][:, :3], pred=MARKS[1][:, :3], classes=TAGS[:3]))
 
 
+@pytest.mark.parametrize(
+    "write", [list, np.array, lambda row: np.array(row, float), lambda row: list(map(bool, row)), json.dumps]
+)
+@pytest.mark.parametrize("role", ["pred", "score"])
+def test_marks_in_a_text_file_are_no_class_names(tmp_path, write, role):
+    label, pred = (marks.astype(int).tolist() for marks in MARKS)
+    pd.DataFrame({"label": map(write, label), role: map(write if role == "pred" else list, pred)}).to_csv(
+        path := tmp_path / "marks.csv"
+    )
+    found, expected = fastcm.evaluate(path, **{role: role}), fastcm.evaluate(label=label, **{role: pred})
+    assert found.task == "multilabel"
+    assert_same(found.metrics, expected.metrics)
+
+
+def test_tokens_in_a_text_file_are_refused_but_ranges_are_classes(tmp_path):
+    def evaluated(*labels):
+        pd.DataFrame({"label": labels, "pred": labels}).to_csv(path := tmp_path / "labels.csv")
+        return fastcm.evaluate(path, pred="pred")
+
+    with pytest.raises(fastcm.InputError, match="flatten=True"):
+        evaluated([-100, 1, 2], [-100, 0])
+    for names in (["[0, 1]", "[2, 9]", "[10, 99]"], ["[0,10]", "(10,20]", "(20,30]"], ["[0-9]", "[10-19]", "[1st]"]):
+        assert {each["class"] for each in evaluated(*names).to_dict()["classes"]} == set(names)
+
+
 def test_tags_a_row_at_a_time_and_beside_scores():
     evaluator, score = fastcm.Evaluator(classes=TAGS), rng.random((200, 4))
     for label, pred in zip(TRUE, SAID, strict=True):

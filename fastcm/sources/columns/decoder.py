@@ -225,7 +225,7 @@ class BatchDecoder:
             raise ragged(width, self._widths[wanted], first_present)
 
     def _tag_columns(self, arrays: Mapping[str, Undecoded]) -> dict[ColumnRequest, bool]:
-        """Those that may hold lists of names, and whether as text, the way that pandas writes them to CSV."""
+        """Those that may hold lists of names, and whether they hold lists as text, as pandas writes them to CSV."""
         names = self._request.tags.columns if self._request.tags else ()
         whole = {
             wanted: arrays[reference.column]
@@ -234,9 +234,9 @@ class BatchDecoder:
         }
         if not (self._untyped and whole):
             return {wanted: False for wanted, array in whole.items() if _may_list_names(array)}
-        from fastcm.sources.columns.flat_column import is_list_text
+        from fastcm.sources.columns.flat_column import are_written_lists
 
-        return dict.fromkeys(whole, True) if is_list_text(next(iter(whole.values())), r"""\[\s*['"\]]""") else {}
+        return dict.fromkeys(whole, True) if are_written_lists(next(iter(whole.values()))) else {}
 
     def _marks(self, batch: Batch, wanted: ColumnRequest, array: Undecoded, from_text: bool) -> Column | None:
         from fastcm.sources.columns.flat_column import FlatColumn

@@ -27,8 +27,10 @@ from fastcm.sources.batch import (
 )
 from fastcm.sources.columns.from_numpy import field_of, is_null, numpy_lists, object_array
 from fastcm.sources.columns.lists import NULL, Lists
+from fastcm.sources.columns.text_values import NULL_WORDS, as_number
 
 _TOKEN = re.compile(r"""[\[\]]|'[^']*'|"[^"]*"|[^\s,\[\]]+""")
+_NUMBER_LIST = re.compile(r"\[\s*((-?\d+(\.\d*)?|true|false)([,\s]+|(?=\])))*\]", re.ASCII | re.IGNORECASE)
 _WORDS = {"None": None, "null": None, "nan": None, "NaN": None}
 
 
@@ -233,6 +235,19 @@ def is_list_text(array: Undecoded, start: str = r"\[") -> bool:
     cells = chain.from_iterable(cells_of(array[at : at + 1]) for at in range(len(array)))
     first = next((cell for cell in cells if not is_null(cell) and not (isinstance(cell, str) and not cell.strip())), "")
     return isinstance(first, str) and bool(re.match(start, first.strip())) and first.strip().endswith("]")
+
+
+def are_written_lists(labels: Undecoded) -> bool:
+    """Whether text is lists of quoted names or of numbers. Ranges such as [18, 25] are the names of classes."""
+    if isinstance(labels, Column) or not is_list_text(labels):
+        return False
+    if is_list_text(labels, r"""\[\s*['"\]]"""):
+        return True
+    cells = {cell.strip() for cell in cells_of(labels) if isinstance(cell, str)} - set(NULL_WORDS)
+    if not all(map(_NUMBER_LIST.fullmatch, cells)):
+        return False
+    lists = [[as_number(word) or 0 for word in _TOKEN.findall(cell)[1:-1]] for cell in cells]
+    return lists == [[0, 1]] or not all(len(ends) == 2 and ends[0] < ends[1] for ends in lists)
 
 
 def _parsed_list(cell: object, row: int) -> list[Any] | None:

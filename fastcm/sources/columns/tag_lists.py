@@ -11,7 +11,7 @@ _IGNORED, _UNKNOWN = -1, -2
 
 
 def tag_column(column: FlatColumn, decode: Decode, tags: Tags, from_text: bool) -> Column | None:
-    """None unless the values are lists of names."""
+    """None unless the values are lists of names, or other lists as text, which become vectors."""
     if (lists := column.lists(from_text)) is None or (lists.lengths < 0).all():
         return None
     with lists.faults_by_row():
@@ -20,7 +20,7 @@ def tag_column(column: FlatColumn, decode: Decode, tags: Tags, from_text: bool) 
     places = dict.fromkeys(tags.ignored, _IGNORED) | {name: place for place, name in enumerate(classes)}
     are_names = str in map(type, names) or not places.keys().isdisjoint(set(names) - {0, 1, *tags.ignored})
     if len(rows) and not (are_names and found.values.ndim == 1):
-        return None
+        return lists.vectors(lambda *_: found, "value") if from_text else None
     if found.missing is not None:
         raise BadValue("a tag in the list is null.", int(rows[found.missing.argmax()]))
     codes = found.values.astype(np.intp)
