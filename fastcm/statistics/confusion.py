@@ -11,7 +11,7 @@ from fastcm.kernels.tally import BLOCK, count_cells, count_cells_by_slice
 from fastcm.options import limits
 from fastcm.options.settings import Settings
 from fastcm.statistics.cells import SparseConfusion
-from fastcm.statistics.contract import Axes, Part, Placed, Summed, grown, register, require, with_whole
+from fastcm.statistics.contract import Axes, Part, Placed, Shapes, Summed, grown, register, require, with_whole
 from fastcm.statistics.count_metrics import CountsReadout
 from fastcm.statistics.rows import Rows
 
@@ -26,7 +26,7 @@ class CellCounts(CountsReadout, Summed):
     def enabled(self, settings: Settings) -> bool:
         return not settings.counts_pairs
 
-    def shapes(self, settings: Settings) -> dict[str, tuple[int, ...]]:
+    def shapes(self, settings: Settings) -> Shapes:
         # The sums of w and of w², for TP, FP, FN and TN.
         return {"sums": (settings.width, 2, 4)}
 
@@ -72,7 +72,7 @@ class _CellCounter:
     def freeze(self, subsets: int) -> Part:
         if not self._settings.by:
             return {"sums": self._whole[None]}
-        cells = np.moveaxis(grown(self._by_slice, subsets)[:subsets], -1, 0)
+        cells = np.moveaxis(self._by_slice[:subsets], -1, 0)
         sums = (cells[0] + cells[2], cells[1]) if self._settings.weighted else (cells[0], cells[0])
         return {"sums": with_whole(np.stack(sums, axis=2), self._settings)}
 

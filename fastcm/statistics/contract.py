@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from fastcm.statistics.reading import Reading
 
 Part = Mapping[str, np.ndarray]
+# A part that is still being added to.
+Arrays = dict[str, np.ndarray]
+Shapes = Mapping[str, tuple[int, ...]]
 
 
 class Axes(NamedTuple):
@@ -101,6 +104,13 @@ class Statistic:
         return None
 
     def start(self, settings: Settings) -> Accumulator:
+        """Give either an accumulator of your own, or `empty` and `add`."""
+        return _Running(self, self.empty(settings))
+
+    def empty(self, settings: Settings) -> Arrays:
+        raise NotImplementedError
+
+    def add(self, part: Arrays, rows: Rows) -> None:
         raise NotImplementedError
 
     def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
@@ -128,6 +138,17 @@ class Statistic:
         return ()
 
 
+class _Running(NamedTuple):
+    statistic: Statistic
+    part: Arrays
+
+    def add(self, rows: Rows) -> None:
+        self.statistic.add(self.part, rows)
+
+    def freeze(self, subsets: int) -> Part:
+        return self.part
+
+
 STATISTICS: dict[str, Statistic] = {}
 
 
@@ -141,10 +162,16 @@ def require(fits: object) -> None:
         raise ValueError("its arrays do not fit its settings")
 
 
+def require_sums(part: Part, shapes: Shapes, subsets: int) -> Part:
+    expected = {name: ((subsets, *shape), "f8") for name, shape in shapes.items()}
+    require(expected == {name: (values.shape, values.dtype) for name, values in part.items()})
+    return part
+
+
 class Summed(Statistic):
     """A statistic whose arrays merge by addition, with the subsets as their first axis."""
 
-    def shapes(self, settings: Settings) -> Mapping[str, tuple[int, ...]]:
+    def shapes(self, settings: Settings) -> Shapes:
         """The shape of each array, for one subset."""
         raise NotImplementedError
 
@@ -152,36 +179,25 @@ class Summed(Statistic):
         """What some rows add to each array. Give either this or an accumulator of your own."""
         raise NotImplementedError
 
-    def start(self, settings: Settings) -> Accumulator:
-        return _Sums(self, settings)
+    def empty(self, settings: Settings) -> Arrays:
+        return {name: np.zeros((1, *shape)) for name, shape in self.shapes(settings).items()}
 
-    def zeros(self, settings: Settings, subsets: int) -> dict[str, np.ndarray]:
-        return {name: np.zeros((subsets, *shape)) for name, shape in self.shapes(settings).items()}
+    def add(self, part: Arrays, rows: Rows) -> None:
+        for name, sums in self.sums(rows).items():
+            part[name] = grown(part[name], rows.subsets)
+            part[name] += sums
 
     def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
-        totals = self.zeros(axes.settings, axes.subsets)
+        """Of the arrays that all of the parts have. An accumulator's may end before the last subset."""
+        shared = [name for name in parts[0].part if all(name in part for part, _, _ in parts)]
+        totals = {name: np.zeros((axes.subsets, *parts[0].part[name].shape[1:])) for name in shared}
         for part, subsets, _ in parts:
             for name, total in totals.items():
-                add_at(total, subsets, part[name])
+                add_at(total, subsets[: len(part[name])], part[name])
         return totals
 
     def validate(self, part: Part, axes: Axes) -> Part:
-        expected = {name: ((axes.subsets, *shape), "f8") for name, shape in self.shapes(axes.settings).items()}
-        require(expected == {name: (values.shape, values.dtype) for name, values in part.items()})
-        return part
-
-
-class _Sums:
-    def __init__(self, statistic: Summed, settings: Settings) -> None:
-        self._statistic, self._totals = statistic, statistic.zeros(settings, 1)
-
-    def add(self, rows: Rows) -> None:
-        self._totals = self.freeze(rows.subsets)
-        for name, sums in self._statistic.sums(rows).items():
-            self._totals[name] += sums
-
-    def freeze(self, subsets: int) -> dict[str, np.ndarray]:
-        return {name: grown(total, subsets) for name, total in self._totals.items()}
+        return require_sums(part, self.shapes(axes.settings), axes.subsets)
 
 
 def grown(array: np.ndarray, length: int) -> np.ndarray:

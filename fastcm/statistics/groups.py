@@ -1,13 +1,11 @@
 """What `--group` keeps: sums over the groups, which a pass of its own finds once the rows of each have met."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from fastcm.formulas.estimate import Block, Estimate, Noise, undefined
 from fastcm.formulas.group_metrics import Moments
 from fastcm.options.point_rules import PointRule
-from fastcm.statistics.contract import Axes, Part, Placed, Statistic, add_at, register, require
+from fastcm.statistics.contract import Axes, Part, Summed, register, require, require_sums
 from fastcm.statistics.group_blocks import AT_K, HIT, PARTIAL, PLACES, POINT, TOTALS, WITHIN, group_means, shapes
 from fastcm.statistics.group_errors import ByGroup, counts_groups_twice
 from fastcm.statistics.reading import Reading
@@ -16,7 +14,7 @@ _NOT_JOINED = "a group may have rows in several of the merged states; if none ha
 
 
 @register
-class Groups(Statistic):
+class Groups(Summed):
     name = "groups"
     # An Evaluator's own rows are still held as `GroupRows`.
     may_be_absent = True
@@ -26,23 +24,15 @@ class Groups(Statistic):
         "intervals by group need all of the data in one run, or --accept groups_not_joined.",
     )
 
-    def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
-        shared = [name for name in parts[0].part if all(name in part for part, _, _ in parts)]
-        totals = {name: np.zeros((axes.subsets, *parts[0].part[name].shape[1:])) for name in shared}
-        for part, subsets, _ in parts:
-            for name, total in totals.items():
-                add_at(total, subsets, part[name])
-        return totals
-
     def validate(self, part: Part, axes: Axes) -> Part:
+        require(axes.settings.group)
         asked = [name for name in part if name.startswith((PARTIAL, POINT))]
         expected = {
-            name: ((axes.subsets, *shape), "f8")
+            name: shape
             for name, shape in shapes(axes.settings, asked)
             if PLACES in part or not name.removeprefix(TOTALS).startswith((PLACES, HIT))
         }
-        require(axes.settings.group and expected == {name: (each.shape, each.dtype) for name, each in part.items()})
-        return part
+        return require_sums(part, expected, axes.subsets)
 
     def compute(self, part: Part, reading: Reading) -> Block:
         block, within, nothing = {}, Moments(part[WITHIN]), np.full(reading.subsets, np.nan)

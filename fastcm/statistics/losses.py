@@ -116,9 +116,8 @@ class _LossSums:
         if not self._settings.by:
             return self._whole[None]
         carry_losses((self._recent, self._recent_rows, self._totals), self._multiplied)
-        units = subsets * len(self._whole)
-        totals = grown(self._totals, units)[:units]
-        return with_whole((totals[..., 0] + totals[..., 1]).reshape(subsets, *self._whole.shape), self._settings)
+        totals = self._totals[: subsets * len(self._whole)]
+        return with_whole((totals[..., 0] + totals[..., 1]).reshape(-1, *self._whole.shape), self._settings)
 
     def _grow(self, units: int) -> None:
         known = len(self._recent)

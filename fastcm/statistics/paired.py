@@ -1,7 +1,7 @@
 """The sums of a comparison's second pass, which sets each row's part in a model against its part in the baseline."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -15,7 +15,7 @@ from fastcm.kernels.paired_sums import RANK_BLOCK, add_to_averages, gather_influ
 from fastcm.kernels.tally import sum_differences
 from fastcm.options.settings import Settings
 from fastcm.ragged import offsets_of
-from fastcm.statistics.contract import Axes, OtherRows, Part, Placed, Statistic
+from fastcm.statistics.contract import Arrays, Axes, OtherRows, Part, Placed, Shapes, Statistic
 from fastcm.statistics.histogram.pieces import Windows
 from fastcm.statistics.rows import UNKNOWN, Rows
 
@@ -23,70 +23,53 @@ _SUMS, _MOST_ENTRIES = 17, 2**22
 # The values (rows × classes) that are compared at once, so that memory stays flat. Many slices take more.
 _USUAL_VALUES, _MOST_VALUES = 2**18, 2**20
 
-Shapes = Mapping[str, tuple[int, ...]]
-# One candidate's arrays, by name.
-Sums = dict[str, np.ndarray]
-
 
 class Differences(Protocol):
     """Some of the sums that set a candidate against the baseline."""
 
-    def shapes(self, settings: Settings) -> Shapes: ...
+    shapes: Shapes
 
-    def add(self, models: Sequence[Rows], sums: Sequence[Sums]) -> None:
+    def add(self, models: Sequence[Rows], sums: Sequence[Arrays]) -> None:
         """Take the same rows for each model, the baseline first, and add to each candidate's sums."""
 
 
+@dataclass
 class PairedDifferences(Statistic):
     """It needs the states of a first pass, so no scan enables it. The candidates are its arrays' first axis."""
 
-    name = "paired"
+    differences: Sequence[Differences]
+    candidates: int
 
-    def __init__(self, differences: Sequence[Differences], candidates: int) -> None:
-        self.differences, self.candidates = differences, candidates
-
-    def zeros(self, settings: Settings) -> Sums:
-        shapes = {name: shape for each in self.differences for name, shape in each.shapes(settings).items()}
+    def empty(self, settings: Settings) -> Arrays:
+        shapes = {name: shape for each in self.differences for name, shape in each.shapes.items()}
         return {name: np.zeros((self.candidates, *shape)) for name, shape in shapes.items()}
 
-    def start(self, settings: Settings) -> "_PairedAccumulator":
-        return _PairedAccumulator(self, settings)
+    def add(self, part: Arrays, rows: Rows) -> None:
+        # Fresh sums for each batch keep the rounding of long sums small.
+        fresh, width = self.empty(rows.settings), rows.settings.width
+        run = max(min(max(_USUAL_VALUES, 2 * rows.subsets * width), _MOST_VALUES) // width, 256)
+        for start in range(0, len(rows), run):
+            some = rows.cut(start, start + run)
+            models = [some.of_model(model) for model in range(self.candidates + 1)]
+            for differences in self.differences:
+                differences.add(models, by_candidate(fresh))
+        for name, total in part.items():
+            total += fresh[name]
 
     def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
         # All parts of a second pass number their subsets and labels as the first pass's state does.
-        return {name: sum((part[name] for part, *_ in parts), zero) for name, zero in self.zeros(axes.settings).items()}
+        return {name: sum((part[name] for part, *_ in parts), zero) for name, zero in self.empty(axes.settings).items()}
 
 
 class CandidateSums(NamedTuple):
     """One candidate's share of them, and the variances of its changes in the metrics over all classes."""
 
-    sums: Sums
+    sums: Arrays
     variances: Mapping[str, np.ndarray]
 
 
-def by_candidate(part: Part) -> list[Sums]:
+def by_candidate(part: Part) -> list[Arrays]:
     return [dict(zip(part, own, strict=True)) for own in zip(*part.values(), strict=True)]
-
-
-class _PairedAccumulator:
-    def __init__(self, statistic: PairedDifferences, settings: Settings) -> None:
-        self._statistic, self._totals = statistic, statistic.zeros(settings)
-
-    def add(self, rows: Rows) -> None:
-        # Fresh sums for each batch keep the rounding of long sums small.
-        fresh = {name: np.zeros(total.shape) for name, total in self._totals.items()}
-        statistic, width = self._statistic, rows.settings.width
-        run = max(min(max(_USUAL_VALUES, 2 * rows.subsets * width), _MOST_VALUES) // width, 256)
-        for start in range(0, len(rows), run):
-            some = rows.cut(start, start + run)
-            models = [some.of_model(model) for model in range(statistic.candidates + 1)]
-            for differences in statistic.differences:
-                differences.add(models, by_candidate(fresh))
-        for name, total in self._totals.items():
-            total += fresh[name]
-
-    def freeze(self, subsets: int) -> Part:
-        return self._totals
 
 
 class PairedSums(NamedTuple):
@@ -153,16 +136,13 @@ class Influences:
 class ScoreDifferences:
     """The scores of each binary problem. Where there are classes, the discordant rows are those of the decisions."""
 
-    def __init__(self, models: Sequence[Influences], lines: Sequence[np.ndarray]) -> None:
+    def __init__(self, models: Sequence[Influences], lines: Sequence[np.ndarray], subsets: int) -> None:
         """Where there are classes, `lines` has each model's for `add_to_averages`."""
         self._models, self._lines = models, lines
+        # `averages` has the sums of w² × (the difference of a row's influences)², by subset, metric and average.
+        self.shapes: Shapes = {"scores": (models[0].units, _SUMS), **({"averages": (subsets, 2, 2)} if lines else {})}
 
-    def shapes(self, settings: Settings) -> Shapes:
-        """`averages` has the sums of w² × (the difference of a row's influences)², by subset, metric and average."""
-        units = self._models[0].units
-        return {"scores": (units, _SUMS), **({"averages": (units // settings.width, 2, 2)} if self._lines else {})}
-
-    def add(self, models: Sequence[Rows], sums: Sequence[Sums]) -> None:
+    def add(self, models: Sequence[Rows], sums: Sequence[Arrays]) -> None:
         whole, settings = models[0], models[0].settings
         thresholds = [
             rounded(model.threshold, own.score_types[0][0]) for model, own in zip(self._models, models, strict=True)

@@ -1,45 +1,33 @@
 """What a comparison's second pass sums besides scores: the decisions, and the measures of whole rows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from fastcm.kernels.jit import frozen
 from fastcm.kernels.paired_sums import compare_classes, compare_labels
 from fastcm.options.settings import Settings
-from fastcm.statistics.contract import OtherRows
-from fastcm.statistics.paired import Shapes, Sums
+from fastcm.statistics.contract import Arrays, OtherRows, Shapes
 from fastcm.statistics.row_means import flags_of, measure_names, measures_of, moment_sums
 from fastcm.statistics.rows import Rows
-
-
-class Items(NamedTuple):
-    """The classes that any of the models has counts for, subset by subset, and how many there are in all."""
-
-    offsets: np.ndarray
-    classes: np.ndarray
-    side: int
 
 
 class ClassDecisions:
     """Each row is of one class. The sums are those of `kernels.paired_sums`."""
 
-    def __init__(self, items: Items, slopes: Sequence[np.ndarray]) -> None:
-        """Each model's `slopes` have the shape (items, cells, metrics)."""
-        self._items = items
-        self._slopes = [each[:, :3] - each[:, 3:] for each in slopes]
-        subsets = np.repeat(np.arange(len(items.offsets) - 1), np.diff(items.offsets))
-        self._shifts = np.zeros((len(slopes), len(items.offsets) - 1, slopes[0].shape[-1]))
+    def __init__(self, slopes: np.ndarray, keys: np.ndarray, side: int, subsets: int) -> None:
+        """`slopes` has the shape (models, items, cells, metrics). An item's key is its subset × side + class."""
+        owners, self._classes = np.divmod(keys, side)
+        self._offsets, self._side = np.searchsorted(owners, np.arange(subsets + 1)), side
+        self._slopes = slopes[:, :, :3] - slopes[:, :, 3:]
+        self._shifts = np.zeros((len(slopes), subsets, slopes[0].shape[-1]))
         for shift, each in zip(self._shifts, slopes, strict=True):
-            np.add.at(shift, subsets, each[:, 3] - slopes[0][:, 3])
+            np.add.at(shift, owners, each[:, 3] - slopes[0][:, 3])
+        self.shapes: Shapes = {"discordant": (len(keys), 2, 4), "squares": self._shifts.shape[1:]}
 
-    def shapes(self, settings: Settings) -> Shapes:
-        return {"discordant": (len(self._items.classes), 2, 4), "squares": self._shifts.shape[1:]}
-
-    def add(self, models: Sequence[Rows], sums: Sequence[Sums]) -> None:
+    def add(self, models: Sequence[Rows], sums: Sequence[Arrays]) -> None:
         truth, (weights, groupings) = frozen(models[0].label), _weights_and_subsets(models[0])
-        items = frozen(self._items.offsets), frozen(self._items.classes), self._items.side
+        items = frozen(self._offsets), frozen(self._classes), self._side
         preds = [frozen(own.class_scores().best if own.pred is None else own.pred) for own in models]
         for model, own in enumerate(sums, 1):
             pair, slopes = (preds[0], preds[model]), (frozen(self._slopes[0]), frozen(self._slopes[model]))
@@ -51,14 +39,11 @@ class ClassDecisions:
 class LabelDecisions:
     """Each label is a binary problem. So is a class against the rest, if `positive` gives its number."""
 
-    def __init__(self, slopes: Sequence[np.ndarray], positive: int | None = None) -> None:
+    def __init__(self, slopes: np.ndarray, subsets: int, positive: int | None = None) -> None:
         self._slopes, self._positive = slopes, positive
+        self.shapes: Shapes = {"discordant": (len(slopes[0]), 2, 4), "squares": (subsets, slopes[0].shape[-1])}
 
-    def shapes(self, settings: Settings) -> Shapes:
-        items, _, metrics = self._slopes[0].shape
-        return {"discordant": (items, 2, 4), "squares": (items // settings.width, metrics)}
-
-    def add(self, models: Sequence[Rows], sums: Sequence[Sums]) -> None:
+    def add(self, models: Sequence[Rows], sums: Sequence[Arrays]) -> None:
         if self._positive is None:
             marks = [models[0].label, *map(flags_of, models)]
         else:
@@ -83,14 +68,10 @@ class MeanDifferences:
     With several labels a row, also the weight of the rows that each model alone gets wholly right.
     """
 
-    def __init__(self, subsets: int) -> None:
-        self._subsets = subsets
+    def __init__(self, settings: Settings, subsets: int) -> None:
+        self.shapes: Shapes = {"moments": (len(measure_names(settings)), 3, subsets), "only_right": (2, subsets)}
 
-    def shapes(self, settings: Settings) -> Shapes:
-        shapes = {"moments": (len(measure_names(settings)), 3, self._subsets)}
-        return {**shapes, "only_right": (2, self._subsets)}
-
-    def add(self, models: Sequence[Rows], sums: Sequence[Sums]) -> None:
+    def add(self, models: Sequence[Rows], sums: Sequence[Arrays]) -> None:
         names, before = measure_names(models[0].settings), measures_of(models[0])
         for rows, own in zip(models[1:], sums, strict=True):
             for name, total, old, new in zip(names, own["moments"], before, measures_of(rows), strict=True):

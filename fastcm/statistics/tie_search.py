@@ -1,13 +1,14 @@
 """The two readings that find heavy ties: one names the scores that fill each heavy bin, and one counts around them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fastcm.formulas.histograms import HIGH, LOW, NEGATIVES
 from fastcm.options.settings import Settings
-from fastcm.statistics.contract import Axes, Part, Placed, Statistic
+from fastcm.statistics.contract import Arrays, Axes, Part, Placed, Statistic
 from fastcm.statistics.rows import Rows
 from fastcm.statistics.ties import add_sides, empty_sides
 
@@ -41,31 +42,21 @@ class Ranges(NamedTuple):
                         yield range_of[subsets[inside] * width + k], own_labels[picked], values[inside], mass
 
 
+@dataclass
 class FrequentScores(Statistic):
     """Its part is `counters`, a column each: the number of a range, a score, and at most that score's mass there."""
 
-    name = "frequent_scores"
+    ranges: Ranges
 
-    def __init__(self, ranges: Ranges) -> None:
-        self._ranges = ranges
+    def empty(self, settings: Settings) -> Arrays:
+        return {"counters": np.empty((3, 0))}
 
-    def start(self, settings: Settings) -> "_ScoreCounter":
-        return _ScoreCounter(self._ranges)
+    def add(self, part: Arrays, rows: Rows) -> None:
+        fresh = [np.array([numbers, scores, mass]) for numbers, _, scores, mass in self.ranges.members(rows)]
+        part["counters"] = _summary([part["counters"], *fresh])
 
     def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
         return {"counters": _summary([np.empty((3, 0)), *(part["counters"] for part, *_ in parts)])}
-
-
-class _ScoreCounter:
-    def __init__(self, ranges: Ranges) -> None:
-        self._ranges, self._counters = ranges, np.empty((3, 0))
-
-    def add(self, rows: Rows) -> None:
-        fresh = [np.array([numbers, scores, mass]) for numbers, _, scores, mass in self._ranges.members(rows)]
-        self._counters = _summary([self._counters, *fresh])
-
-    def freeze(self, subsets: int) -> Part:
-        return {"counters": self._counters}
 
 
 def _summary(parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -81,38 +72,28 @@ def _summary(parts: Sequence[np.ndarray]) -> np.ndarray:
     return np.array([numbers, scores, mass])[:, mass > 0]
 
 
+@dataclass
 class TieSides(Statistic):
     """Its part is `sides`: the rows of each range that lie below its score, at it, and above it."""
 
-    name = "tie_sides"
+    ranges: Ranges
+    scores: np.ndarray
 
-    def __init__(self, ranges: Ranges, scores: np.ndarray) -> None:
-        self._ranges, self._scores = ranges, scores
+    def empty(self, settings: Settings) -> Arrays:
+        return {"sides": empty_sides(len(self.scores), 6 if settings.weighted else 4)}
 
-    def start(self, settings: Settings) -> "_SideCounter":
-        return _SideCounter(self._ranges, self._scores, 6 if settings.weighted else 4)
-
-    def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
-        sides = self.start(axes.settings).sides
-        for part, *_ in parts:
-            add_sides(sides, np.arange(len(sides)), part["sides"])
-        return {"sides": sides}
-
-
-class _SideCounter:
-    def __init__(self, ranges: Ranges, scores: np.ndarray, fields: int) -> None:
-        self._ranges, self._scores, self.sides = ranges, scores, empty_sides(len(scores), fields)
-
-    def add(self, rows: Rows) -> None:
-        flat = self.sides.reshape(-1, self.sides.shape[-1])
-        for numbers, labels, scores, mass in self._ranges.members(rows):
-            places = 3 * numbers + (scores >= self._scores[numbers]) + (scores > self._scores[numbers])
+    def add(self, part: Arrays, rows: Rows) -> None:
+        flat = part["sides"].reshape(3 * len(self.scores), -1)
+        for numbers, labels, scores, mass in self.ranges.members(rows):
+            places = 3 * numbers + (scores >= self.scores[numbers]) + (scores > self.scores[numbers])
             np.minimum.at(flat[:, LOW], places, scores)
             np.maximum.at(flat[:, HIGH], places, scores)
             for power, field in enumerate(range(NEGATIVES, flat.shape[1], 2), 1):
-                flat[:, field : field + 2] += np.bincount(2 * places + labels, mass**power, 2 * len(flat)).reshape(
-                    -1, 2
-                )
+                sums = np.bincount(2 * places + labels, mass**power, 2 * len(flat))
+                flat[:, field : field + 2] += sums.reshape(-1, 2)
 
-    def freeze(self, subsets: int) -> Part:
-        return {"sides": self.sides}
+    def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
+        total = self.empty(axes.settings)
+        for part, *_ in parts:
+            add_sides(total["sides"], np.arange(len(self.scores)), part["sides"])
+        return total
