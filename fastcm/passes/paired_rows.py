@@ -9,18 +9,10 @@ from fastcm.formulas.histograms import Histograms
 from fastcm.passes.work import Work
 from fastcm.scan.scan_pass import SecondPass
 from fastcm.state.merger import distinct_slices
+from fastcm.statistics import paired
 from fastcm.statistics.contract import Arrays, OtherRows
 from fastcm.statistics.count_metrics import count_slopes
 from fastcm.statistics.histogram.ranking_metrics import average_weights
-from fastcm.statistics.paired import (
-    CandidateSums,
-    Differences,
-    Influences,
-    PairedDifferences,
-    ScoreDifferences,
-    by_candidate,
-)
-from fastcm.statistics.paired_classes import ClassDecisions, LabelDecisions, MeanDifferences
 from fastcm.statistics.reading import Reading
 from fastcm.statistics.row_means import measure_names
 from fastcm.statistics.units import influence_blocks
@@ -41,46 +33,47 @@ def pair_rows(work: Work) -> None:
     part, rows = work.job.run(SecondPass(work.scan, states[0], _statistic(models, keys, places, slopes)))
     if (rows != states[0].rows[:, 0]).any():
         raise OtherRows.of(work.job.name)
-    work.paired = [_candidate(sums, own, slopes[0]) for sums, own in zip(by_candidate(part), places[1:], strict=True)]
+    each = zip(paired.by_candidate(part), places[1:], strict=True)
+    work.paired = [_candidate(sums, own, slopes[0]) for sums, own in each]
 
 
 def _statistic(
     models: Sequence[Reading], keys: np.ndarray, places: Sequence[np.ndarray], slopes: Sequence[Arrays]
-) -> PairedDifferences:
+) -> paired.PairedDifferences:
     """The baseline comes first. `keys` names the items of all models, and `places` has each one's among those."""
     placed = np.zeros((len(models), len(keys), 4, len(slopes[0])))
     for table, own, by_metric in zip(placed, places, slopes, strict=True):
         for at, values in enumerate(by_metric.values()):
             table[own, :, at] = values.T
-    first, differences = models[0], list[Differences]()
+    first, differences = models[0], list[paired.Differences]()
     if first.settings.scored:
         lines = [_average_lines(model) for model in models if first.task.has_classes]
-        differences.append(ScoreDifferences([_influences(model) for model in models], lines, first.subsets))
+        differences.append(paired.ScoreDifferences([_influences(model) for model in models], lines, first.subsets))
     if first.task.exclusive_classes:
-        differences.append(ClassDecisions(placed, keys, len(first.classes), first.subsets))
+        differences.append(paired.ClassDecisions(placed, keys, len(first.classes), first.subsets))
     elif first.task.label_per_class:
-        differences.append(LabelDecisions(placed, first.subsets))
+        differences.append(paired.LabelDecisions(placed, first.subsets))
     elif not first.settings.scored:
         positive = first.labels.index(wanted) if (wanted := first.settings.positive) in first.labels else -1
-        differences.append(LabelDecisions(placed, first.subsets, positive))
+        differences.append(paired.LabelDecisions(placed, first.subsets, positive))
     if measure_names(first.settings):
-        differences.append(MeanDifferences(first.settings, first.subsets))
-    return PairedDifferences(differences, len(models) - 1)
+        differences.append(paired.MeanDifferences(first.settings, first.subsets))
+    return paired.PairedDifferences(differences, len(models) - 1)
 
 
-def _candidate(sums: Arrays, places: np.ndarray, count_metrics: Collection[str]) -> CandidateSums:
+def _candidate(sums: Arrays, places: np.ndarray, count_metrics: Collection[str]) -> paired.CandidateSums:
     if "discordant" in sums:
         sums["discordant"] = sums["discordant"][places]
     variances = dict(zip(count_metrics, sums["squares"].T, strict=True)) if count_metrics else {}
     if "averages" in sums:
         names = (f"{name}_{average}" for name in _RANKING for average in find(name).averages)
         variances |= zip(names, sums["averages"].reshape(-1, 4).T, strict=True)
-    return CandidateSums(sums, variances)
+    return paired.CandidateSums(sums, variances)
 
 
-def _influences(model: Reading) -> Influences:
+def _influences(model: Reading) -> paired.Influences:
     histograms = Histograms(**model.parts["histogram"])
-    return Influences(histograms, influence_blocks(histograms), model.settings)
+    return paired.Influences(histograms, influence_blocks(histograms), model.settings)
 
 
 def _average_lines(model: Reading) -> np.ndarray:
