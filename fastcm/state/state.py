@@ -63,7 +63,7 @@ class State:
 
     def reading(self, options: Options, ignored: Iterable[Label] = (), rule: PointRule | None = None) -> Reading:
         noted = frozenset(code for code, _ in self.notes)
-        own = self.settings, self.task, self.labels, self.rows, self.parts, self.score_types
+        own = self.settings, self.task, self.labels, self.subsets, self.parts, self.score_types
         return Reading(*own, noted, options, frozenset(ignored), rule)
 
     def to_save(self) -> "State":

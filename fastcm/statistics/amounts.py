@@ -1,16 +1,13 @@
 """What the rows in each cell of the confusion matrix are worth."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-
-import numpy as np
 
 from fastcm.formulas.amount_metrics import SHARES, TOTALS
 from fastcm.formulas.counts import Counts, compute
 from fastcm.formulas.estimate import Block, Estimate
 from fastcm.options.settings import Settings
-from fastcm.statistics.confusion import CellCounts
+from fastcm.statistics.confusion import CellCounter, CellCounts
 from fastcm.statistics.contract import Part, Summed, register
 from fastcm.statistics.count_metrics import of_counts
 from fastcm.statistics.reading import Reading
@@ -26,11 +23,10 @@ class Amounts(Summed):
     def enabled(self, settings: Settings) -> bool:
         return "amount" in settings.extras
 
-    def shapes(self, settings: Settings) -> Mapping[str, tuple[int, ...]]:
-        return CellCounts().shapes(settings)
+    shapes = CellCounts.shapes
 
     def start(self, settings: Settings) -> "_AmountCounter":
-        return _AmountCounter(settings)
+        return _AmountCounter(settings._replace(weighted=True))
 
     def compute(self, part: Part, reading: Reading) -> Block:
         amounts, squares = (Counts(*sums) for sums in part["sums"][:, 0].transpose(1, 2, 0))
@@ -39,13 +35,7 @@ class Amounts(Summed):
         return block | dict(zip(SHARES, shares.values(), strict=True))
 
 
-class _AmountCounter:
-    def __init__(self, settings: Settings) -> None:
-        self._cells = CellCounts().start(settings._replace(weighted=True))
-
+class _AmountCounter(CellCounter):
     def add(self, rows: Rows) -> None:
-        amounts: np.ndarray = rows.extra["amount"]
-        self._cells.add(replace(rows, weights=amounts if rows.weights is None else amounts * rows.weights))
-
-    def freeze(self, subsets: int) -> Part:
-        return self._cells.freeze(subsets)
+        amounts = rows.extra["amount"]
+        super().add(replace(rows, weights=amounts if rows.weights is None else amounts * rows.weights))

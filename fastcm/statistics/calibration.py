@@ -11,7 +11,7 @@ from fastcm.formulas.intervals import critical, wilson
 from fastcm.options.settings import Settings
 from fastcm.ragged import offsets_of
 from fastcm.statistics.contract import Accumulator, Axes, Part, Placed, Statistic, register
-from fastcm.statistics.histogram import Histogram
+from fastcm.statistics.histogram import Histogram, Stores
 from fastcm.statistics.reading import Reading
 from fastcm.statistics.rows import Rows
 from fastcm.tasks import BINARY
@@ -53,34 +53,26 @@ class TopScores(Statistic):
         return Histogram().validate(part, axes._replace(settings=_as_binary(axes.settings)))
 
     def compute(self, part: Part, reading: Reading) -> Block:
-        return _error(reading, Histograms(**part), _outside(reading))
+        return _error(reading, Histograms(**part), reading.subsets_outside)
 
     def listings(self, part: Part, reading: Reading) -> Sequence[Listing]:
-        return _listings(reading, Histograms(**part), _outside(reading), of_problems=False)
+        return _listings(reading, Histograms(**part), reading.subsets_outside, of_problems=False)
 
 
 def _as_binary(settings: Settings) -> Settings:
     return settings._replace(task=BINARY, classes=None, logits=False, slice_bins=settings.slice_bins or 1024)
 
 
-class _TopScoreCounter:
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._bins = settings, Histogram().start(settings)
-        self.freeze = self._bins.freeze
-
+class _TopScoreCounter(Stores):
     def add(self, rows: Rows) -> None:
         scores, own = rows.class_scores(), {"weights": rows.weights, "slices": rows.slices, "subsets": rows.subsets}
-        self._bins.add(Rows(self._settings, (scores.best == rows.label).view(np.uint8), (scores.confidence,), **own))
-
-
-def _outside(reading: Reading) -> np.ndarray:
-    return reading.cells.total(reading.outside_unit_interval * 1.0) > 0
+        super().add(Rows(self.settings, (scores.best == rows.label).view(np.uint8), (scores.confidence,), **own))
 
 
 def whole_bands(reading: Reading) -> Block:
     """Whatever the options. Empty where the scores are no probabilities, and in a multilabel task."""
     part = reading.parts.get(TopScores.name if reading.task.has_classes else "histogram")
-    if part is None or reading.settings.no_label or reading.settings.negates or _outside(reading)[0]:
+    if part is None or reading.settings.no_label or reading.settings.negates or reading.subsets_outside[0]:
         return {}
     histograms = Histograms(**part) if reading.task.has_classes else reading.bins
     return calibration_bands(histograms.of(0), _BANDS, reading.settings.raw_logits)
@@ -108,9 +100,7 @@ def _listings(reading: Reading, histograms: Histograms, outside: np.ndarray, of_
     if not (most := reading.options.calibration):
         return []
     each = _each(reading, histograms, outside, most)
-    rows, scores, rates = (
-        np.concatenate([own[name].values for own in each]) for name in ("rows", "mean_score", "rate")
-    )
+    rows, scores, rates = np.hstack([[own[name].values for name in ("rows", "mean_score", "rate")] for own in each])
     error, units = np.concatenate([own["rate"].noise[:2] for own in each if own["rate"].noise], axis=1)
     # The rows of a group are alike, and the bands have no sums by group.
     ci = None if reading.settings.group else wilson(rates, error, units, critical(reading.options.confidence))

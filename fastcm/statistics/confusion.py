@@ -1,7 +1,7 @@
 """Confusion counts: the four cells of each binary problem or, among exclusive classes, each pair that occurs."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -30,8 +30,8 @@ class CellCounts(CountsReadout, Summed):
         # The sums of w and of w², for TP, FP, FN and TN.
         return {"sums": (settings.width, 2, 4)}
 
-    def start(self, settings: Settings) -> "_CellCounter":
-        return _CellCounter(settings)
+    def start(self, settings: Settings) -> "CellCounter":
+        return CellCounter(settings)
 
 
 @lru_cache
@@ -45,7 +45,7 @@ def thresholds_for(threshold: float | None, stored: tuple[str, ...], held: np.dt
         return frozen(np.where(nearest >= wanted, nearest, np.nextafter(nearest, held.type(np.inf))))
 
 
-class _CellCounter:
+class CellCounter:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._places = settings, np.empty(BLOCK, np.uint32)
         self._whole = np.zeros((settings.width, 2, 4))
@@ -88,12 +88,10 @@ class ClassPairs(CountsReadout):
         return _PairCounter()
 
     def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
-        renumbered = [
-            SparseConfusion(
-                np.stack([subsets[part["pairs"][0]], *np.append(labels, axes.labels)[part["pairs"][1:]]]), part["mass"]
-            )
-            for part, subsets, labels in parts
-        ]
+        renumbered = []
+        for part, subsets, labels in parts:
+            classes = np.append(labels, axes.labels)[part["pairs"][1:]]
+            renumbered.append(SparseConfusion(np.stack([subsets[part["pairs"][0]], *classes]), part["mass"]))
         return _added(renumbered)._asdict()
 
     def validate(self, part: Part, axes: Axes) -> Part:
@@ -109,7 +107,7 @@ class _PairCounter:
         self._counted = [SparseConfusion(np.empty((3, 0), np.int64), np.empty((2, 0)))]
 
     def add(self, rows: Rows) -> None:
-        pred = rows.class_scores().best if rows.pred is None else rows.pred
+        pred = rows.predicted_classes()
         self._counted += [_count(rows.label, pred, rows.weights, slices) for slices in (None, *rows.slices)]
         # Adding up goes over all that is held, so it waits until as much is new.
         held, *fresh = (each.mass.size for each in self._counted)
@@ -123,9 +121,8 @@ class _PairCounter:
 def _added(parts: Sequence[SparseConfusion]) -> SparseConfusion:
     (subset, truth, pred), mass = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
     keys, target = np.unique((subset * _SIDE + truth) * _SIDE + pred, return_inverse=True)
-    return SparseConfusion(
-        _unpacked(keys, _SIDE), np.stack([np.bincount(target, row, len(keys)) for row in mass]).astype(np.float64)
-    )
+    sums = np.array([np.bincount(target, row, len(keys)) for row in mass], np.float64)
+    return SparseConfusion(_unpacked(keys, _SIDE), sums)
 
 
 def _count(
@@ -142,10 +139,8 @@ def _count(
     else:
         # The high bits add up exactly, so that a long run of equal weights is not rounded off.
         high = (np.ascontiguousarray(weights).view(np.int64) & -(2**29)).view(np.float64)
-        of_high, of_low, of_squares = (
-            np.bincount(cells, part, len(keys)) for part in (high, weights - high, weights**2)
-        )
-        mass = np.stack([of_high + of_low, of_squares])
+        sums = partial(np.bincount, cells, minlength=len(keys))
+        mass = np.stack([sums(high) + sums(weights - high), sums(weights**2)])
     return SparseConfusion(_unpacked(keys[used := mass[0] > 0], side), mass[:, used])
 
 

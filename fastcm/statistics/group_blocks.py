@@ -3,8 +3,7 @@
 A metric is a function of one block's totals, so its standard error follows from that block alone.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,13 +40,8 @@ class GroupMean(NamedTuple):
     top: int
     bottom: int
 
-    @property
-    def formula(self) -> Callable[..., np.ndarray]:
-        return partial(_quotient, self.top, self.bottom)
-
-
-def _quotient(top: int, bottom: int, *totals: np.ndarray) -> np.ndarray:
-    return ratio(totals[top], totals[bottom])
+    def formula(self, *totals: np.ndarray) -> np.ndarray:
+        return ratio(totals[self.top], totals[self.bottom])
 
 
 def group_means(settings: Settings) -> dict[str, GroupMean]:

@@ -103,13 +103,9 @@ class ByGroup:
                     # Near 1, the few groups that do badly decide the spread, so allow for one more.
                     error = np.hypot(error, 0.5 / units)
                 noise = own.noise._replace(error=error, units=units, freedom=units - 1)
-                found[name] = own._replace(
-                    noise=noise, no_ci=_TOO_FEW if self._formulas[name].block in self._part else _UNSUMMED
-                )
+                reason = _TOO_FEW if self._formulas[name].block in self._part else _UNSUMMED
+                found[name] = own._replace(noise=noise, no_ci=reason)
         return found
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._formulas
 
     def groups(self, name: str) -> np.ndarray:
         """The effective number of groups, of the kind that the metric has the fewest of. NaN for fewer than two."""

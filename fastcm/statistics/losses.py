@@ -40,21 +40,16 @@ class Losses(Summed):
     def compute_problems(self, part: Part, reading: Reading) -> Block:
         c = reading.cells.counts
         losses, residuals = (part[name].reshape(len(c.tp), -1) for name in ("sums", "calibration"))
-        values, errors = probability_metrics(losses, residuals, c.tp + c.fn, c.fp + c.tn), {}
+        values = probability_metrics(losses, residuals, c.tp + c.fn, c.fp + c.tn)
+        block = {name: Estimate(own) for name, own in values.items()}
         if reading.options.ci and reading.histograms is not None:
             logits = reading.settings.raw_logits
             errors = over_units(reading, lambda units, bins: probability_errors(bins, of_units(values, units), logits))
-        block = {name: Estimate(own) for name, own in values.items()}
-        for name, error in errors.items():
             # A loss has a long tail, which the rows of the scarcer label mostly make.
-            rows = (
-                np.min([reading.cells.effective_rows(*side) for side in SIDES], axis=0)
-                if find(name).needs_labels
-                else None
-            )
-            block[name] = Estimate(
-                values[name], noise=Noise(error, freedom=None if rows is None else freedom_of(rows / 4))
-            )
+            freedom = freedom_of(np.min([reading.cells.effective_rows(*side) for side in SIDES], axis=0) / 4)
+            for name, error in errors.items():
+                noise = Noise(error, freedom=freedom if find(name).needs_labels else None)
+                block[name] = Estimate(values[name], noise=noise)
         return reading.of_probabilities(block, reading.outside_unit_interval)
 
     def compute(self, part: Part, reading: Reading) -> Block:
@@ -62,7 +57,7 @@ class Losses(Summed):
             return {}
         cells = reading.cells
         ece = calibration_error(part["top_calibration"], cells.total(cells.counts.tp + cells.counts.fn))
-        return reading.of_probabilities({"ece": Estimate(ece)}, cells.total(reading.outside_unit_interval * 1.0) > 0)
+        return reading.of_probabilities({"ece": Estimate(ece)}, reading.subsets_outside)
 
 
 class _LossAccumulator:

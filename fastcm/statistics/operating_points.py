@@ -1,19 +1,20 @@
 """The read-out at an operating point: the threshold that a rule picks in each binary problem, and the metrics there."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fastcm.formulas import points
 from fastcm.formulas.catalog import CATALOG
-from fastcm.formulas.counts import Counts, compute
+from fastcm.formulas.counts import Counts
 from fastcm.formulas.cumulative import CumulativeBins
 from fastcm.formulas.estimate import Block, Estimate, undefined
 from fastcm.formulas.histograms import HIGH
 from fastcm.options.point_rules import PointRule
 from fastcm.statistics import exact
 from fastcm.statistics.count_metrics import count_formulas, of_counts
-from fastcm.statistics.picked import picked
+from fastcm.statistics.picked import Formula, picked
 from fastcm.statistics.reading import Reading
 from fastcm.statistics.units import OfUnits, over_units
 
@@ -28,21 +29,23 @@ def operating_point(reading: Reading, rule: PointRule) -> np.ndarray:
         bins, offsets, _ = reading.bins
         can_flag_nothing = np.diff(offsets) > 0
         can_flag_nothing[can_flag_nothing] = bins[HIGH, offsets[1:][can_flag_nothing] - 1] < np.inf
-        point = np.where(
-            can_flag_nothing, points.better_point(rule, points.flagging_nothing(rule, point), point), point
-        )
+        cheaper = points.better_point(rule, points.flagging_nothing(rule, point), point)
+        point = np.where(can_flag_nothing, cheaper, point)
     return point
+
+
+def _formulas(reading: Reading, rule: PointRule) -> dict[str, Formula]:
+    if rule.kind == "cost":
+        return count_formulas(reading) | {"cost": partial(points.cost, rule=rule)}
+    return count_formulas(reading) | ({"lift": points.lift} if rule.kind == "top" else {})
 
 
 def at_point(reading: Reading, rule: PointRule, point: np.ndarray) -> Block:
     c, squares = Counts(*point[points.CELLS]), Counts(*point[points.SQUARES])
-    formulas = count_formulas(reading) | ({"lift": points.lift} if rule.kind == "top" else {})
-    block = of_counts(c, squares, reading, formulas, picked(reading, rule, c, squares) if reading.options.ci else None)
-    if rule.kind == "cost":
-        block["cost"] = Estimate(points.cost(c, rule))
-    return reading.revised(
-        undefined(block, block, np.isnan(point[points.MERIT]), "no threshold satisfies the rule"), rule
-    )
+    moved = picked(reading, rule, c, squares) if reading.options.ci else None
+    block = of_counts(c, squares, reading, _formulas(reading, rule), moved)
+    block = undefined(block, block, np.isnan(point[points.MERIT]), "no threshold satisfies the rule")
+    return reading.revised(block, rule)
 
 
 def with_bounds(reading: Reading, rule: PointRule, point: np.ndarray, name: str, own: Estimate) -> Estimate:
@@ -53,14 +56,7 @@ def with_bounds(reading: Reading, rule: PointRule, point: np.ndarray, name: str,
 
     def value_at(tp: np.ndarray, fp: np.ndarray) -> np.ndarray:
         c = Counts(tp, fp, np.maximum(positives - tp, 0), np.maximum(negatives - fp, 0))
-        there = (
-            points.lift(c)
-            if name == "lift"
-            else points.cost(c, rule)
-            if name == "cost"
-            else compute(name, c, reading.options.beta)
-        )
-        return np.where((tp != picked.tp) | (fp != picked.fp), there, own.values)
+        return np.where((tp != picked.tp) | (fp != picked.fp), _formulas(reading, rule)[name](c), own.values)
 
     def reach(units: np.ndarray, bins: CumulativeBins) -> OfUnits:
         if rule.kind == "top":

@@ -214,7 +214,7 @@ class ClassDecisions:
     def add(self, models: Sequence[Rows], sums: Sequence[Arrays]) -> None:
         truth, (weights, groupings) = frozen(models[0].label), _weights_and_subsets(models[0])
         items = frozen(self._offsets), frozen(self._classes), self._side
-        preds = [frozen(own.class_scores().best if own.pred is None else own.pred) for own in models]
+        preds = [frozen(own.predicted_classes()) for own in models]
         for model, own in enumerate(sums, 1):
             pair, slopes = (preds[0], preds[model]), (frozen(self._slopes[0]), frozen(self._slopes[model]))
             shift, out = frozen(self._shifts[model]), (own["discordant"], own["squares"])

@@ -55,10 +55,8 @@ def picked(reading: Reading, rule: PointRule | None, c: Counts, squares: Counts)
     if rule is None or rule.kind not in _HELD or reading.histograms is None:
         return None
     held = _HELD[rule.kind]
-    value, noise = (
-        compute(held, c),
-        intervals.count_noise(partial(compute, held), CATALOG[held].among or CELLS, c, squares),
-    )
+    value = compute(held, c)
+    noise = intervals.count_noise(partial(compute, held), CATALOG[held].among or CELLS, c, squares)
     targets = np.nan_to_num(intervals.wilson(value, noise.error, noise.units, 2.0))
 
     def landings(units: np.ndarray, bins: CumulativeBins) -> OfUnits:

@@ -27,8 +27,7 @@ class Reading:
     settings: Settings
     task: Task
     labels: tuple[Label, ...]
-    # For each subset, the rows that were evaluated and those that were dropped.
-    rows: np.ndarray
+    subsets: int
     parts: Mapping[str, Part]
     score_types: frozenset[str]
     # The codes of the state's own warnings.
@@ -38,10 +37,6 @@ class Reading:
     ignored: frozenset[Label] = frozenset()
     # The rule that picked the threshold on these rows.
     threshold_rule: PointRule | None = None
-
-    @property
-    def subsets(self) -> int:
-        return len(self.rows)
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -88,6 +83,11 @@ class Reading:
         outside = offsets[1:] > offsets[:-1]
         outside[outside] = (bins[LOW, offsets[:-1][outside]] < 0) | (bins[HIGH, offsets[1:][outside] - 1] > 1)
         return outside
+
+    @property
+    def subsets_outside(self) -> np.ndarray:
+        """Mark the subsets with such a problem."""
+        return self.cells.total(self.outside_unit_interval * 1.0) > 0
 
     def of_probabilities(self, block: Block, outside: np.ndarray) -> Block:
         """Leave metrics defined only where the scores are probabilities."""

@@ -17,8 +17,6 @@ from fastcm.statistics.rows import UNKNOWN, Rows
 _EPSILON = 2.0**-52
 # Probabilities printed with a few digits sum to 1 only this nearly.
 _SUM_TOLERANCE = 1e-4
-
-
 _NO_METRICS = ("one", "out_of_range", "unnormalised", "wrong_labels")
 
 
@@ -68,8 +66,8 @@ class RowMeans(Summed):
         if not reading.settings.bins:
             # Nothing tells whether the scores are probabilities.
             return {name: own for name, own in block.items() if name not in losses}
-        outside = outside[:, 0] if len(outside) else reading.cells.total(reading.outside_unit_interval * 1.0)
-        return {**block, **reading.of_probabilities(losses, outside > 0)}
+        outside = outside[:, 0] > 0 if len(outside) else reading.subsets_outside
+        return {**block, **reading.of_probabilities(losses, outside)}
 
 
 def moments_of(parts: Mapping[str, Part], settings: Settings) -> dict[str, np.ndarray]:
@@ -99,10 +97,10 @@ def _of_classes(rows: Rows) -> list[np.ndarray]:
     hits = [scores.ahead < k for k in settings.top_k]
     wide = []
     if settings.is_wide:
-        outside = (
-            np.zeros(len(rows), bool) if settings.logits else (rows.scores[0].min(axis=0) < 0) | (scores.confidence > 1)
-        )
-        wide = [rows.label == (scores.best if rows.pred is None else rows.pred), outside]
+        outside = np.zeros(len(rows), bool)
+        if not settings.logits:
+            outside = (rows.scores[0].min(axis=0) < 0) | (scores.confidence > 1)
+        wide = [rows.label == rows.predicted_classes(), outside]
     return [np.ones(len(rows), bool), np.abs(scores.total - 1) > tolerance, *wide, loss, brier, *hits]
 
 

@@ -153,6 +153,9 @@ class Rows:
             self._class_scores = _class_scores(frozen(self.label), frozen(self.scores[0]), self.settings.logits)
         return self._class_scores
 
+    def predicted_classes(self) -> np.ndarray:
+        return self.preds[0] if self.preds else self.class_scores().best
+
     def problems(self) -> list[Problems]:
         """One binary problem, or each class or label against the rest. Multiclass logits come after softmax."""
         if self._problems is None:

@@ -102,14 +102,13 @@ class _Finder:
         return _written(self._worst, self._most)
 
     def _add_classes(self, rows: Rows, places: Places) -> None:
-        settings, scores = self._settings, rows.class_scores()
-        pred = scores.best if rows.pred is None else rows.pred
+        settings, scores, guess = self._settings, rows.class_scores(), rows.predicted_classes()
         # From logits it is the probability's logarithm, which tells apart those that round to 0.
         merits = -scores.own if settings.logits else scores.own
-        picked = np.flatnonzero((pred != rows.label) & (merits <= self._bar(MISCLASSIFIED, merits.dtype)))
+        picked = np.flatnonzero((guess != rows.label) & (merits <= self._bar(MISCLASSIFIED, merits.dtype)))
         picked, merits = self._entrants(MISCLASSIFIED, places, picked, merits[picked])
         names = (*(settings.classes or ()), None)
-        label, pred = ([names[at] for at in numbers[picked].tolist()] for numbers in (rows.label, pred))
+        label, pred = ([names[at] for at in numbers[picked].tolist()] for numbers in (rows.label, guess))
         shown = np.exp(merits) if settings.logits else settings.oriented(merits)
         self._keep(MISCLASSIFIED, places, picked, merits, {"label": label, "score": shown.tolist(), "pred": pred})
 

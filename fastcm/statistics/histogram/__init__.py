@@ -32,8 +32,8 @@ class Histogram(Statistic):
         # The bins show whether the scores are probabilities, and how the losses are spread.
         return metric.family in ("probability", "ranking", "groups", "operating point")
 
-    def start(self, settings: Settings) -> "_Stores":
-        return _Stores(settings, with_slices=True)
+    def start(self, settings: Settings) -> "Stores":
+        return Stores(settings)
 
     def merge(self, parts: Sequence[Placed], axes: Axes, threads: int) -> Part:
         width, placed = axes.settings.width, []
@@ -66,15 +66,15 @@ class _WholeHistogram(Histogram):
     def enabled(self, settings: Settings) -> bool:
         return settings.scored and not settings.task.exclusive_classes
 
-    def start(self, settings: Settings) -> "_Stores":
-        return _Stores(settings, with_slices=False)
+    def start(self, settings: Settings) -> "Stores":
+        return Stores(settings, with_slices=False)
 
 
-class _Stores:
+class Stores:
     """The whole has a store of its own, since its bins are finer than the slices'."""
 
-    def __init__(self, settings: Settings, with_slices: bool) -> None:
-        self._with_slices = with_slices
+    def __init__(self, settings: Settings, with_slices: bool = True) -> None:
+        self.settings, self._with_slices = settings, with_slices
         self._whole, self._slices = BinStore(settings, sliced=False), BinStore(settings, sliced=True)
 
     def add(self, rows: Rows) -> None:

@@ -1,7 +1,7 @@
 """Make bins of whatever holds rows: earlier bins, dense windows, and rows that wait. A merge is the same step."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -17,18 +17,6 @@ from fastcm.ragged import offsets_of, spans
 
 # So many entries, and the keys that sort them, stay in the cache.
 _SPAN = 2**16
-
-
-class Pieces(Protocol):
-    """Some of the rows of some units."""
-
-    # For each unit: the most entries that it makes, and a shift that its rows are known to need.
-    sizes: np.ndarray
-    shifts: Any
-    # Whether each unit's entries come in ascending order.
-    ascending: bool
-
-    def gather(self, units: np.ndarray, targets: np.ndarray, into: "Entries") -> None: ...
 
 
 class Entries:
@@ -48,10 +36,8 @@ class Entries:
 
 
 class Bins:
-    ascending = True
-
     def __init__(self, histograms: Histograms) -> None:
-        self.histograms, self.sizes, self.shifts = histograms, np.diff(histograms.offsets), histograms.shifts
+        self.histograms, self.sizes = histograms, np.diff(histograms.offsets)
 
     def gather(self, units: np.ndarray, targets: np.ndarray, into: Entries) -> None:
         bins, offsets, _ = self.histograms
@@ -60,8 +46,6 @@ class Bins:
 
 class Windows:
     """Dense entries over the keys where each unit's bins lie densest. There a row's entry is a subtraction away."""
-
-    ascending, shifts = True, 0
 
     def __init__(self, histograms: Histograms, most_entries: int) -> None:
         self.table = np.zeros((len(histograms.shifts), 4, 4), np.uint64)
@@ -93,8 +77,6 @@ class Windows:
 class WaitingRows:
     """Each unit's rows lie together, from its start on."""
 
-    ascending, shifts = False, 0
-
     def __init__(self, columns: Sequence[Any], starts: np.ndarray, sizes: np.ndarray) -> None:
         (labels, scores, self._weights), self.sizes = columns, sizes
         self._rows = labels, scores, starts, sizes
@@ -102,6 +84,10 @@ class WaitingRows:
     def gather(self, units: np.ndarray, targets: np.ndarray, into: Entries) -> None:
         room = into.cursors, into.entries, into.tables, into.scratch
         gather_rows(self._rows, self._weights, into.pins, (into.shifts, into.budgets), units, targets, *room)
+
+
+# Some of the rows of some units. `sizes` has the most entries that each unit makes, and `gather` makes them.
+Pieces = Bins | Windows | WaitingRows
 
 
 def joined(
@@ -114,10 +100,12 @@ def joined(
         return finished
     # One more than the entries, since windows are gathered with no branch.
     sizes, shifts, sources = np.ones_like(budgets), np.zeros_like(budgets), []
-    for pieces, places in sorted(placed, key=lambda pair: not pair[0].ascending):
+    # Waiting rows come last, since the entries of the others ascend already.
+    for pieces, places in sorted(placed, key=lambda pair: isinstance(pair[0], WaitingRows)):
         places = places[: len(pieces.sizes)]
         np.add.at(sizes, places, pieces.sizes)
-        np.maximum.at(shifts, places, pieces.shifts)
+        if isinstance(pieces, Bins):
+            np.maximum.at(shifts, places, pieces.histograms.shifts)
         units = np.flatnonzero(pieces.sizes)
         units = units[np.argsort(places[units], kind="stable")]
         sources.append((pieces, units, places[units]))

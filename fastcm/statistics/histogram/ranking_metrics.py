@@ -76,6 +76,5 @@ def gains_listing(reading: Reading, most: int) -> Listing:
     counts = () if reading.settings.weighted else ("rows", "positives")
     block = {name: Estimate(values, is_count=name in counts) for name, values in columns.items()}
     note = "Rows, positives and rate are the band's own. Share, recall and lift count every row down to it."
-    return Listing(
-        "gains", "Gains", note, True, offsets_of(np.array([len(own.get("rows", ())) for own in each])), block
-    )
+    offsets = offsets_of(np.array([len(own.get("rows", ())) for own in each]))
+    return Listing("gains", "Gains", note, True, offsets, block)
