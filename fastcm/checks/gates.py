@@ -179,7 +179,8 @@ def _missing_check(rule: Rule, part: MissingSlice) -> Check:
     check = _unjudged(rule, cause, forgivable=False) | {"by": part.by}
     if rule.term.metric == "rows":
         check["value"] = value = -part.baseline_rows if rule.term.prefix else 0
-        if ">" in rule.operator and not _OPERATORS[rule.operator](value, rule.limit):
+        limit = rule.limit * part.baseline_rows / 100 if rule.relative else rule.limit
+        if ">" in rule.operator and not _OPERATORS[rule.operator](value, limit):
             return Check(
                 rule=rule.text, by=part.by, value=value, verdict="fail", message=f"{cause}, so {rule.text} fails."
             )

@@ -146,6 +146,14 @@ def test_a_relative_limit_is_a_share_of_the_baseline():
     assert [check["limit"] for check in r.checks] == pytest.approx(limits)
 
 
+@pytest.mark.parametrize("rows", [30, 400])
+def test_a_relative_limit_on_a_vanished_slice_is_a_share_of_its_rows(rows):
+    old = fastcm.evaluate(label=Y, score=P, by={"k": np.arange(len(Y)) < rows})
+    options = {"label": Y[rows:], "score": P[rows:], "by": {"k": np.zeros(len(Y) - rows, bool)}, "against": old}
+    found = verdicts(require_each=["delta.rows>=-50%", "delta.rows>=-100%"], **options)
+    assert found == ["pass", "fail", "pass", "undecided"]
+
+
 def test_a_relative_limit_on_a_negative_baseline_goes_by_its_size():
     old = fastcm.evaluate(label=Y, score=1 - P)
     change = 100 * (PLAIN["mcc"] - old["mcc"]) / -old["mcc"]
