@@ -100,6 +100,7 @@ class Estimates:
     def at(self, rule: PointRule) -> Block:
         """The metrics of each binary problem at an operating point."""
         if rule not in self._points:
+            self.check_has_bins()
             point = operating_point(self.reading, rule)
             block = _finished(at_point(self.reading, rule, point), self.critical[self.reading.cells.subsets])
             self._points[rule] = point, block
@@ -117,8 +118,6 @@ class Estimates:
         """Any one metric of each subset, as a gate judges it. KeyError if there is no such."""
         evaluated, dropped = self.state.rows.T
         if point:
-            if point not in self._points:
-                self.check_has_bins()
             own = self.at(point)[name]
             own = with_bounds(self.reading, point, self._points[point][0], name, own) if self.has_bins else own
         elif find(name).family == "rows":

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
 import fastcm
-from calls import CALLS, evaluate, rows
+from calls import CALLS, CLASSES, evaluate, rows
 from fastcm.options.keyword_errors import with_keywords
 
 KINDS = ["against", "comparison", "leaderboard", "trend"]
@@ -78,3 +78,11 @@ def test_an_error_in_python_names_the_keyword():
     flags = "Pass --task binary and --positive, or --top-k 5, or --accept one_hot_labels. '--by' is a value."
     keywords = "Pass task='binary' and positive=, or top_k=5, or accept='one_hot_labels'. '--by' is a value."
     assert with_keywords(flags) == keywords
+
+
+def test_a_class_of_a_step_has_only_the_operating_points_that_were_kept():
+    results = [evaluate(seed, **CLASSES) for seed in (1, 2)]
+    first = fastcm.trend(results, at="max-f1").steps[0].classes[0]
+    assert first["recall[max-f1]"] == results[0].classes[0]["recall[max-f1]"]
+    with pytest.raises(KeyError, match="not its bins"):
+        first["recall[fpr<=0.1]"]
