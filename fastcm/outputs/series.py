@@ -79,7 +79,9 @@ def samples_of(outcome: Outcome) -> Iterator[Samples]:
     if outcome.kind == "trend":
         each = [({"step": part.name}, series_of(part)) for part in outcome.parts]
     elif outcome.is_paired:
-        each = [({"model": "baseline"}, series_of(outcome.main.sides()["baseline"]))]
+        baseline = outcome.main.sides()["baseline"]
+        is_taken = outcome.kind == "leaderboard" and "baseline" in outcome.models
+        each = [({"model": baseline.name if is_taken else "baseline"}, series_of(baseline))]
         for part in outcome.parts:
             named: dict[str, Label] = {"model": part.name} if outcome.kind == "leaderboard" else {}
             each += [

@@ -158,3 +158,13 @@ def test_an_ending_of_another_format_is_refused(tmp_path, output, name):
     with pytest.raises(fastcm.InputError, match="End the name with"):
         getattr(fastcm.evaluate(label=Y, score=P), output)(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_candidate_named_baseline_does_not_take_the_baselines_place(tmp_path):
+    data = {"label": Y, "live": P, "baseline": 1 - P, "new": P**2}
+    board = fastcm.compare(data, baseline="live", candidate=["baseline", "new"], metrics="roc_auc")
+    expected = {"live": board.baseline["roc_auc"]} | {own.name: own.candidate["roc_auc"] for own in board.candidates}
+    board.prometheus(path := tmp_path / "board.prom")
+    gauges = next(own for own in text_string_to_metric_families(path.read_text()) if own.name == "fastcm_roc_auc")
+    assert {sample.labels["model"]: sample.value for sample in gauges.samples} == expected
+    assert {name: board.flat()[f"{name}/roc_auc"] for name in expected} == expected
