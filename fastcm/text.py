@@ -5,18 +5,7 @@ from collections.abc import Mapping, Sequence
 from os.path import commonprefix
 
 # Controls, line separators, direction marks and the lone surrogates of file names that are not UTF-8.
-_HIDDEN = (
-    *range(0x20),
-    *range(0x7F, 0xA0),
-    0x061C,
-    0x200E,
-    0x200F,
-    *range(0x2028, 0x202F),
-    *range(0x2066, 0x206A),
-    *range(0xD800, 0xE000),
-)
-_SPELT = {code: f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}" for code in _HIDDEN}
-_SPELT |= {0x09: "\\t", 0x0A: "\\n", 0x0D: "\\r"}
+_HIDDEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # Spaces that look like a plain one, or like none.
 _ODD_SPACES = re.compile("[\xa0\u2000-\u200b\u202f\u205f\u2060\ufeff]")
 _RANGE = re.compile(r"^\[([-+.e\d]+), ([-+.e\d]+)\)$")
@@ -26,7 +15,11 @@ _SPACE_RUNS = re.compile("  +")
 
 def printable(text: str) -> str:
     """Spell out the characters that could move the cursor, start an escape sequence or reorder a line."""
-    return text if text.isprintable() else text.translate(_SPELT)
+    return text if text.isprintable() else _HIDDEN.sub(_spelt, text)
+
+
+def _spelt(character: re.Match[str]) -> str:
+    return ascii(character[0])[1:-1]
 
 
 def width(text: str) -> int:
@@ -73,7 +66,7 @@ def name_of(value: object) -> str:
     """
     if value is None:
         return "(null)"
-    text = _ODD_SPACES.sub(lambda space: ascii(space[0])[1:-1], printable(as_range(as_word(value))))
+    text = _ODD_SPACES.sub(_spelt, printable(as_range(as_word(value))))
     text = f'"{text}"' if text in ("", "(null)") or text != text.strip() else text
     return _SPACE_RUNS.sub(lambda run: "␣" * len(run[0]), text)
 
