@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Required, TypedDict
+from typing import Required, TypedDict
 
 import numpy as np
 
@@ -49,21 +49,6 @@ _WAYS_OUT = {
 }
 
 
-class _Evidence(NamedTuple):
-    """What is known of a rule's metric. The subsets are the last axis."""
-
-    # Where the ends are those of an interval, and not bounds.
-    noisy: np.ndarray
-    ends: np.ndarray
-    limit: np.ndarray
-    passes: np.ndarray
-    fails: np.ndarray
-    # Whether some exact value within this run's bounds would decide the rule; and within all bounds, fail it.
-    exact_may_decide: np.ndarray
-    may_fail: np.ndarray
-    small: np.ndarray
-
-
 def judge(rules: Sequence[Rule], model: Estimates, baseline: Against | Paired | None = None) -> Iterator[Check]:
     against = baseline if isinstance(baseline, Against) else None
     (evaluated, dropped), least = model.state.rows.T, model.options.min_rows
@@ -77,9 +62,9 @@ def judge(rules: Sequence[Rule], model: Estimates, baseline: Against | Paired | 
         )
         own = model.estimate(term.metric, term.point) if term.prefix else judged
         small = _small(term.metric, judged, model, against, term.needs_baseline)
-        evidence = _evidence(rule, judged, own, model.options.ci, against is None, small)
+        evidence = _Evidence(rule, judged, own, model.options.ci, against is None, small)
         if not rule.each:
-            yield _check(rule, judged, 0, evidence, {})
+            yield evidence.check(0, {})
             continue
         lost = gaps.lost_their_rows(model)
         subsets = model.slices.order[(evaluated + dropped * (lost | about_rows))[model.slices.order] >= least].tolist()
@@ -88,11 +73,10 @@ def judge(rules: Sequence[Rule], model: Estimates, baseline: Against | Paired | 
         for subset in subsets:
             by = model.slices.by(subset)
             if lost[subset] and not about_rows:
-                yield _unjudged(rule, f"{slice_name(by)} lost its rows to missing values", forgivable=False) | {
-                    "by": by
-                }
+                cause = f"{slice_name(by)} lost its rows to missing values"
+                yield _unjudged(rule, cause, forgivable=False) | {"by": by}
             else:
-                yield _check(rule, judged, subset, evidence, by)
+                yield evidence.check(subset, by)
         done = set(subsets)
         yield from (_missing_check(rule, part) for part in _missing(model, against) if part.subset not in done)
 
@@ -128,36 +112,81 @@ def _checks_across(rule: Rule, model: Estimates) -> Iterator[Check]:
         [_small(name, own, model, None, False) | ~np.isnan(own.values) for name, own in parts.items()]
     )
     gap, only_small = gaps.gated_gap(rule.term, model, excused)
-    evidence = _evidence(rule, gap, gap, model.options.ci, False, only_small)
-    return (_check(rule, gap, at, evidence, keys) for at, keys in enumerate(gaps.keys_of(model)))
+    evidence = _Evidence(rule, gap, gap, model.options.ci, False, only_small)
+    return (evidence.check(at, keys) for at, keys in enumerate(model.slices.keys))
 
 
-@np.errstate(invalid="ignore")
-def _evidence(rule: Rule, judged: Estimate, own: Estimate, noisy: bool, paired: bool, small: np.ndarray) -> _Evidence:
-    """`own` has this run's values, which for a delta are the first term of what is `judged`."""
-    # With no interval the value decides, unless a subset lacks one only because it is small.
-    has_interval = (noisy and judged.ci is not None) & (~np.isnan(judged.interval()[0]) | small)
-    ends, holds = np.where(has_interval, judged.interval(), judged.ends()), _OPERATORS[rule.operator]
-    limits = np.full((3, len(own.values)), rule.limit)
-    if rule.relative:
-        # The baseline's value, and its bounds, within which the limit is known no better.
-        baseline = np.vstack([own.values - judged.values, own.ends() - judged.ends()])
-        sizes = np.abs(baseline)
-        sizes[1:] = np.sort(sizes[1:], axis=0)
-        sizes[1, baseline[1] * baseline[2] < 0] = 0
-        limits = rule.limit * sizes / 100
+class _Evidence:
+    """What is known of a rule's metric. The subsets are the last axis."""
 
-    def verdicts(ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        held = holds(ends[:, None], limits[1:])
-        return held.all(axis=(0, 1)), ~held.any(axis=(0, 1)) & ~np.isnan(limits[0])
+    @np.errstate(invalid="ignore")
+    def __init__(self, rule: Rule, judged: Estimate, own: Estimate, ci: bool, paired: bool, small: np.ndarray) -> None:
+        """`own` has this run's values, which for a delta are the first term of what is `judged`."""
+        self._rule, self._judged, self._small = rule, judged, small
+        # Where the ends are those of an interval. With none the bounds decide, unless a subset is only too small.
+        self._noisy = (ci and judged.ci is not None) & (~np.isnan(judged.interval()[0]) | small)
+        self._ends = np.where(self._noisy, judged.interval(), judged.ends())
+        self._limits = np.full((3, len(own.values)), rule.limit)
+        if rule.relative:
+            # The baseline's value, and its bounds, within which the limit is known no better.
+            baseline = np.vstack([own.values - judged.values, own.ends() - judged.ends()])
+            sizes = np.abs(baseline)
+            sizes[1:] = np.sort(sizes[1:], axis=0)
+            sizes[1, baseline[1] * baseline[2] < 0] = 0
+            self._limits = rule.limit * sizes / 100
+        self._passes, self._fails = self._verdicts(self._ends)
+        # Whether some exact value within this run's bounds would decide the rule; and within all bounds, fail it.
+        self._exact_may_decide = np.logical_or(*self._narrowed(judged if paired else own))
+        self._may_fail = self._narrowed(judged)[1]
 
-    def narrowed(by: Estimate) -> np.ndarray:
+    def _verdicts(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        held = _OPERATORS[self._rule.operator](ends[:, None], self._limits[1:])
+        return held.all(axis=(0, 1)), ~held.any(axis=(0, 1)) & ~np.isnan(self._limits[0])
+
+    def _narrowed(self, by: Estimate) -> np.ndarray:
         """Whether it could pass, and fail. The exact value takes the bounds' width off one end, or some off each."""
         width = np.diff(by.ends(), axis=0)[0]
-        return (width > 0) & np.any([verdicts(ends + np.outer(side, width)) for side in ((1, 0), (0, -1))], axis=0)
+        verdicts = [self._verdicts(self._ends + np.outer(side, width)) for side in ((1, 0), (0, -1))]
+        return (width > 0) & np.any(verdicts, axis=0)
 
-    may_decide = np.logical_or(*narrowed(judged if paired else own))
-    return _Evidence(has_interval, ends, limits[0], *verdicts(ends), may_decide, narrowed(judged)[1], small)
+    def check(self, subset: int, by: By | list[str]) -> Check:
+        rule, judged = self._rule, self._judged
+        noisy, (low, high) = self._noisy[subset], self._ends[:, subset].tolist()
+        value, limit = judged.value(subset), self._limits.item(0, subset)
+        shown, check = _written(value, limit), Check(rule=rule.text, value=value, limit=limit)
+        the_limit = f"{limit:,.6g} ({rule.limit:.15g}% of the baseline)" if rule.relative else f"{limit:,.15g}"
+        if math.isnan(value):
+            verdict, finding = "undecided", f"is undefined: {judged.reason(subset)}"
+            # An operating point may lie within a bin.
+            if rule.term.point and not math.isnan(judged.ends()[0, subset]):
+                check["cause"] = "bounds"
+        elif math.isnan(low):
+            verdict, finding = "undecided", f"is {shown}, but has no interval: {judged.no_ci}"
+        elif self._passes[subset]:
+            verdict, finding = "pass", f"is {shown}"
+        elif self._fails[subset]:
+            side = "below" if ">" in rule.operator else "above"
+            gap = f"{abs(value - limit):,.4g} {side}" if value != limit else "equal to"
+            verdict, finding = "fail", f"is {shown}, {gap} the limit of {the_limit}"
+        else:
+            open_by = "bounds" if judged.open_by is None else str(judged.open_by[subset])
+            is_noise = noisy and not self._may_fail[subset]
+            check["cause"] = open_by if self._exact_may_decide[subset] else "noise" if is_noise else "baseline"
+            span = f"its {'interval' if noisy else 'bounds'} [{_written(low, limit)}, {_written(high, limit)}]"
+            which = f"the limit of {the_limit}" if rule.relative else "the limit"
+            verdict, finding = "undecided", f"is {shown}, but {which} lies within {span}. {_WAYS_OUT[check['cause']]}"
+
+        if verdict == "undecided":
+            is_small = by and self._small[subset] and check.get("cause") in (None, "negatives", "slices")
+            check["forgivable"] = bool(is_small or (noisy and not math.isnan(low) and not self._may_fail[subset]))
+        if by:
+            check["by"] = by
+        if not math.isnan(low) and noisy:
+            check["ci"] = [low, high]
+        elif not math.isnan(low) and judged.bounds is not None:
+            check["bounds"] = [low, high]
+        place = f" across {', '.join(by)}" if isinstance(by, list) else f" for {slice_name(by)}" if by else ""
+        return check | {"verdict": verdict, "message": f"{rule.term.name}{place} {finding}."}
 
 
 def unjudged_slices(rules: Sequence[Rule], model: Estimates, against: Against) -> list[Note]:
@@ -181,49 +210,9 @@ def _missing_check(rule: Rule, part: MissingSlice) -> Check:
         check["value"] = value = -part.baseline_rows if rule.term.prefix else 0
         limit = rule.limit * part.baseline_rows / 100 if rule.relative else rule.limit
         if ">" in rule.operator and not _OPERATORS[rule.operator](value, limit):
-            return Check(
-                rule=rule.text, by=part.by, value=value, verdict="fail", message=f"{cause}, so {rule.text} fails."
-            )
+            message = f"{cause}, so {rule.text} fails."
+            return Check(rule=rule.text, by=part.by, value=value, verdict="fail", message=message)
     return check
-
-
-def _check(rule: Rule, judged: Estimate, subset: int, evidence: _Evidence, by: By | list[str]) -> Check:
-    noisy, (low, high) = evidence.noisy[subset], evidence.ends[:, subset].tolist()
-    value, limit = judged.value(subset), evidence.limit[subset].item()
-    shown, check = _written(value, limit), Check(rule=rule.text, value=value, limit=limit)
-    the_limit = f"{limit:,.6g} ({rule.limit:.15g}% of the baseline)" if rule.relative else f"{limit:,.15g}"
-    if math.isnan(value):
-        verdict, finding = "undecided", f"is undefined: {judged.reason(subset)}"
-        # An operating point may lie within a bin.
-        if rule.term.point and not math.isnan(judged.ends()[0, subset]):
-            check["cause"] = "bounds"
-    elif math.isnan(low):
-        verdict, finding = "undecided", f"is {shown}, but has no interval: {judged.no_ci}"
-    elif evidence.passes[subset]:
-        verdict, finding = "pass", f"is {shown}"
-    elif evidence.fails[subset]:
-        side = "below" if ">" in rule.operator else "above"
-        gap = f"{abs(value - limit):,.4g} {side}" if value != limit else "equal to"
-        verdict, finding = "fail", f"is {shown}, {gap} the limit of {the_limit}"
-    else:
-        open_by = "bounds" if judged.open_by is None else str(judged.open_by[subset])
-        is_noise = noisy and not evidence.may_fail[subset]
-        check["cause"] = open_by if evidence.exact_may_decide[subset] else "noise" if is_noise else "baseline"
-        span = f"its {'interval' if noisy else 'bounds'} [{_written(low, limit)}, {_written(high, limit)}]"
-        which = f"the limit of {the_limit}" if rule.relative else "the limit"
-        verdict, finding = "undecided", f"is {shown}, but {which} lies within {span}. {_WAYS_OUT[check['cause']]}"
-
-    if verdict == "undecided":
-        is_small = by and evidence.small[subset] and check.get("cause") in (None, "negatives", "slices")
-        check["forgivable"] = bool(is_small or (noisy and not math.isnan(low) and not evidence.may_fail[subset]))
-    if by:
-        check["by"] = by
-    if not math.isnan(low) and noisy:
-        check["ci"] = [low, high]
-    elif not math.isnan(low) and judged.bounds is not None:
-        check["bounds"] = [low, high]
-    place = f" across {', '.join(by)}" if isinstance(by, list) else f" for {slice_name(by)}" if by else ""
-    return check | {"verdict": verdict, "message": f"{rule.term.name}{place} {finding}."}
 
 
 def _written(value: float, limit: float) -> str:

@@ -54,9 +54,8 @@ class Against:
             trials = np.array([new.trials, old.trials[self._places] * (self._places >= 0)])
             deltas[name] = deltas[name]._replace(noise=Noise(error_of_difference(find(name), values, trials)))
         distances = self._distances()
-        return Changes(
-            self._name, deltas, distances, self._missing(), (old.reading.bins, self._places) if distances else None
-        )
+        bins = (old.reading.bins, self._places) if distances else None
+        return Changes(self._name, deltas, distances, self._missing(), bins)
 
     def estimate(self, term: Term) -> Estimate:
         try:
@@ -114,9 +113,9 @@ class Against:
         new, old, found = self._new, self._old, []
         groupings, here = {frozenset(keys) for keys in new.settings.by}, old.slices.places_in(new.slices)
         share_before = old.state.rows[0, 0] / (old.state.rows[0, 0] + new.state.rows[0, 0])
-        for number, (keys, subsets) in enumerate(zip(old.settings.by, old.slices.groupings, strict=True)):
+        for keys, subsets in zip(old.settings.by, old.slices.groupings, strict=True):
             gone = subsets[(here[subsets] < 0) | (new.state.rows[here[subsets], 0] == 0)]
-            is_time = len(gone) and any(old.slices.is_time(number, at) for at in range(len(keys)))
+            is_time = len(gone) and any(key.name in old.slices.time_keys for key in keys)
             for subset in gone.tolist() if frozenset(keys) in groupings else ():
                 rows, now = old.state.rows[subset, 0], int(here[subset]) if here[subset] >= 0 else None
                 chance = 1.0 if is_time else float(share_before**rows)

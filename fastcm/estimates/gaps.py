@@ -11,10 +11,6 @@ from fastcm.formulas.estimate import Block, Estimate
 from fastcm.formulas.intervals import critical, interval
 
 
-def keys_of(model: Estimates) -> list[list[str]]:
-    return [[key.name for key in keys] for keys in model.settings.by]
-
-
 def gaps_of(model: Estimates) -> Block:
     """Under names such as `gap.recall`. Naming a metric in `--metrics` brings both its gap and its ratio."""
     every, chosen = [*model.overall, *[EQUALIZED_ODDS] * (set(ODDS) <= set(model.overall))], model.options.metrics
@@ -43,11 +39,8 @@ def gated_gap(term: Term, model: Estimates, excused: np.ndarray) -> tuple[Estima
     """
     kind, groupings = term.prefix, _judged_subsets(model)
     parts = {name: model.estimate(name, term.point) for name in parts_of(term.metric)}
-    found, first, lost = (
-        _estimate(kind, term.metric, parts, groupings),
-        next(iter(parts.values())),
-        lost_their_rows(model),
-    )
+    found, first = _estimate(kind, term.metric, parts, groupings), next(iter(parts.values()))
+    lost = lost_their_rows(model)
     bounds, ci = found.ends(), np.full((2, len(groupings)), np.nan)
     open_by, only_excused = np.full(len(groupings), "bounds", object), np.zeros(len(groupings), bool)
     for at in np.flatnonzero(~np.isnan(found.values)):
@@ -68,10 +61,8 @@ def gated_gap(term: Term, model: Estimates, excused: np.ndarray) -> tuple[Estima
             open_by[at], only_excused[at] = "slices", not has_lost and excused[groupings[at]].all()
     if first.bounds is not None or "slices" in open_by:
         # `interval` will add the bounds, which these intervals have taken in already.
-        found, ci = (
-            found._replace(bounds=bounds),
-            np.where(np.isinf(bounds), found.values, ci) - np.nan_to_num(bounds - found.values, posinf=0),
-        )
+        ci = np.where(np.isinf(bounds), found.values, ci) - np.nan_to_num(bounds - found.values, posinf=0)
+        found = found._replace(bounds=bounds)
     return found._replace(ci=ci if first.noise else None, open_by=open_by), only_excused
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from fastcm.errors import InputError, listing
 from fastcm.estimates.slices import Slices
-from fastcm.estimates.trials import trials_of
+from fastcm.estimates.trials import kinds_of_rows, trials_of
 from fastcm.formulas import intervals
 from fastcm.formulas.catalog import find, follows_threshold
-from fastcm.formulas.counts import SIDES, ratio
+from fastcm.formulas.counts import ratio
 from fastcm.formulas.estimate import Block, Estimate, Listing, undefined
 from fastcm.formulas.histograms import HIGH, LOW
 from fastcm.formulas.points import THRESHOLD
@@ -60,11 +60,8 @@ class Estimates:
         step = copy(self)
         parts = {name: part for name, part in self.state.parts.items() if "bins" not in part}
         step.state = replace(self.state, parts=parts, unjoined=None)
-        step.reading, step.notes, step.has_bins = (
-            step.state.reading(self.options, self.reading.ignored),
-            warnings,
-            False,
-        )
+        step.reading = step.state.reading(self.options, self.reading.ignored)
+        step.notes, step.has_bins = warnings, False
         return step
 
     def check_has_bins(self) -> None:
@@ -120,16 +117,19 @@ class Estimates:
         if point:
             own = self.at(point)[name]
             own = with_bounds(self.reading, point, self._points[point][0], name, own) if self.has_bins else own
+        elif name == "rows":
+            own = Estimate(evaluated, is_count=True)
         elif find(name).family == "rows":
             with np.errstate(invalid="ignore"):
-                own = (
-                    Estimate(evaluated, is_count=True)
-                    if name == "rows"
-                    else Estimate(ratio(dropped, evaluated + dropped))
-                )
+                own = Estimate(ratio(dropped, evaluated + dropped))
         else:
             return self.overall[name]
         return _finished({name: own}, self.critical)[name]
+
+    def whole_bins(self) -> tuple[np.ndarray, float, float]:
+        """The bins of all classes of the whole, end to end, and their lowest and highest score."""
+        bins = self.reading.bins.bins[:, : self.reading.bins.offsets[self.settings.width]]
+        return bins, float(bins[LOW].min(initial=np.inf)), float(bins[HIGH].max(initial=-np.inf))
 
     @cached_property
     def lacks_threshold(self) -> bool:
@@ -138,8 +138,7 @@ class Estimates:
         is_default = any(run.options.get("threshold") == [DEFAULT_THRESHOLD] for run in self.runs)
         if not is_default or histograms is None or settings.threshold is None or settings.logits:
             return False
-        bins = histograms.bins[:, : histograms.offsets[settings.width]]
-        low, high = bins[LOW].min(), bins[HIGH].max()
+        _, low, high = self.whole_bins()
         return bool((settings.negates or low < 0 or high > 1) and not low < settings.threshold <= high)
 
     def _at_threshold(self, block: Block) -> Block:
@@ -177,9 +176,7 @@ class Estimates:
         rows, shares, metric = self.state.rows[:, 0], np.ones(self.state.subsets), find(name)
         if metric.needs_labels and not (self.task.has_classes or self.settings.no_label):
             counts = self.reading.cells.counts
-            kinds = [
-                sum(getattr(counts, cell) for cell in kind) for kind in ([metric.among] if metric.among else SIDES)
-            ]
+            kinds = [sum(getattr(counts, cell) for cell in kind) for kind in kinds_of_rows(metric)]
             shares = np.min(kinds, axis=0) / np.maximum(counts.total, np.finfo(float).tiny)
         return np.fmin(rows * shares, self.overall["groups"].values if self.settings.group else np.inf), shares
 
@@ -208,7 +205,7 @@ class Estimates:
                 f"--background {listing(unknown)} is none of the classes: {listing(self.reading.classes)}."
             )
         if names := self.options.class_names:
-            declared = self.state.settings.classes
+            declared = self.settings.classes
             if declared and (self.task.label_per_class or declared == tuple(range(len(declared)))):
                 check_count(names, len(declared))
             else:
@@ -233,8 +230,8 @@ class Estimates:
 
     @cached_property
     def _binary_sides(self) -> tuple[Label, Label]:
-        known = self.state.labels if len(self.state.labels) > 1 else self.state.settings.classes or self.state.labels
-        wanted = self.state.settings.positive
+        known = self.state.labels if len(self.state.labels) > 1 else self.settings.classes or self.state.labels
+        wanted = self.settings.positive
         others = [label for label in known if label != wanted]
         positive = next(
             (label for label in known if label == wanted),
@@ -263,7 +260,7 @@ class Estimates:
         within = within[self.reading.cells.pair_items[1, within] >= 0]
         mass = self.reading.confusion.mass[0, within]
         truth, pred = self.reading.cells.pair_items[:, within]
-        return truth, pred, mass if self.state.settings.weighted else mass.astype(np.int64)
+        return truth, pred, mass if self.settings.weighted else mass.astype(np.int64)
 
 
 def _finished(block: Block, z: np.ndarray) -> Block:

@@ -8,6 +8,7 @@ import numpy as np
 from fastcm.estimates.changes import Changes, difference, differences_of, p_value
 from fastcm.estimates.model import Estimates
 from fastcm.estimates.terms import Term
+from fastcm.estimates.trials import kinds_of_rows
 from fastcm.formulas import intervals
 from fastcm.formulas.catalog import find
 from fastcm.formulas.counts import CELLS, SIDES, Counts
@@ -42,9 +43,9 @@ class Paired:
     def __init__(self, old: Estimates, new: Estimates, found: CandidateSums, by_group: Part | None) -> None:
         self.old, self.new, self.places, self._cells = old, new, baseline_items(old, new), new.reading.cells
         self.deltas = differences_of(new.overall, old.overall, np.arange(new.state.subsets))
-        self.item_deltas = (
-            differences_of(new.problems, old.problems, self.places) if new.task.has_classes else self.deltas
-        )
+        self.item_deltas = self.deltas
+        if new.task.has_classes:
+            self.item_deltas = differences_of(new.problems, old.problems, self.places)
         sums, self._stretch = found.sums, dict[str, np.ndarray]()
         scores = PairedSums.of(sums["scores"]) if "scores" in sums else None
         discordant = (
@@ -57,13 +58,8 @@ class Paired:
             self._add_count_tests(discordant[1])
             if not new.threshold_rule:
                 lead = np.diff(self._only_right, axis=0)[0]
-                _add_mcnemar(
-                    self.item_deltas,
-                    "accuracy",
-                    lead,
-                    squares.sum(axis=0),
-                    intervals.typical_weight(self._cells.counts, self._cells.squares, CELLS),
-                )
+                weight = intervals.typical_weight(self._cells.counts, self._cells.squares, CELLS)
+                _add_mcnemar(self.item_deltas, "accuracy", lead, squares.sum(axis=0), weight)
             if scores:
                 self._add_score_tests(scores)
             if new.task.has_classes:
@@ -73,10 +69,8 @@ class Paired:
 
     @property
     def changes(self) -> Changes:
-        of_classes, only_right = (
-            self.item_deltas if self.new.task.has_classes else {},
-            (self._only_right, self._item_only_right),
-        )
+        of_classes = self.item_deltas if self.new.task.has_classes else {}
+        only_right = self._only_right, self._item_only_right
         return Changes(self.old.name, self.deltas, baseline=self.old, class_deltas=of_classes, only_right=only_right)
 
     def estimate(self, term: Term) -> Estimate:
@@ -101,10 +95,8 @@ class Paired:
         was, to, masses = zip(*joint, strict=True)
         # Few rows may tell the models apart, so each way of disagreeing gets a part of one more (Bonett and Price).
         unseen = [_UNSEEN * intervals.typical_weight(counts, squares, side) ** 2 for side in SIDES for _ in range(2)]
-        padded, picked = (
-            [*map(np.add, masses[:4], unseen), *masses[4:]],
-            [picked_on_the_whole(own.reading) for own in (self.old, self.new)],
-        )
+        padded = [*map(np.add, masses[:4], unseen), *masses[4:]]
+        picked = [picked_on_the_whole(own.reading) for own in (self.old, self.new)]
 
         def changes(of_old: Counts, of_new: Counts) -> list[np.ndarray]:
             return [getattr(of_new, new) - getattr(of_old, old) for old, new in zip(was, to, strict=True)]
@@ -119,7 +111,7 @@ class Paired:
                     others = [np.maximum(mass[0] - mass, 0) for mass in masses]
                     moved = intervals.error_of([*map(np.add, own, pulls), *pulls], [*padded, *others])
                     self._stretch[name] = intervals.stretch_of(moved, error)
-                self._add(self.item_deltas, name, error, self._rows(*[find(name).among] if find(name).among else SIDES))
+                self._add(self.item_deltas, name, error, self._rows(*kinds_of_rows(find(name))))
 
     def _add_score_tests(self, sums: PairedSums) -> None:
         c, squares = self._cells.counts, self._cells.squares
@@ -168,10 +160,8 @@ class Paired:
     def _add(self, deltas: Deltas, name: str, error: np.ndarray, rows: np.ndarray) -> None:
         is_overall = deltas is self.deltas
         z = self.new.critical if is_overall else self.new.critical[self._cells.subsets]
-        delta, reach = (
-            deltas[name].values,
-            np.ptp((self.new.overall if is_overall else self.new.problems)[name].limits or ()),
-        )
+        own = (self.new.overall if is_overall else self.new.problems)[name]
+        delta, reach = deltas[name].values, np.ptp(own.limits or ())
         span = _WORST_LOSS if name == "log_loss" else reach
         # Where no row tells the models apart, up to Wilson's share of the unseen rows still could.
         alike = (error < 1e-15) & (np.abs(delta) < 1e-15) & (rows > 1)
@@ -179,10 +169,8 @@ class Paired:
         half = np.where(
             alike & np.isfinite(span), span * z * z / (rows + z * z), intervals.student(z, rows - 1) * error
         )
-        ci, test = (
-            np.clip([delta - half, delta + half], -reach, reach),
-            np.where(alike, 1, p_value(intervals.as_normal(delta / error, rows - 1))),
-        )
+        ci = np.clip([delta - half, delta + half], -reach, reach)
+        test = np.where(alike, 1, p_value(intervals.as_normal(delta / error, rows - 1)))
         deltas[name] = deltas[name]._replace(noise=Noise(error, rows, freedom=rows - 1), ci=ci, p_value=test)
 
 

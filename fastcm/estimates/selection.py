@@ -57,9 +57,9 @@ class Selection(NamedTuple):
     @property
     def block(self) -> Block:
         """Every metric, of all items of this kind."""
-        return (
-            self.model.at(self.point) if self.point else self.model.problems if self.of_classes else self.model.overall
-        )
+        if self.point:
+            return self.model.at(self.point)
+        return self.model.problems if self.of_classes else self.model.overall
 
     @property
     def deltas(self) -> Block:
@@ -140,12 +140,8 @@ class Selection(NamedTuple):
             unlabelled = state.parts["row_means"]["unlabelled"].flat[self.items].astype(np.int64)
             evaluated, dropped = evaluated - unlabelled, dropped + unlabelled
         filtered = np.where(self.subsets == 0, state.filtered, 0)
-        return {
-            "read": evaluated + dropped + filtered,
-            "evaluated": evaluated,
-            "dropped": dropped,
-            "filtered": filtered,
-        }
+        read = evaluated + dropped + filtered
+        return {"read": read, "evaluated": evaluated, "dropped": dropped, "filtered": filtered}
 
     def support(self) -> np.ndarray:
         """The true rows of each class, or their weight."""
@@ -162,9 +158,8 @@ class Selection(NamedTuple):
     def only_right(self) -> dict[str, np.ndarray]:
         assert self.changes
         mass = self.changes.only_right[self.of_classes][:, self.items]
-        return dict(
-            zip(("baseline", "candidate"), mass if self.model.settings.weighted else mass.astype(int), strict=True)
-        )
+        old, new = mass if self.model.settings.weighted else mass.astype(int)
+        return {"baseline": old, "candidate": new}
 
     def listings(self) -> list[Listing]:
         """With the rows of these results alone."""

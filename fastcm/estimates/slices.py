@@ -32,6 +32,11 @@ class Slices:
     def __init__(self, state: State) -> None:
         self._state = replace(state, parts={}, unjoined=None)
 
+    @property
+    def keys(self) -> list[list[str]]:
+        """The names of the keys of each `--by`."""
+        return [[key.name for key in keys] for keys in self._state.settings.by]
+
     @cached_property
     def groupings(self) -> list[np.ndarray]:
         """The subsets of each `--by`, in the order that they are shown."""
@@ -44,11 +49,16 @@ class Slices:
     def order(self) -> np.ndarray:
         return np.concatenate([np.arange(0), *self.groupings])
 
-    def is_time(self, grouping: int, at: int) -> bool:
-        """Whether one of the keys of a `--by` is a period, or holds dates."""
-        values = [value for value in self._by_grouping[grouping][1][at] if value is not None]
-        is_date = bool(values) and all(_DATE.match(str(value)) for value in values)
-        return is_date or bool(self._state.settings.by[grouping][at].period)
+    @cached_property
+    def time_keys(self) -> list[str]:
+        """The names of those that are periods, or hold dates."""
+        found = []
+        for keys, (_, columns) in zip(self._state.settings.by, self._by_grouping, strict=True):
+            for key, column in zip(keys, columns, strict=True):
+                values = [value for value in column if value is not None]
+                if key.period or (values and all(_DATE.match(str(value)) for value in values)):
+                    found.append(key.name)
+        return list(dict.fromkeys(found))
 
     def by(self, subset: int) -> By:
         if not subset:
@@ -58,9 +68,8 @@ class Slices:
 
     def find(self, by: Mapping[str, object]) -> int:
         """The subset with these keys. A value may be given as its text, and so a date as a date."""
-        groupings = [[key.name for key in keys] for keys in self._state.settings.by]
-        if set(by) not in map(set, groupings):
-            held = f"It is sliced by {listing(map(','.join, groupings))}." if groupings else "Evaluate with by=."
+        if set(by) not in map(set, self.keys):
+            held = f"It is sliced by {listing(map(','.join, self.keys))}." if self.keys else "Evaluate with by=."
             raise KeyError(f"This result has no slices by {','.join(by) or 'nothing'}. {held}")
         if (subset := self.subset_of(by)) is None:
             raise KeyError(f"No slice has {slice_name(by)}.")

@@ -39,6 +39,11 @@ def trials_of(reading: Reading, name: str, values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(1 / (shares @ (1 / rows)), posinf=0) * (rows.min(axis=0) >= _FEWEST) * np.isfinite(values)
 
 
+def kinds_of_rows(metric: Metric) -> tuple[tuple[str, ...], ...]:
+    """The cells of each kind that a binary metric rests on: a proportion's denominator, or else the two sides."""
+    return (metric.among,) if metric.among else SIDES
+
+
 def has_top(metric: Metric) -> bool:
     """A mean loss is far from any that it has."""
     return metric.range[1] < np.inf and metric.family != "probability"
@@ -53,23 +58,22 @@ def error_of_difference(metric: Metric, values: np.ndarray, trials: np.ndarray) 
     """Of two values, each with its trials: the standard error that gives a normal test their likelihood ratio."""
     low, high = metric.range
     scaled = (values - low) / (high - low) if has_top(metric) else values
-    pooled = (scaled * trials).sum(axis=0) / trials.sum(axis=0)
+    pooled, mean = ((each * trials).sum(axis=0) / trials.sum(axis=0) for each in (scaled, values))
     if has_top(metric):
         # Half a toss less, since counts go in steps.
         scaled = scaled + np.clip(pooled - scaled, -0.5 / trials, 0.5 / trials) * (trials == trials.min(axis=0))
-        sides = (scaled, pooled), (1 - scaled, 1 - pooled)
-        divergence = np.sum([np.where(own > 0, own * np.log(own / usual), 0) for own, usual in sides], axis=0)
+        divergence = coin_divergence(scaled, pooled)
     else:
         divergence = scaled / pooled - 1 - np.log(scaled / pooled)
-    plain = np.sqrt(
-        toss_variance(metric, (values * trials).sum(axis=0) / trials.sum(axis=0)) * (1 / trials).sum(axis=0)
-    )
+    plain, gap = np.sqrt(toss_variance(metric, mean) * (1 / trials).sum(axis=0)), np.abs(values[0] - values[1])
     z = np.sqrt(2 * (trials * divergence).sum(axis=0))
-    return np.where(
-        (trials > 0).all(axis=0),
-        np.where(z > 1, np.abs(values[0] - values[1]) / z, np.fmax(plain, np.abs(values[0] - values[1]))),
-        np.nan,
-    )
+    return np.where((trials > 0).all(axis=0), np.where(z > 1, gap / z, np.fmax(plain, gap)), np.nan)
+
+
+def coin_divergence(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Kullback and Leibler's, of one rate from another: the log of their likelihood ratio, for each toss."""
+    sides = (seen, expected), (1 - seen, 1 - expected)
+    return np.sum([np.where(own > 0, own * np.log(own / usual), 0) for own, usual in sides], axis=0)
 
 
 def _deciding_cells(reading: Reading, metric: Metric) -> tuple[tuple[str, ...], ...]:
@@ -78,7 +82,7 @@ def _deciding_cells(reading: Reading, metric: Metric) -> tuple[tuple[str, ...], 
         return (CELLS,)
     if metric.name in ("f1", "fbeta", "jaccard"):
         return (("tp", "fp", "fn"),)
-    return (metric.among,) if metric.among else SIDES
+    return kinds_of_rows(metric)
 
 
 def _rows(reading: Reading, names: tuple[str, ...]) -> np.ndarray:

@@ -10,14 +10,13 @@ from fastcm.estimates.changes import Changes
 from fastcm.estimates.selection import Selection
 from fastcm.estimates.trials import error_of_difference
 from fastcm.figures import number, signed
-from fastcm.findings.finding import Finding, Search, critical, gain_of, least_change, mass_of, median, of_the_others
+from fastcm.findings.finding import Finding, Found, Search, critical, gain_of, least_change, median, of_the_others
 from fastcm.formulas.catalog import find
 from fastcm.formulas.drift import KS, PSI
 from fastcm.formulas.intervals import as_normal
 from fastcm.text import name_of, plural, slice_name
 
 _LEAST_KS = 0.05
-Found = Iterator[tuple[float, Finding]]
 
 
 class _Shift(NamedTuple):
@@ -29,8 +28,8 @@ class _Shift(NamedTuple):
     # The change for the better, with the bins' doubt against any change, and its standard error.
     gain: np.ndarray
     error: np.ndarray
-    # Marks the subsets that had fallen at the step before.
-    had_fallen: np.ndarray | bool = False
+    # Whether the whole had fallen at the step before.
+    had_fallen: bool = False
     is_step: bool = False
 
 
@@ -46,15 +45,10 @@ def searches_between(parts: Sequence[Selection], is_trend: bool) -> list[Search]
         found.append(Search("slices that got worse", lambda level: _worse(shifts, tests, level), median(errors), tests))
     if any(part.model.settings.by and not changes.baseline for part, changes in changed):
         found.append(Search("vanished slices", lambda level: _vanished(changed, is_trend, level)))
-    if any(changes.distances for _, changes in changed):
-        # A drop moves the scores, and so does the recovery from it.
-        recovering = {id(shift.part) for shift in shifts if np.ravel(shift.had_fallen)[0]}
-        moved = [
-            (part, changes)
-            for part, changes in changed
-            if changes.distances and changes.distances[KS].noise and id(part) not in recovering
-        ]
-        found += [Search("drift", lambda level: _drift(moved, is_trend, level))] if moved else []
+    # A drop moves the scores, and so does the recovery from it.
+    recovering = {id(shift.part) for shift in shifts if shift.had_fallen}
+    if moved := [part for part in parts if part.distances and part.distances[KS].noise and id(part) not in recovering]:
+        found.append(Search("drift", lambda level: _drift(moved, is_trend, level)))
     return found
 
 
@@ -90,7 +84,7 @@ def _steps(parts: Sequence[Selection]) -> Iterator[_Shift]:
         gain = gain_of(name) * (nearest - reference)
         is_clear = (np.abs(gain) > 3 * error) & (np.abs(gain) >= least_change(name, reference))
         goes_on = (last[own] != 0) & (np.abs(gain - last[own]) < np.maximum(np.abs(last[own]) / 2, 4 * error))
-        yield _Shift(part, name, reference, np.where(goes_on, 0, gain), error, last[own] < 0, is_step=True)
+        yield _Shift(part, name, reference, np.where(goes_on, 0, gain), error, last[own[0]] < 0, is_step=True)
         last[own] = np.where(is_clear & (np.abs(gain) > 4 * error), gain, 0)
         held[:, own] += np.nan_to_num([trials, trials * estimate.values]) * ~(is_clear & (gain < 0))
 
@@ -101,13 +95,10 @@ def _told(shift: _Shift, subset: int, kind: str) -> Finding:
     finding = Finding(kind=kind, message="", metric=name, value=value, reference=reference)
     moved = f"{name} {'rose' if value > reference else 'fell'} from {number(reference)} to {number(value)}"
     moved += f" ({signed(number(value - reference))})"
+    subject = f"The model got {'better' if kind == 'better' else 'worse'}"
     if subset:
         finding["by"] = part.model.slices.by(subset)
-    subject = (
-        f"{slice_name(finding['by'])} got worse"
-        if subset
-        else f"The model {'got better' if kind == 'better' else 'got worse'}"
-    )
+        subject = f"{slice_name(finding['by'])} got worse"
     if shift.is_step:
         finding["step"], subject = part.name, f"{subject} at {name_of(part.name)}"
     elif part.changes and part.changes.baseline:
@@ -122,10 +113,8 @@ def _told(shift: _Shift, subset: int, kind: str) -> Finding:
 def _whole(shifts: Sequence[_Shift], level: float) -> Found:
     for shift in shifts:
         changes, z = shift.part.changes, abs(shift.gain[0]) / shift.error[0]
-        is_sure, is_large = (
-            z > critical(level, 2 * len(shifts)),
-            abs(shift.gain[0]) >= least_change(shift.metric, shift.reference)[0],
-        )
+        is_sure = z > critical(level, 2 * len(shifts))
+        is_large = abs(shift.gain[0]) >= least_change(shift.metric, shift.reference)[0]
         if changes and changes.baseline:
             # On the same rows any sure change counts, and the delta's own test may be an exact one.
             test = changes.deltas[shift.metric].p_value
@@ -137,25 +126,20 @@ def _whole(shifts: Sequence[_Shift], level: float) -> Found:
 def _worse(shifts: Sequence[_Shift], tests: int, level: float) -> Found:
     """A slice must have fallen, and further than the other slices did."""
     for shift in shifts:
-        (rest, spread), mass = np.full((2, len(shift.gain)), np.nan), mass_of(shift.part)
         # A slice whose scores are the same in both models has no error to tell, and still counts among the others.
         variances = np.where(shift.gain == 0, np.nan_to_num(shift.error), shift.error) ** 2
-        for subsets in shift.part.model.slices.groupings:
-            rest[subsets], spread[subsets] = of_the_others(shift.gain[subsets], variances[subsets], mass[subsets])
+        rest, spread = of_the_others(shift.part.model, shift.gain, variances)
         fall = np.minimum(rest, 0) - shift.gain
         z = np.minimum(-shift.gain / shift.error, (rest - shift.gain) / np.sqrt(shift.error**2 + spread))
-        for subset in np.flatnonzero(
-            (z > critical(level, tests)) & (fall >= least_change(shift.metric, shift.reference))
-        ):
+        is_large = fall >= least_change(shift.metric, shift.reference)
+        for subset in np.flatnonzero((z > critical(level, tests)) & is_large):
             yield -shift.gain[subset] / shift.error[subset], _told(shift, int(subset), "worse_slice")
 
 
 def _at(part: Selection, is_trend: bool, finding: Finding) -> Finding:
-    return (
-        finding | {"step": part.name, "message": f"At {name_of(part.name)}, {finding['message']}"}
-        if is_trend
-        else finding
-    )
+    if not is_trend:
+        return finding
+    return finding | {"step": part.name, "message": f"At {name_of(part.name)}, {finding['message']}"}
 
 
 def _vanished(changed: Sequence[tuple[Selection, Changes]], is_trend: bool, level: float) -> Found:
@@ -168,11 +152,11 @@ def _vanished(changed: Sequence[tuple[Selection, Changes]], is_trend: bool, leve
                 yield sqrt(rows), _at(part, is_trend, finding)
 
 
-def _drift(changed: Sequence[tuple[Selection, Changes]], is_trend: bool, level: float) -> Found:
+def _drift(parts: Sequence[Selection], is_trend: bool, level: float) -> Found:
     """By Smirnov's tail. Slices that moved with most others are passed over, and so is a step that undoes the last."""
-    bar, before = sqrt(log(2 * sum(part.model.state.subsets for part, _ in changed) / level) / 2), set[Hashable]()
-    for part, changes in changed:
-        model, ks, psi = part.model, changes.distances[KS], changes.distances[PSI]
+    bar, before = sqrt(log(2 * sum(part.model.state.subsets for part in parts) / level) / 2), set[Hashable]()
+    for part in parts:
+        model, ks, psi = part.model, part.distances[KS], part.distances[PSI]
         assert ks.noise is not None
         z = ks.ends()[0] / ks.noise.error
         moved = np.flatnonzero((z > bar) & (ks.ends()[0] >= _LEAST_KS) & model.has_enough_rows).tolist()

@@ -6,7 +6,7 @@ from typing import NamedTuple, Required, TypedDict
 
 import numpy as np
 
-from fastcm.estimates.selection import Selection
+from fastcm.estimates.model import Estimates
 from fastcm.estimates.slices import By
 from fastcm.estimates.trials import has_top
 from fastcm.formulas.catalog import find
@@ -31,13 +31,17 @@ class Finding(TypedDict, total=False):
     candidate: str
 
 
+# Findings, each after how sure it is, as a z.
+Found = Iterable[tuple[float, Finding]]
+
+
 class Search(NamedTuple):
     """One kind of look at the estimates."""
 
     # What it looks for, as a noun.
     subject: str
-    # It takes its share of the chance of a false alarm. It gives findings, each after how sure it is, as a z.
-    find: Callable[[float], Iterable[tuple[float, Finding]]]
+    # It takes its share of the chance of a false alarm.
+    find: Callable[[float], Found]
     # The usual standard error of the headline metric in its tests, and their number.
     error: float = np.nan
     tests: int = 1
@@ -57,23 +61,21 @@ def gain_of(metric: str) -> int:
     return 1 if find(metric).better == "higher" else -1
 
 
-def of_the_others(values: np.ndarray, variances: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each slice, the mean of the others by their mass, and its variance. Those with no value are left out."""
+def of_the_others(model: Estimates, values: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """For each slice, the mean of the others of its `--by` by their rows' weight, and its variance.
+
+    Those with no value are left out.
+    """
+    cells, found = model.reading.cells, np.full((2, len(values)), np.nan)
+    mass = cells.total(cells.counts.total) if model.settings.weighted and len(cells.classes) else model.state.rows[:, 0]
     mass = np.where(np.isfinite(values + variances), mass, 0)
     terms = np.array([mass, mass * np.nan_to_num(values), mass**2 * np.nan_to_num(variances, posinf=0)])
-    rest, total, spread = terms.sum(axis=1, keepdims=True) - terms
-    rest = np.where(rest > 1e-9 * mass, rest, np.nan)
-    return total / rest, np.maximum(spread, 0) / rest**2
-
-
-def mass_of(part: Selection) -> np.ndarray:
-    """Each subset's rows, or their weight."""
-    cells = part.model.reading.cells
-    return (
-        cells.total(cells.counts.total)
-        if part.model.settings.weighted and len(cells.classes)
-        else part.model.state.rows[:, 0]
-    )
+    for subsets in model.slices.groupings:
+        own = terms.take(subsets, axis=1)
+        rest, total, spread = own.sum(axis=1, keepdims=True) - own
+        rest = np.where(rest > 1e-9 * mass[subsets], rest, np.nan)
+        found[:, subsets] = total / rest, np.maximum(spread, 0) / rest**2
+    return found
 
 
 def median(errors: np.ndarray) -> float:

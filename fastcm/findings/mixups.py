@@ -105,16 +105,12 @@ def _coded_differently(model: Estimates) -> Iterator[Note]:
     ]
     # With so many rows for each class, chance leaves out no common one.
     ample = _effective_rows(mass) >= 20 * len(actual)
-    if not model.task.has_classes and state.settings.positive in actual & predicted:
-        # The other labels are all negative, however they are spelt.
-        found = _is_renumbered(model, actual, predicted, ample)
-    else:
-        found = (
-            (ample and min(shares) >= 0.25 and _predictions_tell_labels(truth, pred, mass))
-            or (actual.isdisjoint(predicted) and _are_spelt_differently(actual, predicted))
-            or _is_renumbered(model, actual, predicted, ample)
-        )
-    if found:
+    # Where both sides have the positive label, the others are all negative, however they are spelt.
+    names_differ = (model.task.has_classes or state.settings.positive not in actual & predicted) and (
+        (ample and min(shares) >= 0.25 and _predictions_tell_labels(truth, pred, mass))
+        or (actual.isdisjoint(predicted) and _are_spelt_differently(actual, predicted))
+    )
+    if names_differ or _is_renumbered(model, actual, predicted, ample):
         yield (
             "coded_differently",
             f"The labels ({listing(sorted_labels(actual), 5)}) and the predictions "
@@ -206,19 +202,11 @@ def _padding(model: Estimates) -> Iterator[Note]:
             yield label_faults.padding_note(label, model.task.has_classes, evidence)
 
 
-def _whole_bins(model: Estimates) -> tuple[np.ndarray, float, float]:
-    """The bins of all classes of the whole, end to end, and their lowest and highest score."""
-    histograms = model.reading.histograms
-    assert histograms is not None
-    bins = histograms.bins[:, : histograms.offsets[model.settings.width]]
-    return bins, float(bins[LOW].min(initial=np.inf)), float(bins[HIGH].max(initial=-np.inf))
-
-
 def _probabilities_as_logits(model: Estimates) -> Iterator[Note]:
     """The scan judges vectors, of which the bins keep only the softmax."""
     if not model.settings.raw_logits:
         return
-    bins, low, high = _whole_bins(model)
+    bins, low, high = model.whole_bins()
     if not 0 <= low < high <= 1:
         return
     score = (bins[LOW] + bins[HIGH]) / 2
@@ -239,9 +227,9 @@ def _probabilities_as_logits(model: Estimates) -> Iterator[Note]:
 
 def _confidence_as_score(model: Estimates) -> Iterator[Note]:
     state, settings = model.state, model.settings
-    if model.task.exclusive_classes or model.reading.histograms is None:
+    if model.task.exclusive_classes:
         return
-    _, low, high = _whole_bins(model)
+    _, low, high = model.whole_bins()
     probability = _probability_scale(settings.logits, low, high)
     # The predicted one of K classes has at least 1 / K.
     classes = max(2, len(state.labels)) if settings.predicted and settings.label_rule == "any" else 2
@@ -254,7 +242,7 @@ def _confidence_as_score(model: Estimates) -> Iterator[Note]:
         auc = model.problems["roc_auc"].values[item]
         if math.isnan(auc):
             continue
-        bins = CumulativeBins(model.reading.histograms.of(item)[:, None])
+        bins = CumulativeBins(model.reading.bins.of(item)[:, None])
         if settings.predicted and _predictions_beat_scores(model, item, bins):
             evidence = "not even in the rows predicted negative, and the predictions do better than any threshold"
         elif classes == 2 and _high_scores_are_not_positive(model, item, bins, probability):

@@ -1,7 +1,7 @@
 """The findings of `--search`: the usual tests of slices, less each slice that only repeats a surer one."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import prod
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 from fastcm.estimates.selection import Selection
 from fastcm.estimates.slices import By, Slices
-from fastcm.findings.finding import Finding, Search, critical, gain_of
+from fastcm.findings.finding import Finding, Found, Search, critical, gain_of
 from fastcm.passes.search.buckets import Buckets
 from fastcm.text import slice_name
 
@@ -41,7 +41,7 @@ class Searched(NamedTuple):
         places = np.unravel_index(int(value or 0), [len(own.each) for own in self.crossings[key]])
         return frozenset((own.column, int(at)) for own, at in zip(self.crossings[key], places, strict=True))
 
-    def _distinct(self, search: Search, named: Slices, level: float) -> Iterator[tuple[float, Finding]]:
+    def _distinct(self, search: Search, named: Slices, level: float) -> Found:
         model = self.parts[0].model
         counts = enumerate(model.state.rows[1:, 0].tolist(), 1)
         rows = defaultdict(float, {self._cell(model.slices.by(subset)): count for subset, count in counts})

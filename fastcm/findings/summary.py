@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from fastcm.estimates.selection import Selection
 from fastcm.figures import number
 from fastcm.findings.between_runs import searches_between
-from fastcm.findings.finding import POWER, Finding, Search, critical, gain_of
+from fastcm.findings.finding import POWER, Finding, Found, Search, critical, gain_of
 from fastcm.findings.within_a_run import searches_within
 from fastcm.text import name_of
 
@@ -33,12 +34,10 @@ def findings_of(parts: Sequence[Selection], is_trend: bool = False, searched: "S
     if not parts[0].is_whole:
         return Findings([], "")
     main = parts[-1] if is_trend else ranked(parts)[0]
-    own = [_naming(search, main, is_trend) for search in searches_within(main)]
-    searches = searches_between(parts, is_trend) + own
+    searches = _searches(parts, main, is_trend)
     if searched:
         best = searched.parts[[part is main for part in parts].index(True)]
-        among = searches_between(searched.parts, False) + [_naming(own, best, False) for own in searches_within(best)]
-        searches += searched.narrowed(among, main.model.slices)
+        searches += searched.narrowed(_searches(searched.parts, best, False), main.model.slices)
     level, counts, listed = _LEVEL / max(len(searches), 1), Counter[str](), []
     found = [each for search in searches for each in search.find(level)]
     for _, finding in sorted(found, key=lambda each: (_RANKS.get(each[1]["kind"], len(_RANKS)), -each[0])):
@@ -57,19 +56,19 @@ def ranked(parts: Sequence[Selection]) -> list[Selection]:
     return [parts[at] for at in np.argsort(losses, kind="stable")]
 
 
-def _naming(search: Search, part: Selection, is_trend: bool) -> Search:
-    """Say whose its findings are, where there are several models."""
+def _searches(parts: Sequence[Selection], main: Selection, is_trend: bool) -> list[Search]:
+    """Where there are several models, the findings within the main one say whose they are."""
 
-    def named(finding: Finding) -> Finding:
-        message = f"{finding['message'][:-1]} ({'at' if is_trend else 'under'} {name_of(part.name)})."
-        return finding | ({"step": part.name} if is_trend else {"candidate": part.name}) | {"message": message}
+    def named(search: Search, level: float) -> Found:
+        for z, finding in search.find(level):
+            finding["step" if is_trend else "candidate"] = main.name
+            finding["message"] = f"{finding['message'][:-1]} ({'at' if is_trend else 'under'} {name_of(main.name)})."
+            yield z, finding
 
-    is_one_of_several = is_trend or bool(part.changes and part.changes.baseline)
-    return (
-        search._replace(find=lambda level: [(z, named(each)) for z, each in search.find(level)])
-        if is_one_of_several
-        else search
-    )
+    within = searches_within(main)
+    if is_trend or (main.changes and main.changes.baseline):
+        within = [search._replace(find=partial(named, search)) for search in within]
+    return searches_between(parts, is_trend) + within
 
 
 def _scope(searches: Sequence[Search], level: float, metric: str | None) -> str:

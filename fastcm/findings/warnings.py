@@ -9,6 +9,7 @@ from fastcm.errors import listing
 from fastcm.estimates.model import Estimates
 from fastcm.findings.chance import majority_warnings
 from fastcm.findings.mixups import mixups
+from fastcm.formulas.counts import SIDES
 from fastcm.options.label_faults import absent_positive_note, look_alikes
 from fastcm.options.refusals import Note
 from fastcm.options.spellings import key_values
@@ -78,11 +79,8 @@ def few_groups(model: Estimates) -> Iterator[Note]:
 
 def _absent_positive(model: Estimates) -> Iterator[Note]:
     counts, state = model.reading.cells.counts, model.state
-    if (
-        state.settings.label_rule != "usual"
-        and not state.settings.no_label
-        and not (counts.tp + counts.fn)[model.items_of(0)].any()
-    ):
+    is_named = state.settings.label_rule != "usual" and not state.settings.no_label
+    if is_named and not (counts.tp + counts.fn)[model.items_of(0)].any():
         yield absent_positive_note(state.settings, state.labels)
 
 
@@ -95,15 +93,12 @@ def _look_alikes(model: Estimates) -> Iterator[Note]:
 
 
 def _not_probabilities(model: Estimates) -> Iterator[Note]:
-    state = model.state
-    if state.settings.negates or not state.settings.scored:
+    settings = model.settings
+    if settings.negates or not settings.scored:
         return
-    moments = moments_of(state.parts, state.settings)
-    if (
-        moments["out_of_range"][0]
-        if state.settings.is_wide
-        else model.reading.outside_unit_interval[: state.settings.width]
-    ).any():
+    moments = moments_of(model.state.parts, settings)
+    outside = moments["out_of_range"][0] if settings.is_wide else model.reading.outside_unit_interval[: settings.width]
+    if outside.any():
         yield (
             "scores_out_of_range",
             "Some scores lie outside [0, 1], so the probability metrics are undefined. Are they logits? Pass --logits.",
@@ -154,12 +149,9 @@ def _wide_bounds(model: Estimates) -> Iterator[Note]:
 
 def _beyond_noise(model: Estimates) -> np.ndarray:
     """Mark the units whose bounds are wide beside their sampling noise."""
-    c, squares = model.reading.cells.counts, model.reading.cells.squares
     with np.errstate(all="ignore"):
         # A rough standard error: that of a proportion among the rows of the rarer side.
-        scarcity = np.maximum(
-            (squares.tp + squares.fn) / (c.tp + c.fn) ** 2, (squares.fp + squares.tn) / (c.fp + c.tn) ** 2
-        )
+        scarcity = 1 / np.minimum(*(model.reading.cells.effective_rows(*side) for side in SIDES))
         beyond = np.zeros(len(scarcity), bool)
         for name in ("roc_auc", "average_precision"):
             value, (lower, upper) = model.problems[name].values, model.problems[name].ends()
@@ -168,12 +160,10 @@ def _beyond_noise(model: Estimates) -> np.ndarray:
 
 
 def _worst_bin(model: Estimates) -> str:
-    histograms = model.reading.histograms
-    assert histograms is not None
     units = model.items_of(0)
     widths = [np.diff(model.problems[name].ends()[:, units], axis=0)[0] for name in ("roc_auc", "average_precision")]
     unit = int(np.nanargmax(np.add(*widths)))
-    low, high, negatives, positives = histograms.of(unit)[:4]
+    low, high, negatives, positives = model.reading.bins.of(unit)[:4]
     mass = negatives + positives
     worst = int(((low != high) * (positives / positives.sum()) * (mass / mass.sum())).argmax())
     owner = "" if not model.task.has_classes else f", of class {model.class_of(unit)!r},"

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from fastcm.checks.gates import Check
 from fastcm.errors import InputError
-from fastcm.estimates.gaps import keys_of
 from fastcm.estimates.selection import Selection
 from fastcm.formulas.counts import Counts, compute
 from fastcm.formulas.cumulative import CumulativeBins
@@ -96,7 +95,7 @@ def _check_rows(checks: Sequence[Check], subsets: Selection) -> Iterator[dict[st
 
 def _rows(keys: _KeyColumns, series: Series, prefix: str) -> pa.Table:
     part, block, rules, is_across = series
-    groupings = [",".join(each) for each in keys_of(part.model)]
+    groupings = [",".join(each) for each in part.model.slices.keys]
     count = len(groupings) if is_across else len(part.items)
     items, size = np.repeat(np.arange(count), len(block)), count * len(block)
     columns, rows = keys.of(part, size if is_across else len(block)), pa.nulls(size, pa.int64())

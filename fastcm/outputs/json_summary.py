@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fastcm.estimates.gaps import keys_of
 from fastcm.estimates.selection import Selection
 from fastcm.findings.summary import weak_slices
 from fastcm.formulas.estimate import Block, Estimate, Listing
@@ -79,7 +78,7 @@ def _comparison(outcome: Outcome, part: Selection) -> Summary:
 
 def disparities(part: Selection) -> list[Summary]:
     found, gaps = list[Summary](), part.gaps
-    for at, keys in enumerate(keys_of(part.model) if part.is_whole else ()):
+    for at, keys in enumerate(part.model.slices.keys if part.is_whole else ()):
         found.append({"by": keys, "gap": {}, "ratio": {}})
         for name, own in gaps.items():
             found[-1][name.partition(".")[0]][name.partition(".")[2]] = own.value(at)

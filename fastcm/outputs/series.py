@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcm.estimates.gaps import keys_of
 from fastcm.estimates.selection import Selection
 from fastcm.estimates.slices import By
 from fastcm.formulas.estimate import Block, Estimate
@@ -97,7 +96,7 @@ def samples_of(outcome: Outcome) -> Iterator[Samples]:
 
 def _samples(series: Series, labels: dict[str, Label], with_rows: bool) -> Iterator[Samples]:
     part, block, rules, is_across = series
-    own: list[dict[str, Label]] = [{"across": ",".join(keys)} for keys in keys_of(part.model)]
+    own: list[dict[str, Label]] = [{"across": ",".join(keys)} for keys in part.model.slices.keys]
     if not is_across:
         own = [{"class": name} for name in part.class_names()] if part.of_classes else [{}] * len(part.items)
     by, rows = [{}] * len(own) if is_across else part.by(), part.rows()["evaluated"].tolist()

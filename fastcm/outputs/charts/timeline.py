@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcm.estimates.gaps import keys_of
 from fastcm.estimates.selection import Selection
 from fastcm.formulas.estimate import Estimate
 from fastcm.outputs.charts.chart import COLOURS, GREY, RED, Axis, Chart, Trace, filled, legend_name
@@ -78,13 +77,7 @@ def timelines_of(outcome: Outcome) -> Iterator[Timeline]:
         yield _timeline(outcome, outcome.key, [part.name for part in outcome.parts], points, outcome.parts)
     if outcome.kind != "result" or not main.is_whole:
         return
-    times = (
-        key
-        for number, keys in enumerate(keys_of(model))
-        for at, key in enumerate(keys)
-        if model.slices.is_time(number, at)
-    )
-    for key in dict.fromkeys(times):
+    for key in model.slices.time_keys:
         keyed = {subset: by for subset in model.slices.order.tolist() if (by := model.slices.by(subset)).get(key)}
         names, steps = np.unique([str(by.pop(key)) for by in keyed.values()], return_inverse=True)
         if len(names) > 1:

@@ -2,7 +2,6 @@
 
 from datetime import date
 
-from fastcm.estimates.gaps import keys_of
 from fastcm.estimates.model import Estimates
 from fastcm.estimates.selection import Selection
 from fastcm.findings.finding import Finding
@@ -111,7 +110,7 @@ def _settings(model: Estimates) -> dict[str, str]:
     found["tags"] = ", ".join(map("=".join, model.options.tag))
     found["files"] = f"{files:,}" if (files := sum(len(run.files) for run in runs)) else ""
     found["runs merged"] = f"{len(runs):,}" if len(runs) > 1 else ""
-    found["by"], found["group"] = "; ".join(map(",".join, keys_of(model))), ",".join(settings.group or ())
+    found["by"], found["group"] = "; ".join(map(",".join, model.slices.keys)), ",".join(settings.group or ())
     if settings.scored:
         found["scores"] = ", ".join(["logits" if settings.logits else "as given", *sorted(model.state.score_types)])
         found["bins"], found["pins"] = f"at most {settings.bins:,}", ", ".join(map(repr, settings.value_of("pin")))

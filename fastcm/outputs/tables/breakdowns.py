@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fastcm import figures
-from fastcm.estimates.gaps import keys_of
 from fastcm.estimates.selection import Selection
 from fastcm.findings.summary import ranked
 from fastcm.formulas.catalog import find
@@ -49,15 +48,14 @@ def slice_tables(outcome: Outcome, layout: Layout) -> Iterator[Table]:
     shown = _metrics(outcome.main, layout, usual, tuple(model.overall) if layout.rows > 10**6 else task.lesser_metrics)
     failed = sorted((check for check in outcome.checks if check["verdict"] == "fail"), key=severity)
     named = [each.get("by") for each in (*outcome.findings.listed, *failed)]
-    for number, (keys, subsets) in enumerate(zip(keys_of(model), model.slices.groupings, strict=True)):
+    for keys, subsets in zip(model.settings.by, model.slices.groupings, strict=True):
         parts = [part.of_subsets(subsets) for part in ranked(outcome.parts)]
         places = {subset: at for at, subset in enumerate(subsets.tolist())}
         flagged = [places[at] for by in named if isinstance(by, dict) and (at := model.slices.subset_of(by)) in places]
-        is_ordered = all(
-            key.cuts or model.slices.is_time(number, at) for at, key in enumerate(model.settings.by[number])
-        )
+        is_ordered = all(key.cuts or key.name in model.slices.time_keys for key in keys)
         own = layout if layout.detailed else layout._replace(rows=room if is_ordered else min(room, layout.rows))
-        yield _breakdown(outcome, parts, own, shown, (printable(", ".join(keys)), "slices"), flagged, is_ordered)
+        nouns = printable(", ".join(key.name for key in keys)), "slices"
+        yield _breakdown(outcome, parts, own, shown, nouns, flagged, is_ordered)
 
 
 def _metrics(part: Selection, layout: Layout, main: Sequence[str], lesser: Sequence[str]) -> list[str]:

@@ -7,7 +7,6 @@ from os.path import commonprefix
 import numpy as np
 
 from fastcm import figures
-from fastcm.estimates.gaps import keys_of
 from fastcm.estimates.selection import Selection
 from fastcm.findings.chance import threshold_note
 from fastcm.formulas.catalog import AVERAGES, find
@@ -155,7 +154,7 @@ def gap_table(part: Selection, layout: Layout, of: str) -> Table | None:
         return None
     groupings = np.arange(len(part.model.settings.by))
     columns: list[Column] = [
-        ("across", names(printable(", ".join(keys)) for _ in KINDS for keys in keys_of(part.model)))
+        ("across", names(printable(", ".join(keys)) for _ in KINDS for keys in part.model.slices.keys))
     ]
     columns.append(("", names(kind for kind in KINDS for _ in groupings)))
     for name in shown:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from fastcm.estimates.gaps import keys_of
 from fastcm.findings.summary import ranked
 from fastcm.outputs.outcome import Outcome
 from fastcm.outputs.tables import breakdowns, one_model, several_models
@@ -56,7 +55,7 @@ def _tables(outcome: Outcome, layout: Layout) -> Iterator[tuple[str, Table | Non
         yield from (("Slices", table) for table in breakdowns.slice_tables(outcome, layout))
         yield from (("Slices", one_model.gap_table(part, layout, whose[name])) for name, part in models.items())
         for keys, subsets in (
-            zip(keys_of(main.model), main.model.slices.groupings, strict=True) if layout.detailed else ()
+            zip(main.model.slices.keys, main.model.slices.groupings, strict=True) if layout.detailed else ()
         ):
             slices = {name: part.of_subsets(subsets) for name, part in models.items()}
             yield "Slices", breakdowns.point_table(slices, layout, printable(", ".join(keys)))

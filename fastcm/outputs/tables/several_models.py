@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastcm import figures
-from fastcm.estimates.gaps import keys_of
 from fastcm.estimates.selection import Selection
 from fastcm.findings.summary import ranked
 from fastcm.formulas.catalog import find
@@ -104,7 +103,7 @@ def tracks_of(part: Selection, detailed: bool) -> dict[str, Estimate]:
     for rule in () if model.task.has_classes else model.options.at:
         tracks |= {f"{name}[{rule.name}]": own for name in chosen or _AT_POINTS if (own := model.at(rule).get(name))}
     for name, own in part.gaps.items() if chosen else ():
-        for keys, value in zip(keys_of(model), own.values, strict=True) if name in (chosen or ()) else ():
+        for keys, value in zip(model.slices.keys, own.values, strict=True) if name in (chosen or ()) else ():
             of_whole = np.append(value, np.full(model.state.subsets - 1, np.nan))
             tracks[f"{name} across {printable(','.join(keys))}"] = Estimate(of_whole)
     return tracks
