@@ -143,10 +143,15 @@ class Selection(NamedTuple):
         read = evaluated + dropped + filtered
         return {"read": read, "evaluated": evaluated, "dropped": dropped, "filtered": filtered}
 
-    def support(self) -> np.ndarray:
-        """The true rows of each class, or their weight."""
+    def sizes(self) -> np.ndarray:
+        """The evaluated rows of each subset; or the support of each class, which is its true rows or their weight."""
+        if not self.of_classes:
+            return self.rows()["evaluated"]
         counts = self.model.reading.cells.counts
         return counts.tp[self.items] + counts.fn[self.items]
+
+    def largest(self, count: int) -> "Selection":
+        return self.cut(np.sort(np.argsort(-self.sizes(), kind="stable")[:count]))
 
     def thresholds(self) -> np.ndarray | None:
         """None when predictions or the highest score decide. NaN for an operating point out of reach."""

@@ -136,7 +136,7 @@ def class_table(outcome: Outcome) -> pa.Table:
     tables = []
     for name, part in models:
         classes = part.classes()[0]
-        own = {"class": list(map(as_word, classes.class_names())), "support": classes.support()}
+        own = {"class": list(map(as_word, classes.class_names())), "support": classes.sizes()}
         tables.append(
             (name, pa.table(own | {key: _nullable(each.values) for key, each in classes.chosen(classes.block).items()}))
         )

@@ -1,7 +1,6 @@
 """Tables as lines of fixed-width text."""
 
 import textwrap
-from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -69,13 +68,8 @@ def _blocks(table: Table, room: int, colour: bool, in_full: bool) -> list[tuple[
     if left_out and in_full:
         names = max(_leading_names(table), 1)
         rows = [row[:names] + row[fit.columns :] for row in table.rows]
-        rest = replace(
-            table,
-            title=f"{table.title.removesuffix(', continued')}, continued",
-            header=table.header[:names] + left_out,
-            rows=rows,
-            named=tuple(range(names)),
-        )
+        continued, header = f"{table.title.removesuffix(', continued')}, continued", table.header[:names] + left_out
+        rest = table._replace(title=continued, header=header, rows=rows, named=tuple(range(names)))
         return [([title, *lines], []), *_blocks(rest, room, colour, in_full)]
     return [([title, *lines], [" ".join(table.notes)])]
 

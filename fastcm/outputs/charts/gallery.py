@@ -75,7 +75,7 @@ def _of_one_model(outcome: Outcome, kind: str | None) -> Iterator[Chart]:
     part, settings = outcome.main, outcome.main.model.settings
     if part.has_classes:
         classes = part.classes()[0]
-        largest = classes.cut(np.sort(np.argsort(-classes.support(), kind="stable")[: len(COLOURS)]))
+        largest = classes.largest(len(COLOURS))
         curves = _curves(legend_names(largest.class_names()), largest.each())
     else:
         curves = _curves([""], [part])

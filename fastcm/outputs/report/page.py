@@ -13,7 +13,7 @@ from fastcm.outputs.report import svg
 from fastcm.outputs.report.markup import fill
 from fastcm.outputs.report.slider import stops_of
 from fastcm.outputs.tables import lead
-from fastcm.outputs.tables.cell_table import PAGE, cells_of, legend
+from fastcm.outputs.tables.cell_table import PAGE, deltas, legend, values
 from fastcm.outputs.tables.outline import outline
 from fastcm.state.coverage import DEFAULT_THRESHOLD
 from fastcm.text import printable, slice_name
@@ -25,15 +25,9 @@ _MOST_CHECKS = 200
 def page(outcome: Outcome) -> str:
     main, sections = outcome.main, outline(outcome, PAGE)
     charts, timelines = charts_of(outcome), [each for each in timelines_of(outcome) if any(each.lines)]
-    shown = main.model.main_metrics if main.is_whole else main.task.main_metrics
-    tiles = {
-        name: (
-            *cells_of(name, main.block[name], main.items),
-            *cells_of(name, main.deltas.get(name), main.items, signed=True),
-        )
-        for name in (shown if outcome.kind != "leaderboard" else ())
-        if name in main.block
-    }
+    usual = main.model.main_metrics if main.is_whole else main.task.main_metrics
+    shown = () if outcome.kind == "leaderboard" else usual
+    tiles = {name: values(main, name) + deltas(main, name) for name in shown if name in main.block}
     present = {*sections, *["Plots"] * bool(charts), *["History"] * bool(timelines)}
     return fill(
         "report.html",
@@ -67,12 +61,10 @@ def _evidence(finding: Finding, present: set[str]) -> tuple[str, str]:
         return "", ""
     if by := finding.get("by"):
         wanted = ["History" if "step" in finding else "Slices"]
+    elif finding["kind"] in ("better", "drop"):
+        wanted = ["Steps", "Ranking", "Changes"]
     else:
-        of_kind = {"miscalibrated": ["Bands", "Plots"], "confused_pair": ["Confusion"]}
-        wanted = of_kind.get(finding["kind"]) or [
-            "Steps",
-            *["Ranking", "Changes"] * (finding["kind"] in ("better", "drop")),
-        ]
+        wanted = [{"miscalibrated": "Bands", "confused_pair": "Confusion"}.get(finding["kind"], "Steps")]
     return next((name for name in (*wanted, "Plots") if name in present), "Summary"), printable(slice_name(by or {}))
 
 

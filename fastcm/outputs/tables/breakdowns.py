@@ -10,19 +10,8 @@ from fastcm.findings.summary import ranked
 from fastcm.formulas.catalog import find
 from fastcm.formulas.estimate import Estimate
 from fastcm.outputs.outcome import Outcome
-from fastcm.outputs.tables.cell_table import (
-    Cell,
-    Column,
-    Layout,
-    Table,
-    apart,
-    cells_of,
-    counts,
-    names,
-    p_values,
-    part_names,
-    table_of,
-)
+from fastcm.outputs.tables import cell_table as cells
+from fastcm.outputs.tables.cell_table import Cell, Columns, Layout, Table
 from fastcm.outputs.tables.lead import severity
 from fastcm.text import name_of, printable
 
@@ -36,7 +25,7 @@ _SLICE_LINES, _FRAME = 24, 4
 def class_table(outcome: Outcome, layout: Layout) -> Table | None:
     parts = [part.classes()[0] for part in ranked(outcome.parts)]
     # Every model has the classes that have true rows.
-    parts = [part.cut(part.support() > 0) for part in parts] if len(parts) > 1 else parts
+    parts = [part.cut(part.sizes() > 0) for part in parts] if len(parts) > 1 else parts
     shown = _metrics(parts[0], layout, *_OF_CLASSES)
     return _breakdown(outcome, parts, layout, shown, outcome.main.task.nouns, []) if shown else None
 
@@ -81,7 +70,7 @@ def _breakdown(
 ) -> Table:
     """`parts` has the same classes or slices of each candidate. `flagged` are the places that must be shown."""
     every, first = parts[0], next(iter(shown), "")
-    sizes = every.support() if every.of_classes else every.rows()["evaluated"]
+    sizes = every.sizes()
     watched = [
         (own, part.items)
         for part in parts
@@ -92,55 +81,30 @@ def _breakdown(
     # A reader who sorts the page must find the ends of each column. The classes that matter are at the ends too.
     ends = _ends(watched if layout.detailed else watched[: every.of_classes], sizes, every, layout.rows)
     places, which = _places(every, sizes, layout.rows, [*flagged, *ends], is_ordered)
-    part, parts = every.cut(places), [each.cut(places) for each in parts]
-    columns: list[Column] = [
-        (nouns[0], part_names(part)),
-        ("support" if part.of_classes else "rows", counts(sizes[places])),
-    ]
-
-    def of_metric(
-        caption: str, name: str, own: Estimate | None, items: np.ndarray, signed: bool = False
-    ) -> list[Column]:
-        cells = cells_of(name, own, items, layout.detailed or (name == first and len(parts) == 1), signed)
-        return [(caption, cells)] if layout.detailed else apart(caption, cells, part)
-
-    if outcome.is_paired and shown:
-        old = part.sides()["baseline"]
-        columns.append((f"baseline {first}", cells_of(first, old.block[first], old.items, with_ci=False)))
+    part, detailed = every.cut(places), layout.detailed
+    columns, title = Columns(part), f"By {nouns[0]}{_basis(outcome.main)}"
+    columns.add(nouns[0], cells.part_names(part))
+    columns.add("support" if part.of_classes else "rows", cells.counts(sizes[places]))
+    if outcome.is_paired:
+        columns.add(f"baseline {first}", cells.values(part.sides()["baseline"], first, with_ci=False))
     if outcome.kind == "leaderboard":
-        columns += [
-            column
-            for each in parts
-            for column in of_metric(name_of(each.name), first, each.deltas.get(first), each.items, True)
-        ]
-    elif outcome.is_paired and shown:
-        columns.append((f"candidate {first}", cells_of(first, part.block[first], part.items, with_ci=False)))
-        columns += [
-            *of_metric("change", first, part.deltas[first], part.items, True),
-            p_values(part.deltas[first], part.items),
-        ]
-        columns += [
-            column
-            for name in shown[1:]
-            for column in of_metric(f"{name} change", name, part.deltas[name], part.items, True)
-        ]
-    else:
-        for name in shown:
-            columns += of_metric(name, name, part.block[name], part.items)
-            if name == first:
-                columns.append(
-                    (f"{name} change", cells_of(name, part.deltas.get(name), part.items, layout.detailed, True))
-                )
-                columns += [
-                    (key, cells_of(key, own, part.items, layout.detailed))
-                    for key, own in part.distances.items()
-                    if layout.detailed or find(key).is_main
-                ]
+        title = f"Change in {first} by {nouns[0]}"
+        for each in parts:
+            columns.add(name_of(each.name), cells.deltas(each.cut(places), first, with_ci=detailed))
+    elif outcome.is_paired:
+        columns.add(f"candidate {first}", cells.values(part, first, with_ci=False))
+        columns.add("change", cells.deltas(part, first), apart=not detailed)
+        columns.add(cells.p_title(part), cells.p_values(part, first))
+        for name in shown[1:]:
+            columns.add(f"{name} change", cells.deltas(part, name, with_ci=detailed))
+    elif shown:
+        columns.add(first, cells.values(part, first), apart=not detailed)
+        columns.add(f"{first} change", cells.deltas(part, first, with_ci=detailed))
+        distances = [name for name in part.distances if detailed or find(name).is_main]
+        for name in (*distances, *shown[1:]):
+            columns.add(name, cells.values(part, name, with_ci=detailed))
     notes = [f"{len(places):,} of {len(sizes):,} {nouns[1]}: {which}."] * (len(places) < len(sizes))
-    title = (
-        f"Change in {first} by {nouns[0]}" if outcome.kind == "leaderboard" else f"By {nouns[0]}{_basis(outcome.main)}"
-    )
-    return table_of(title, columns, part, notes)
+    return columns.table(title, notes)
 
 
 def _ends(columns: Sequence[tuple[Estimate, np.ndarray]], sizes: np.ndarray, part: Selection, room: int) -> list[int]:
@@ -150,9 +114,8 @@ def _ends(columns: Sequence[tuple[Estimate, np.ndarray]], sizes: np.ndarray, par
         values = own.values[items]
         judged = np.flatnonzero(~np.isnan(values) & (part.of_classes | (sizes >= part.model.options.min_rows)))
         for sign in (1, -1):
-            found += judged[
-                np.lexsort((-sizes[judged], sign * values[judged]))[: max(1, room // (4 * len(columns)))]
-            ].tolist()
+            ordered = judged[np.lexsort((-sizes[judged], sign * values[judged]))]
+            found += ordered[: max(1, room // (4 * len(columns)))].tolist()
     return found
 
 
@@ -178,32 +141,23 @@ def _basis(part: Selection) -> str:
     return ", as predicted" if thresholds is None else f", at threshold {figures.in_full(thresholds.item())}"
 
 
-def point_table(models: dict[str, Selection], layout: Layout, key: str = "") -> Table | None:
+def point_table(models: dict[str, Selection], layout: Layout, key: str = "") -> Table:
     """The operating points of each model. `key` says what its results are, if they are classes or slices."""
-    first, rules = next(iter(models.values())), next(iter(models.values())).model.options.at
-    room, total = max(1, layout.rows // (len(rules) * len(models) or 1)), len(first.items)
-    rows: list[list[Cell]] = []
-    shown = first.model.options.metrics or (*_OF_POINTS[0], *_OF_POINTS[1] * layout.detailed)
+    first = next(iter(models.values()))
+    options, total = first.model.options, len(first.items)
+    room = max(1, layout.rows // (len(options.at) * len(models) or 1))
+    shown = options.metrics or (*_OF_POINTS[0], *_OF_POINTS[1] * layout.detailed)
+    out_of_reach, rows = [Cell("out of reach", tone="faint"), *[Cell("")] * len(shown)], []
     for model, part in models.items():
-        largest = np.argsort(-(part.support() if part.of_classes else part.rows()["evaluated"]), kind="stable")
-        for point in part.cut(np.sort(largest[:room])).operating_points():
+        for point in part.largest(room).operating_points():
             assert point.point is not None
-            thresholds = cells_of("threshold", Estimate(part.model.thresholds(point.point)), point.items)
-            own = [
-                part_names(point),
-                names([name_of(model) if model else ""] * len(thresholds)),
-                names([printable(point.point.name)] * len(thresholds)),
-                thresholds,
-            ]
-            own += [cells_of(name, point.block.get(name), point.items) for name in shown]
-            for row in map(list, zip(*own, strict=True)):
-                rows.append(
-                    row
-                    if row[3].value is not None
-                    else [*row[:3], Cell("out of reach", tone="faint"), *[Cell("")] * len(shown)]
-                )
-    columns = zip([key, "model", "rule", "threshold", *shown], zip(*rows, strict=True), strict=False)
+            whose = Cell(name_of(model) if model else ""), Cell(printable(point.point.name))
+            numbers = [cells.of_estimate("threshold", Estimate(part.model.thresholds(point.point)), point.items)]
+            numbers += [cells.values(point, name) for name in shown]
+            for name, *own in zip(cells.part_names(point), *numbers, strict=True):
+                rows.append([name, *whose, *(out_of_reach if own[0].value is None else own)])
+    columns = Columns(first)
+    for at, caption in enumerate([key, "model", "rule", "threshold", *shown]):
+        columns.add(caption, [row[at] for row in rows])
     notes = [f"The {room:,} largest of {total:,}."] * (total > room)
-    return (
-        table_of(f"Operating points by {key}" if key else "Operating points", columns, first, notes) if rows else None
-    )
+    return columns.table(f"Operating points by {key}" if key else "Operating points", notes)

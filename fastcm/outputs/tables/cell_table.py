@@ -1,7 +1,6 @@
 """Tables, their cells, and how much of a result fits in them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -29,18 +28,13 @@ class Cell(NamedTuple):
     key: str = ""
 
 
-# A caption, and a cell for each row.
-Column = tuple[str, Sequence[Cell]]
-
-
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[Cell]]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
     # A "metrics" table has one metric a row. A "listing" can be sorted, and its last columns matter least.
-    kind: TableKind = "plain"
+    kind: TableKind
     # The columns that hold names. The others hold numbers.
     named: tuple[int, ...] = (0,)
     # The columns whose highest values are the worst, besides those of such metrics.
@@ -57,16 +51,29 @@ class Layout(NamedTuple):
 SCREEN, PAGE, EVERYTHING = Layout(10, 10, False), Layout(1000, 20, True), Layout(2**62, 20, True)
 
 
-def table_of(
-    title: str, columns: Iterable[Column], part: Selection, notes: Iterable[str] = (), kind: TableKind = "listing"
-) -> Table:
-    """Empty columns are left out. A column of no numbers holds names, unless its cells are faint."""
-    kept = [(caption, cells) for caption, cells in columns if any(cell.text for cell in cells)]
-    named = tuple(
-        at for at, (_, cells) in enumerate(kept) if all(cell.value is None and not cell.tone for cell in cells)
-    )
-    rows = list(map(list, zip(*(cells for _, cells in kept), strict=True)))
-    return Table(title, [caption for caption, _ in kept], rows, [*notes, *legend(part, rows)], kind, named)
+class Columns:
+    """A table in the making, of the results of `part` or of others like them."""
+
+    def __init__(self, part: Selection) -> None:
+        self._part, self._kept = part, list[tuple[str, Sequence[Cell]]]()
+
+    def add(self, caption: str, cells: Sequence[Cell], apart: bool = False) -> None:
+        """An empty column is left out. `apart` gives the intervals their own, so that a row takes one line."""
+        if apart:
+            self.add(caption, [cell._replace(interval="") for cell in cells])
+            self.add(interval_title(self._part), [Cell(cell.interval, tone="faint") for cell in cells])
+        elif any(cell.text for cell in cells):
+            self._kept.append((caption, cells))
+
+    def add_names(self, caption: str, texts: Iterable[str]) -> None:
+        self.add(caption, list(map(Cell, texts)))
+
+    def table(self, title: str, notes: Iterable[str] = (), kind: TableKind = "listing") -> Table:
+        """A column of no numbers holds names, unless its cells are faint."""
+        header, columns = [caption for caption, _ in self._kept], [cells for _, cells in self._kept]
+        named = [at for at, cells in enumerate(columns) if all(cell.value is None and not cell.tone for cell in cells)]
+        rows = list(map(list, zip(*columns, strict=True)))
+        return Table(title, header, rows, [*notes, *legend(self._part, rows)], kind, tuple(named))
 
 
 def written(name: str, value: float) -> str:
@@ -76,22 +83,16 @@ def written(name: str, value: float) -> str:
     return figures.count(value) if name == "positives" or (metric and metric.is_total) else figures.number(value)
 
 
-def names(texts: Iterable[str]) -> list[Cell]:
-    return list(map(Cell, texts))
+def counts(totals: np.ndarray | Sequence[float]) -> list[Cell]:
+    return [Cell(figures.count(value), value) for value in np.asarray(totals).tolist()]
 
 
-def counts(values: np.ndarray | Sequence[float]) -> list[Cell]:
-    return [Cell(figures.count(value), value) for value in np.asarray(values).tolist()]
-
-
-def cells_of(
-    name: str, own: Estimate | None, items: np.ndarray, with_ci: bool = True, signed: bool = False
-) -> list[Cell]:
+def of_estimate(name: str, own: Estimate | None, items: np.ndarray, with_ci: bool = True) -> list[Cell]:
     if own is None:
         return [Cell("")] * len(items)
     own, cells = own.cut(items), []
     for value, ends, ci in zip(own.values.tolist(), own.ends().T.tolist(), own.interval().T.tolist(), strict=True):
-        text = figures.signed(written(name, value)) if signed else written(name, value)
+        text = written(name, value)
         if value != value:
             cells.append(Cell(text, tone="faint"))
         elif with_ci and ci[0] == ci[0]:
@@ -102,23 +103,33 @@ def cells_of(
     return cells
 
 
-def apart(caption: str, cells: Sequence[Cell], part: Selection) -> list[Column]:
-    """The intervals in a column of their own, so that a row takes one line."""
-    spans = [Cell(cell.interval, tone="faint") for cell in cells]
-    return [(caption, [cell._replace(interval="") for cell in cells]), (interval_title(part), spans)]
+def values(part: Selection, name: str, with_ci: bool = True) -> list[Cell]:
+    """Of a metric, or of a distance from the baseline."""
+    return of_estimate(name, part.block.get(name) or part.distances.get(name), part.items, with_ci)
 
 
-def p_values(own: Estimate | None, items: np.ndarray) -> Column:
-    tests = None if own is None else own.p_value if own.p_holm is None else own.p_holm
-    values = [np.nan] * len(items) if tests is None else tests[items].tolist()
-    caption = "p-value" if own is None or own.p_holm is None else "Holm's p"
-    return caption, [Cell(figures.p_value(value), value) if value == value else Cell("") for value in values]
+def deltas(part: Selection, name: str, with_ci: bool = True) -> list[Cell]:
+    return signed(of_estimate(name, part.deltas.get(name), part.items, with_ci))
+
+
+def signed(cells: Iterable[Cell]) -> list[Cell]:
+    return [cell._replace(text=figures.signed(cell.text)) if cell.text else cell for cell in cells]
+
+
+def p_values(part: Selection, name: str) -> list[Cell]:
+    tests = (own.p_value if own.p_holm is None else own.p_holm) if (own := part.deltas.get(name)) else None
+    found = [np.nan] * len(part.items) if tests is None else tests[part.items].tolist()
+    return [Cell(figures.p_value(value), value) if value == value else Cell("") for value in found]
+
+
+def p_title(part: Selection) -> str:
+    return "Holm's p" if any(own.p_holm is not None for own in part.deltas.values()) else "p-value"
 
 
 def part_names(part: Selection) -> list[Cell]:
     """Name each class or slice."""
     if part.of_classes:
-        return names(map(name_of, part.class_names()))
+        return [Cell(name_of(name)) for name in part.class_names()]
     return [Cell(", ".join(map(name_of, by.values())), key=printable(slice_name(by))) for by in part.by()]
 
 

@@ -1,7 +1,6 @@
 """The tables of one result: its metrics, its confusion matrix, its listings and its worst rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from os.path import commonprefix
 
 import numpy as np
@@ -14,18 +13,8 @@ from fastcm.formulas.counts import CELLS
 from fastcm.formulas.disparities import EQUALIZED_ODDS, KINDS
 from fastcm.formulas.estimate import Block
 from fastcm.formulas.probability import sigmoid
-from fastcm.outputs.tables.cell_table import (
-    Cell,
-    Column,
-    Layout,
-    Table,
-    apart,
-    cells_of,
-    counts,
-    names,
-    reason_notes,
-    table_of,
-)
+from fastcm.outputs.tables import cell_table as cells
+from fastcm.outputs.tables.cell_table import Cell, Columns, Layout, Table
 from fastcm.text import name_of, printable, shortened
 
 _OF_GROUPS = ("selection_rate", "recall", "fpr", "precision", EQUALIZED_ODDS)
@@ -56,26 +45,27 @@ def metric_tables(part: Selection, layout: Layout) -> Iterator[Table]:
     for name in (name for name in block if name in shown and name not in averaged):
         families.setdefault("overall" if part.has_classes else find(name).family, []).append(name)
     yield from (_metrics(family.capitalize(), part, block, own, layout) for family, own in families.items())
-    stems = dict.fromkeys(name.rpartition("_")[0] for name in averaged)
-    columns = [
-        (kind, [cells_of(stem, block.get(f"{stem}_{kind}"), part.items)[0] for stem in stems]) for kind in AVERAGES
-    ]
-    notes = reason_notes(block, averaged, part.items[0], part.model.options.ci)
-    yield table_of("Averages", [("metric", names(stems)), *columns], part, notes, "plain")
+    stems, columns = dict.fromkeys(name.rpartition("_")[0] for name in averaged), Columns(part)
+    columns.add_names("metric", stems)
+    for kind in AVERAGES:
+        columns.add(kind, [cells.values(part, f"{stem}_{kind}")[0] for stem in stems])
+    yield columns.table("Averages", cells.reason_notes(block, averaged, part.items[0], part.model.options.ci), "plain")
 
 
 def _metrics(title: str, part: Selection, block: Block, shown: Sequence[str], layout: Layout) -> Table:
-    item, cells = part.items[0], [cells_of(name, block[name], part.items)[0]._replace(margin="") for name in shown]
-    ends = [block[name].ends()[:, item].tolist() for name in shown]
-    bounds = [
-        Cell(figures.span(own) if own[0] < own[1] and (layout.detailed or not cell.interval) else "", tone="faint")
-        for own, cell in zip(ends, cells, strict=True)
-    ]
-    notes = reason_notes(block, shown, item, part.model.options.ci and layout.detailed)
+    item, columns = part.items[0], Columns(part)
+    values, bounds = [cells.values(part, name)[0]._replace(margin="") for name in shown], []
+    for name, cell in zip(shown, values, strict=True):
+        low, high = ends = block[name].ends()[:, item].tolist()
+        is_shown = low < high and (layout.detailed or not cell.interval)
+        bounds.append(Cell(figures.span(ends) if is_shown else "", tone="faint"))
+    columns.add_names("metric", shown)
+    columns.add("value", values, apart=True)
+    columns.add("proven bounds", bounds)
+    notes = cells.reason_notes(block, shown, item, part.model.options.ci and layout.detailed)
     if background := part.model.options.background:
-        notes = [*notes, f"Averages leave out {', '.join(name_of(part.model.shown(label)) for label in background)}."]
-    columns = [("metric", names(shown)), *apart("value", cells, part), ("proven bounds", bounds)]
-    return table_of(title, columns, part, notes, "metrics")
+        notes.append(f"Averages leave out {', '.join(name_of(part.model.shown(label)) for label in background)}.")
+    return columns.table(title, notes, "metrics")
 
 
 def matrix_table(part: Selection, most: int, title: str = "Confusion matrix", or_a_part: bool = False) -> Table | None:
@@ -88,14 +78,11 @@ def matrix_table(part: Selection, most: int, title: str = "Confusion matrix", or
         if len(shown) > most:
             heaviest = np.argsort(-mass * (truth != pred), kind="stable")[: int(np.count_nonzero(truth != pred))]
             notes = [f"The classes of the most confused pairs, of {len(shown):,}."]
-            shown = list(dict.fromkeys(np.column_stack([truth, pred])[heaviest[: 2 * most]].ravel().tolist()))[
-                : most * or_a_part
-            ]
-        cells = dict(zip(zip(truth.tolist(), pred.tolist(), strict=True), mass.tolist(), strict=True))
-        grid, labels = (
-            [[cells.get((row, column), 0) for column in shown] for row in shown],
-            list(map(model.class_of, shown)),
-        )
+            confused = np.column_stack([truth, pred])[heaviest[: 2 * most]].ravel().tolist()
+            shown = list(dict.fromkeys(confused))[: most * or_a_part]
+        of_pair = dict(zip(zip(truth.tolist(), pred.tolist(), strict=True), mass.tolist(), strict=True))
+        grid = [[of_pair.get((row, column), 0) for column in shown] for row in shown]
+        labels = list(map(model.class_of, shown))
         totals, said, was = np.bincount(truth, mass, max(shown, default=0) + 1)[shown].tolist(), "", ""
     else:
         grid = [[part.block[cell].value(item) for cell in row] for row in (("tp", "fn"), ("fp", "tn"))]
@@ -107,13 +94,12 @@ def matrix_table(part: Selection, most: int, title: str = "Confusion matrix", or
             title += f", picked by {printable(model.threshold_rule)}" if model.threshold_rule and not part.point else ""
     captions = list(map(name_of, labels))
     rows = [
-        [Cell(was + caption), *(cell._replace(share=(cell.value or 0) / (total or 1)) for cell in counts(row))]
+        [Cell(was + caption), *(cell._replace(share=(cell.value or 0) / (total or 1)) for cell in cells.counts(row))]
         for caption, row, total in zip(captions, grid, totals, strict=True)
     ]
     notes += [note] if part.is_whole and (note := threshold_note(model)) else []
-    return Table(
-        title, ["" if was else "actual \\ predicted", *(said + each for each in captions)], rows, notes, "matrix"
-    )
+    header = ["" if was else "actual \\ predicted", *(said + each for each in captions)]
+    return Table(title, header, rows, notes, "matrix")
 
 
 def confused_table(part: Selection, most: int) -> Table | None:
@@ -122,27 +108,23 @@ def confused_table(part: Selection, most: int) -> Table | None:
     (keys, mass), classes = part.errors(), part.model.classes
     heaviest, of_key = np.argsort(-mass, kind="stable")[:most], dict(zip(keys.tolist(), mass.tolist(), strict=True))
     truth, pred = np.divmod(keys[heaviest], len(classes))
-    own = part.classes()[0]
-    shares = mass[heaviest] / own.support()[part.model.reading.cells.classes[own.items].searchsorted(truth)]
-    columns: list[Column] = [
-        (caption, names(name_of(classes[at]) for at in side))
-        for caption, side in (("actual", truth), ("predicted", pred))
-    ]
-    columns += [
-        ("count", counts(mass[heaviest])),
-        ("share of actual", [Cell(figures.number(share), share) for share in shares]),
-    ]
-    columns.append(("other way", counts([of_key.get(key, 0) for key in (pred * len(classes) + truth).tolist()])))
-    return replace(table_of("Most confused pairs", columns, part), descending=("count", "share of actual", "other way"))
+    own, columns = part.classes()[0], Columns(part)
+    shares = mass[heaviest] / own.sizes()[part.model.reading.cells.classes[own.items].searchsorted(truth)]
+    columns.add_names("actual", (name_of(classes[at]) for at in truth))
+    columns.add_names("predicted", (name_of(classes[at]) for at in pred))
+    columns.add("count", cells.counts(mass[heaviest]))
+    columns.add("share of actual", [Cell(figures.number(share), share) for share in shares])
+    columns.add("other way", cells.counts([of_key.get(key, 0) for key in (pred * len(classes) + truth).tolist()]))
+    return columns.table("Most confused pairs")._replace(descending=("count", "share of actual", "other way"))
 
 
 def listing_tables(part: Selection, of: str) -> Iterator[Table]:
     for listing in part.listings():
-        bands = np.arange(listing.offsets[-1])
-        columns = [
-            column for name, own in listing.block.items() for column in apart(name, cells_of(name, own, bands), part)
-        ]
-        yield table_of(listing.title + of, [("band", counts(bands + 1)), *columns], part, [listing.note], "plain")
+        bands, columns = np.arange(listing.offsets[-1]), Columns(part)
+        columns.add("band", cells.counts(bands + 1))
+        for name, own in listing.block.items():
+            columns.add(name, cells.of_estimate(name, own, bands), apart=True)
+        yield columns.table(listing.title + of, [listing.note], "plain")
 
 
 def gap_table(part: Selection, layout: Layout, of: str) -> Table | None:
@@ -152,15 +134,14 @@ def gap_table(part: Selection, layout: Layout, of: str) -> Table | None:
     shown = dict.fromkeys(asked if chosen or not layout.detailed else _OF_GROUPS)
     if not shown or not (gaps := part.gaps):
         return None
-    groupings = np.arange(len(part.model.settings.by))
-    columns: list[Column] = [
-        ("across", names(printable(", ".join(keys)) for _ in KINDS for keys in part.model.slices.keys))
-    ]
-    columns.append(("", names(kind for kind in KINDS for _ in groupings)))
+    groupings, columns = np.arange(len(part.model.settings.by)), Columns(part)
+    columns.add_names("across", (printable(", ".join(keys)) for _ in KINDS for keys in part.model.slices.keys))
+    columns.add_names("", (kind for kind in KINDS for _ in groupings))
     for name in shown:
-        columns.append((name, [cell for kind in KINDS for cell in cells_of("", gaps.get(f"{kind}.{name}"), groupings)]))
+        gap, ratio = (cells.of_estimate("", gaps.get(f"{kind}.{name}"), groupings) for kind in KINDS)
+        columns.add(name, gap + ratio)
     notes = [f"Among the slices with at least {least:,} rows."] * (least > 1)
-    table = table_of(f"Gaps between slices{of}", columns, part, notes, "plain")
+    table = columns.table(f"Gaps between slices{of}", notes, "plain")
     return table if len(table.header) > 2 else None
 
 
@@ -169,24 +150,21 @@ def worst_row_tables(part: Selection, layout: Layout, of: str) -> Iterator[Table
     files = dict.fromkeys(row["file"] for row in worst)
     folder = "/".join(commonprefix([file.split("/")[:-1] for file in files]))  # noqa: RUF071 (by parts, and URIs too)
     for kind, title in _WORST.items():
-        own = [row for row in worst if row["kind"] == kind]
+        if not (own := [row for row in worst if row["kind"] == kind]):
+            continue
         rows, notes = own[: layout.rows], [f"The first {layout.rows:,} of {len(own):,}."] * (len(own) > layout.rows)
-        columns: list[Column] = [
-            (printable(key), [_kept(row["keep"][key]) for row in rows]) for key in (own[0]["keep"] if own else ())
-        ]
-        columns += [
-            (key, names(name_of(row[key]) for row in rows)) for key in ("label", "pred") if own and "pred" in own[0]
-        ]
-        columns += [
-            ("score", [_kept(float(row["score"])) for row in rows]),
-            ("row", counts([row["row"] for row in rows])),
-        ]
-        columns.append(
-            ("file", names(printable(row["file"].removeprefix(f"{folder}/")) * (len(files) > 1) for row in rows))
-        )
+        columns = Columns(part)
+        for key in own[0]["keep"]:
+            columns.add(printable(key), [_kept(row["keep"][key]) for row in rows])
+        for key in ("label", "pred") if "pred" in own[0] else ():
+            columns.add_names(key, (name_of(row[key]) for row in rows))
+        columns.add("score", [_kept(float(row["score"])) for row in rows])
+        columns.add("row", cells.counts([row["row"] for row in rows]))
+        if len(files) > 1:
+            columns.add_names("file", (printable(row["file"].removeprefix(f"{folder}/")) for row in rows))
         # The surest error is the worst.
         is_high = (kind == "false_positive") != part.model.settings.negates
-        yield replace(table_of(title + of, columns, part, notes), descending=("score",) * is_high)
+        yield columns.table(title + of, notes)._replace(descending=("score",) * is_high)
 
 
 def _kept(value: object) -> Cell:

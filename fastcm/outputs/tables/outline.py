@@ -34,29 +34,25 @@ def _tables(outcome: Outcome, layout: Layout) -> Iterator[tuple[str, Table | Non
             yield "Changes", several_models.change_table(part, layout, f"{title} {part.changes.baseline_name}")
         if outcome.is_paired:
             yield "Confusion", several_models.changed_confusion_table(part, layout, whose.get(part.name, "") * is_board)
-    for name, part in (
-        models.items() if not is_board and (layout.detailed or not (outcome.is_paired and main.has_classes)) else ()
-    ):
-        matrix = one_model.matrix_table(
-            part, layout.matrix_classes, name.capitalize() or "Confusion matrix", layout.detailed
-        )
-        yield "Confusion", matrix
-        if not name and (layout.detailed or not (matrix and matrix.rows)):
-            yield "Confusion", one_model.confused_table(part, 20 if layout.detailed else 5)
+    if not is_board and (layout.detailed or not (outcome.is_paired and main.has_classes)):
+        for name, part in models.items():
+            title = name.capitalize() or "Confusion matrix"
+            matrix = one_model.matrix_table(part, layout.matrix_classes, title, layout.detailed)
+            yield "Confusion", matrix
+            if not name and (layout.detailed or not (matrix and matrix.rows)):
+                yield "Confusion", one_model.confused_table(part, 20 if layout.detailed else 5)
     if main.has_classes:
         yield "Classes", breakdowns.class_table(outcome, layout)
         classes = {name: part.classes()[0] for name, part in models.items()}
         yield "Operating points", breakdowns.point_table(classes, layout, main.task.nouns[0])
     yield "Operating points", breakdowns.point_table(models, layout)
-    yield from (
-        ("Bands", table) for name, part in models.items() for table in one_model.listing_tables(part, whose[name])
-    )
+    for name, part in models.items():
+        yield from (("Bands", table) for table in one_model.listing_tables(part, whose[name]))
     if main.is_whole and main.model.settings.by:
         yield from (("Slices", table) for table in breakdowns.slice_tables(outcome, layout))
         yield from (("Slices", one_model.gap_table(part, layout, whose[name])) for name, part in models.items())
-        for keys, subsets in (
-            zip(main.model.slices.keys, main.model.slices.groupings, strict=True) if layout.detailed else ()
-        ):
+        groupings = zip(main.model.slices.keys, main.model.slices.groupings, strict=True)
+        for keys, subsets in groupings if layout.detailed else ():
             slices = {name: part.of_subsets(subsets) for name, part in models.items()}
             yield "Slices", breakdowns.point_table(slices, layout, printable(", ".join(keys)))
     for name, part in models.items():

@@ -1,7 +1,5 @@
 """The tables of changes: between two models, among candidates, since an earlier state, and over a trend."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from fastcm import figures
@@ -10,19 +8,8 @@ from fastcm.findings.summary import ranked
 from fastcm.formulas.catalog import find
 from fastcm.formulas.estimate import Estimate
 from fastcm.outputs.outcome import Outcome
-from fastcm.outputs.tables.cell_table import (
-    Cell,
-    Column,
-    Layout,
-    Table,
-    apart,
-    cells_of,
-    counts,
-    names,
-    p_values,
-    reason_notes,
-    table_of,
-)
+from fastcm.outputs.tables import cell_table as cells
+from fastcm.outputs.tables.cell_table import Columns, Layout, Table
 from fastcm.outputs.tables.one_model import shown_metrics
 from fastcm.text import name_of, printable
 
@@ -32,66 +19,47 @@ _AT_POINTS = ("precision", "recall")
 def change_table(part: Selection, layout: Layout, title: str) -> Table:
     """One row a metric."""
     assert part.changes is not None
-    shown, [item] = shown_metrics(part, layout), part.items
-    sides, notes = (
-        part.sides() if part.changes.baseline else {"now": part},
-        reason_notes({**part.block, **part.deltas}, shown, item),
-    )
-    extra = [] if part.changes.baseline or layout.detailed else list(part.distances)
-    columns: list[Column] = [("metric", names([*shown, *extra]))]
-    for caption, side in sides.items():
-        block = {**side.block, **part.distances}
-        cells = [
-            cells_of(name, block[name], side.items, layout.detailed or len(sides) == 1)[0] for name in (*shown, *extra)
-        ]
-        columns += [(caption, cells)] if layout.detailed and len(sides) > 1 else apart(caption, cells, part)
-    deltas = [part.deltas.get(name) for name in (*shown, *extra)]
-    columns += apart(
-        "change",
-        [cells_of(name, own, part.items, signed=True)[0] for name, own in zip([*shown, *extra], deltas, strict=True)],
-        part,
-    )
-    tests = [p_values(own, part.items) for own in deltas]
-    columns.append((min((caption for caption, _ in tests), default=""), [cells[0] for _, cells in tests]))
+    shown, columns = shown_metrics(part, layout), Columns(part)
+    notes = cells.reason_notes({**part.block, **part.deltas}, shown, part.items.item())
+    shown += [] if layout.detailed else part.distances
+    columns.add_names("metric", shown)
     if part.changes.baseline:
+        for caption, side in part.sides().items():
+            columns.add(caption, [cells.values(side, name, with_ci=layout.detailed)[0] for name in shown])
         old, new = (figures.count(mass.item()) for mass in part.only_right().values())
         notes.append(f"Rows that only one model gets right: baseline {old}, candidate {new}.")
-    return table_of(printable(title), columns, part, notes, "plain")
+    else:
+        columns.add("now", [cells.values(part, name)[0] for name in shown], apart=True)
+    columns.add("change", [cells.deltas(part, name)[0] for name in shown], apart=True)
+    columns.add(cells.p_title(part), [cells.p_values(part, name)[0] for name in shown])
+    return columns.table(printable(title), notes, "plain")
 
 
 def changed_confusion_table(part: Selection, layout: Layout, of: str) -> Table:
-    pairs = part.changed_confusions()[: None if layout.detailed else 5]
-    columns: list[Column] = [(key, names(name_of(pair[key]) for pair in pairs)) for key in ("actual", "predicted")]
-    old, new, change = (counts(np.array([pair[key] for pair in pairs])) for key in ("baseline", "candidate", "delta"))
-    columns += [
-        ("change", [cell._replace(text=figures.signed(cell.text)) for cell in change]),
-        ("baseline", old),
-        ("candidate", new),
-    ]
-    return table_of(f"Confusions that changed most{of}", columns, part)
+    pairs, columns = part.changed_confusions()[: None if layout.detailed else 5], Columns(part)
+    for key in ("actual", "predicted"):
+        columns.add_names(key, (name_of(pair[key]) for pair in pairs))
+    old, new, change = (np.array([pair[key] for pair in pairs]) for key in ("baseline", "candidate", "delta"))
+    columns.add("change", cells.signed(cells.counts(change)))
+    columns.add("baseline", cells.counts(old))
+    columns.add("candidate", cells.counts(new))
+    return columns.table(f"Confusions that changed most{of}")
 
 
 def ranking_table(outcome: Outcome, layout: Layout) -> Table:
     """The best model first or, with `--sort`, the worst."""
-    main, baseline = outcome.main, outcome.main.sides()["baseline"]
+    main, baseline, columns = outcome.main, outcome.main.sides()["baseline"], Columns(outcome.main)
     models = ranked([baseline, *outcome.parts])[:: -1 if main.model.options.sort else 1]
-    shown = dict.fromkeys(
-        [main.model.headline or "", *main.model.main_metrics, *["log_loss"] * (not main.model.options.metrics)]
-    )
-    first, *others = [name for name in shown if name in main.block] or [""]
+    usual = [main.model.headline or "", *main.model.main_metrics, *["log_loss"] * (not main.model.options.metrics)]
+    first, *others = [name for name in dict.fromkeys(usual) if name in main.block] or [""]
     marked = (name_of(part.name) + " (baseline)" * (part is baseline and part.name != "baseline") for part in models)
-    columns: list[Column] = [("model", names(marked)), (first, _of_each(models, first, with_ci=False))]
-    columns += apart(
-        "change", [cells_of(first, part.deltas.get(first), part.items, signed=True)[0] for part in models], main
-    )
-    columns.append(("Holm's p", [p_values(part.deltas.get(first), part.items)[1][0] for part in models]))
-    columns += [(name, _of_each(models, name, layout.detailed)) for name in others]
-    notes = reason_notes(main.block, [first] if first else [], main.items[0])
-    return table_of(f"Ranking by {first}", columns, main, notes)
-
-
-def _of_each(models: Sequence[Selection], name: str, with_ci: bool) -> list[Cell]:
-    return [cells_of(name, part.block.get(name), part.items, with_ci)[0] for part in models]
+    columns.add_names("model", marked)
+    columns.add(first, [cells.values(part, first, with_ci=False)[0] for part in models])
+    columns.add("change", [cells.deltas(part, first)[0] for part in models], apart=True)
+    columns.add("Holm's p", [cells.p_values(part, first)[0] for part in models])
+    for name in others:
+        columns.add(name, [cells.values(part, name, with_ci=layout.detailed)[0] for part in models])
+    return columns.table(f"Ranking by {first}", cells.reason_notes(main.block, filter(None, [first]), main.items[0]))
 
 
 def tracks_of(part: Selection, detailed: bool) -> dict[str, Estimate]:
@@ -114,18 +82,15 @@ def step_table(outcome: Outcome, layout: Layout) -> Table:
     named = {each.get("step") for each in outcome.findings.listed}
     last = len(outcome.parts) - 3 * layout.rows
     steps = [part for at, part in enumerate(outcome.parts) if at >= last or part.name in named]
-    each = [tracks_of(part, layout.detailed) for part in steps]
-    columns: list[Column] = [("step", names(name_of(part.name) for part in steps))]
-    columns.append(("rows", counts([part.rows()["evaluated"].item() for part in steps])))
+    each, columns = [tracks_of(part, layout.detailed) for part in steps], Columns(outcome.main)
+    columns.add_names("step", (name_of(part.name) for part in steps))
+    columns.add("rows", cells.counts([part.rows()["evaluated"].item() for part in steps]))
     for at, name in enumerate(dict.fromkeys(name for own in sorted(each, key=len, reverse=True) for name in own)):
-        cells = [
-            cells_of(name, own.get(name), part.items, layout.detailed or not at)[0]
-            for own, part in zip(each, steps, strict=True)
-        ]
-        columns += [(name, cells)] if at else apart(name, cells, outcome.main)
+        tracks, with_ci = zip(each, steps, strict=True), layout.detailed or not at
+        columns.add(
+            name, [cells.of_estimate(name, own.get(name), part.items, with_ci)[0] for own, part in tracks], not at
+        )
         if not at:
-            columns.append(
-                ("change", [cells_of(name, part.deltas.get(name), part.items, False, True)[0] for part in steps])
-            )
+            columns.add("change", [cells.deltas(part, name, with_ci=False)[0] for part in steps])
     notes = [f"{len(steps):,} of {len(outcome.parts):,} steps."] * (len(steps) < len(outcome.parts))
-    return table_of("Steps", columns, outcome.main, notes)
+    return columns.table("Steps", notes)
