@@ -8,6 +8,7 @@ from fastcm.errors import listing
 from fastcm.estimates.model import Estimates
 from fastcm.formulas.catalog import find, follows_threshold
 from fastcm.options.labels import sorted_labels
+from fastcm.options.table import flag
 
 # A condition that picks the period, which differs from one night to the next by design.
 _PERIOD = re.compile(
@@ -20,13 +21,13 @@ class Difference(NamedTuple):
     """An option that the baseline has otherwise."""
 
     option: str
-    here: str
-    there: str
+    here: object
+    there: object
     # Whether it moves a metric by itself. None if it only picks other rows, as the periods of two nights do.
     moves: Callable[[str], bool] | None
 
     def reason(self, name: str) -> str:
-        return f"{self.option} is {self.here} here but {self.there} in {name}"
+        return f"{self.option} is {_shown(self.here)} here but {_shown(self.there)} in {name}"
 
     def warning(self, name: str) -> tuple[str, str]:
         effect = "so the deltas that it moves are undefined" if self.moves else "which may move every delta"
@@ -36,37 +37,29 @@ class Difference(NamedTuple):
 def differences(new: Estimates, old: Estimates) -> Iterator[Difference]:
     ours, theirs = new.settings, old.settings
     if ours.predicted != theirs.predicted:
-        yield Difference("--pred", _given(ours.predicted), _given(theirs.predicted), follows_threshold)
+        yield Difference("--pred", ours.predicted, theirs.predicted, follows_threshold)
     elif _threshold(new) != _threshold(old) and (not new.threshold_rule or new.threshold_rule != old.threshold_rule):
-        shown = (repr(side.value_of("threshold")) for side in (ours, theirs))
-        yield Difference("--threshold", next(shown), next(shown), follows_threshold)
-    if ours.weighted != theirs.weighted:
-        yield Difference("--weight", _given(ours.weighted), _given(theirs.weighted), _every)
-    if ours.group != theirs.group:
-        yield Difference("--group", _listed(ours.group), _listed(theirs.group), _of_groups)
-    if (graded := ours.value_of("relevance")) != theirs.value_of("relevance"):
-        yield Difference("--relevance", _given(graded), _given(not graded), lambda name: name.startswith("ndcg"))
+        yield Difference("--threshold", ours.value_of("threshold"), theirs.value_of("threshold"), follows_threshold)
+    options = {"weight": _every, "group": _of_groups, "relevance": lambda metric: metric.startswith("ndcg")}
     if ours.scored and theirs.scored:
-        if ours.logits != theirs.logits:
-            yield Difference("--logits", _given(ours.logits), _given(theirs.logits), _of_distribution)
-        if ours.calibration_bins != theirs.calibration_bins:
-            yield Difference(
-                "--calibration-bins", str(ours.calibration_bins), str(theirs.calibration_bins), "ece".__eq__
-            )
+        options |= {"logits": _of_distribution, "calibration_bins": "ece".__eq__}
+    for name, moves in options.items():
+        if ours.value_of(name) != theirs.value_of(name):
+            yield Difference(flag(name), ours.value_of(name), theirs.value_of(name), moves)
     here, there = _conditions(new), _conditions(old)
     if _besides_periods(here) != _besides_periods(there):
-        yield Difference("--where", _listed(here), _listed(there), None)
+        yield Difference("--where", here, there, None)
     if ours.no_label or theirs.no_label:
         return
     if new.task.has_classes and ours.classes and theirs.classes and set(ours.classes) != set(theirs.classes):
-        yield Difference("--classes", _listed(ours.classes), _listed(theirs.classes), _every)
+        yield Difference("--classes", ours.classes, theirs.classes, _every)
     ours_any, theirs_any = ours.label_rule == "any", theirs.label_rule == "any"
     if ours_any != theirs_any and max(len(new.state.labels), len(old.state.labels)) > 2:
-        yield Difference("--task binary (one label against all others)", _given(ours_any), _given(theirs_any), _every)
+        yield Difference("--task binary (one label against all others)", ours_any, theirs_any, _every)
     if new.reading.ignored != old.reading.ignored:
         # A label that no row had was ignored for nothing.
         counted = (new.reading.ignored ^ old.reading.ignored) & {*new.state.labels, *old.state.labels}
-        shown = (_listed(sorted_labels(side.reading.ignored)) for side in (new, old))
+        shown = (tuple(sorted_labels(side.reading.ignored)) for side in (new, old))
         yield Difference("--ignore-label", next(shown), next(shown), _every if counted else None)
 
 
@@ -91,12 +84,10 @@ def _of_distribution(metric: str) -> bool:
     return "--against" in find(metric).needs
 
 
-def _given(is_given: bool) -> str:
-    return "given" if is_given else "not given"
-
-
-def _listed(values: tuple[object, ...] | None) -> str:
-    return listing(values) if values else "not given"
+def _shown(value: object) -> str:
+    if value is None or isinstance(value, bool) or value == ():
+        return "given" if value else "not given"
+    return listing(value) if isinstance(value, tuple) else repr(value)
 
 
 def _conditions(model: Estimates) -> tuple[str, ...]:
