@@ -39,9 +39,8 @@ def chart_note(outcome: Outcome) -> str:
         return f"Curves are drawn for the baseline and the best {most - 1} candidates." * (len(outcome.models) > most)
     classes = len(part.model.items_of(part.subsets.item())) * part.has_classes
     note = "Each class is taken against the rest. " * part.task.exclusive_classes
-    return (
-        note + f"Curves are drawn for the {most} with the most true rows, of {classes:,}." * (classes > most)
-    ).strip()
+    note += f"Curves are drawn for the {most} with the most true rows, of {classes:,}." * (classes > most)
+    return note.strip()
 
 
 def _drawn_models(outcome: Outcome) -> dict[str, Selection]:
@@ -53,13 +52,13 @@ def _drawn_models(outcome: Outcome) -> dict[str, Selection]:
 def _curves(names: Sequence[str], parts: Sequence[Selection]) -> list[Curve]:
     """Each part is one binary problem."""
     held = [part.model.reading.bins.of(part.items.item()) for part in parts if part.model.reading.histograms]
-    return [Curve.of(name, colour, bins) for name, colour, bins in zip(names, COLOURS, held, strict=False) if bins.size]
+    return [Curve(name, colour, bins) for name, colour, bins in zip(names, COLOURS, held, strict=False) if bins.size]
 
 
 def _of_curves(curves: Sequence[Curve], parts: Sequence[Selection], kind: str | None) -> Iterator[Chart]:
     """`parts` has each model."""
     model, of_classes = parts[0].model, parts[0].has_classes
-    two_sided = [curve for curve in curves if curve.bins.positives.any() and curve.bins.negatives.any()]
+    two_sided = [curve for curve in curves if curve.positives.any() and curve.negatives.any()]
     yield from (score_charts.roc(two_sided), score_charts.precision_recall(two_sided))
     listed = [listing.block for part in parts for listing in part.listings() if "mean_score" in listing.block]
     bands = listed or score_charts.bands_of(curves, model.settings, model.options.calibration)
@@ -86,21 +85,15 @@ def _of_one_model(outcome: Outcome, kind: str | None) -> Iterator[Chart]:
     if part.has_classes and outcome.kind != "trend":
         yield _class_scatter(classes)
     if part.distances and part.changes and part.changes.baseline_bins and (settings.no_label or not kind):
-        moved = [
-            each["by"] for each in outcome.findings.listed if each.get("metric") in part.distances and "by" in each
-        ]
+        (before, places), findings = part.changes.baseline_bins, outcome.findings.listed
+        moved = [each["by"] for each in findings if each.get("metric") in part.distances and "by" in each]
         for by in [{}, *moved[:_MOVED_SLICES]]:
-            (before, places), subset = (
-                part.changes.baseline_bins,
-                part.model.slices.find(by) if by else part.subsets.item(),
-            )
-            sides = (
-                ("baseline", GREY, before.of(places[subset])),
-                ("now", COLOURS[0], part.model.reading.bins.of(subset)),
-            )
+            subset = part.model.slices.find(by) if by else part.subsets.item()
             title = f"Scores where {legend_name(slice_name(by))}" if by else "Scores, now and before"
             if places[subset] >= 0:
-                yield score_charts.distribution([Curve.of(*side) for side in sides if side[2].size], settings, title)
+                old, new = before.of(places[subset]), part.model.reading.bins.of(subset)
+                sides = ("baseline", GREY, old), ("now", COLOURS[0], new)
+                yield score_charts.distribution([Curve(*side) for side in sides if side[2].size], settings, title)
 
 
 def _of_models(models: dict[str, Selection], kind: str | None) -> Iterator[Chart]:

@@ -1,7 +1,6 @@
 """The charts of histograms: curves, calibration and the scores' distribution."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,27 +16,23 @@ _POINTS, _STEPS = 400, 50
 _GUESS = "The dotted line is a model that guesses."
 
 
-class Curve(NamedTuple):
-    name: str
-    colour: str
-    bins: ThresholdCounts
-    # The bins that are drawn.
-    places: np.ndarray
-
-    @classmethod
-    def of(cls, name: str, colour: str, bins: np.ndarray) -> "Curve":
-        counts = ThresholdCounts(bins)
-        return cls(name, colour, counts, counts.spread_out(_POINTS))
+class Curve(ThresholdCounts):
+    def __init__(self, name: str, colour: str, bins: np.ndarray) -> None:
+        super().__init__(bins)
+        self.name, self.colour, self.drawn = name, colour, self.spread_out(_POINTS)
 
     def metric(self, name: str) -> np.ndarray:
-        return compute(name, self.bins.counts_at(self.places))
+        return compute(name, self.counts_at(self.drawn))
 
     def trace(self, x: np.ndarray, y: np.ndarray) -> Trace:
         return Trace(x, y, self.colour, self.name)
 
+    def recall_against(self, name: str) -> Trace:
+        return self.trace(np.append(self.metric(name), 0), np.append(self.metric("recall"), 0))
+
 
 def roc(curves: Sequence[Curve]) -> Chart:
-    traces = [curve.trace(*(np.append(curve.metric(name), 0) for name in ("fpr", "recall"))) for curve in curves]
+    traces = [curve.recall_against("fpr") for curve in curves]
     axes = Axis("false positive rate"), Axis("recall")
     return Chart("roc", "ROC", *axes, [guide((0, 1), (0, 1)), *traces], _GUESS, ("fpr", "recall"))
 
@@ -66,9 +61,7 @@ def precision_recall(curves: Sequence[Curve]) -> Chart:
 
 
 def gains_and_lift(curves: Sequence[Curve]) -> list[Chart]:
-    gains = [
-        curve.trace(*(np.append(curve.metric(name), 0) for name in ("selection_rate", "recall"))) for curve in curves
-    ]
+    gains = [curve.recall_against("selection_rate") for curve in curves]
     # The lift of the first few rows is noise.
     lifts = [own._replace(x=own.x[kept], y=own.y[kept] / own.x[kept]) for own in gains for kept in [own.x >= 0.01]]
     x = Axis("share of the rows, from the most positive score")
@@ -84,10 +77,8 @@ def bands_of(curves: Sequence[Curve], settings: Settings, most: int | None) -> l
     """With few positives, many bands would show only noise."""
     if settings.negates or not (settings.raw_logits or _are_probabilities(curves)):
         return []
-    counts = (most or int(np.clip(np.count_nonzero(curve.bins.positives) // 15, 5, 20)) for curve in curves)
-    return [
-        calibration_bands(c.bins.histogram, count, settings.raw_logits) for c, count in zip(curves, counts, strict=True)
-    ]
+    counts = (most or int(np.clip(np.count_nonzero(curve.positives) // 15, 5, 20)) for curve in curves)
+    return [calibration_bands(c.histogram, count, settings.raw_logits) for c, count in zip(curves, counts, strict=True)]
 
 
 def calibration(names: Sequence[str], bands: Sequence[Block], of_top_scores: bool) -> Chart:
@@ -98,20 +89,16 @@ def calibration(names: Sequence[str], bands: Sequence[Block], of_top_scores: boo
     if predicted.any() and np.median(predicted) < 0.05:
         values = np.append(predicted, seen)
         high = min(1.0, values.max() * 2)
-        x, y = (
-            Axis(f"{label} (log scale)", max(values[values > 0].min() / 2, high * 1e-8), high, "log")
-            for label in labels
-        )
+        low = max(values[values > 0].min() / 2, high * 1e-8)
+        x, y = (Axis(f"{label} (log scale)", low, high, "log") for label in labels)
         caption += " Dots on the edge lie beyond it, as bands with no positive do." * bool(values.min() < x.low)
     traces = [guide((x.low, x.high), (x.low, x.high))]
     for name, colour, own, block in zip(names, COLOURS, points, bands, strict=False):
         across, up = np.maximum(own, x.low)
         low, high = np.maximum(block["rate"].interval(), x.low)
         traces += filled(across, low, high, colour)
-        traces += [
-            Trace(across, np.where(own[1] < x.low, np.nan, up), colour, name),
-            Trace(across, up, colour, "", "dots"),
-        ]
+        traces.append(Trace(across, np.where(own[1] < x.low, np.nan, up), colour, name))
+        traces.append(Trace(across, up, colour, "", "dots"))
     return Chart("calibration", "Calibration", x, y, traces if len(predicted) else [], caption)
 
 
@@ -120,14 +107,10 @@ def distribution(curves: Sequence[Curve], settings: Settings, title: str = "") -
     x, traces = _score_axis(curves, settings), []
     edges = _steps_along(x)
     for curve in curves:
-        sides = (
-            {curve.name: curve.bins.rows}
-            if title
-            else {"positives": curve.bins.positives, "negatives": curve.bins.negatives}
-        )
+        sides = {curve.name: curve.rows} if title else {"positives": curve.positives, "negatives": curve.negatives}
         for side, weights in sides.items():
             if weights.any():
-                trace = curve.trace(*as_steps(edges, curve.bins.shares_between(weights, edges)))
+                trace = curve.trace(*as_steps(edges, curve.shares_between(weights, edges)))
                 if curve.name and not title:
                     traces.append(trace._replace(style="dashed" if side == "negatives" else "line"))
                 else:
@@ -143,20 +126,18 @@ def distribution(curves: Sequence[Curve], settings: Settings, title: str = "") -
 def by_threshold(curves: Sequence[Curve], settings: Settings, of_classes: bool) -> Chart:
     x = _score_axis(curves, settings)
     # Useful thresholds lie among the positives' scores, which may need no log axis when the negatives' do.
-    if x.scale == "log" and all(c.bins.quantile(c.bins.positives, 0.5) > max(x.high, 1) / 20 for c in curves):
+    if x.scale == "log" and all(c.quantile(c.positives, 0.5) > max(x.high, 1) / 20 for c in curves):
         x = Axis("score", 0, x.high)
 
     def line(curve: Curve, metric: str) -> Trace:
         # Below the lowest score, every row is flagged, as at that score.
-        thresholds = curve.bins.thresholds[curve.places]
+        thresholds = curve.thresholds[curve.drawn]
         shown = np.searchsorted(thresholds, x.high) + 1
-        return curve.trace(
-            *as_steps(np.clip(np.append(x.low, thresholds[:shown]), x.low, x.high), curve.metric(metric)[:shown])
-        )
+        edges = np.clip(np.append(x.low, thresholds[:shown]), x.low, x.high)
+        return curve.trace(*as_steps(edges, curve.metric(metric)[:shown]))
 
-    caption = (
-        f"A row is predicted positive when its score is at {'most' if settings.negates else 'least'} the threshold."
-    )
+    side = "most" if settings.negates else "least"
+    caption = f"A row is predicted positive when its score is at {side} the threshold."
     if of_classes:
         traces = [line(curve, "f1") for curve in curves]
     elif len(curves) > 1:
@@ -164,7 +145,7 @@ def by_threshold(curves: Sequence[Curve], settings: Settings, of_classes: bool) 
         traces = [own for c in curves for own in (line(c, "precision"), line(c, "recall")._replace(style="dashed"))]
     else:
         names = zip(("precision", "recall", "f1", "specificity"), COLOURS, strict=False)
-        traces = [line(curves[0]._replace(name=name, colour=colour), name) for name, colour in names]
+        traces = [line(curves[0], name)._replace(label=name, colour=colour) for name, colour in names]
     axes = x._replace(label=f"threshold on the {x.label}"), Axis("f1" if of_classes else "value")
     return _oriented(Chart("", "Metrics against the threshold", *axes, traces, caption, ("threshold",)), settings)
 
@@ -178,13 +159,13 @@ def _oriented(chart: Chart, settings: Settings) -> Chart:
 
 
 def _are_probabilities(curves: Sequence[Curve]) -> bool:
-    return all(curve.bins.thresholds[0] >= 0 and curve.bins.highest[-1] <= 1 for curve in curves)
+    return all(curve.thresholds[0] >= 0 and curve.highest[-1] <= 1 for curve in curves)
 
 
 def _score_axis(curves: Sequence[Curve], settings: Settings) -> Axis:
     """Span nearly all the rows of both labels, on a scale that spreads them out."""
     label, is_linear = "logit" if settings.raw_logits else "score", settings.raw_logits or settings.negates
-    groups = [(curve.bins, side) for curve in curves for side in (curve.bins.negatives, curve.bins.positives)]
+    groups = [(curve, side) for curve in curves for side in (curve.negatives, curve.positives)]
 
     def across(share: float, inside: tuple[float, float] = (-np.inf, np.inf)) -> np.ndarray:
         within = [(bins, side * (bins.thresholds > inside[0]) * (bins.highest < inside[1])) for bins, side in groups]

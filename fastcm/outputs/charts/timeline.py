@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -58,50 +59,45 @@ class Timeline(NamedTuple):
 
 
 class _Points(NamedTuple):
-    """Some subsets of a model, and the line and the step of each."""
+    """Some subsets of a model, or its whole and all slices; and the line and the step of each."""
 
     part: Selection
     lines: list[str]
-    steps: np.ndarray
+    steps: np.ndarray | int
 
 
 def timelines_of(outcome: Outcome) -> Iterator[Timeline]:
     """A result has one for each key of time. The keys that it is crossed with give the lines."""
     main, model = outcome.main, outcome.main.model
     if outcome.kind == "trend" and len(outcome.parts) > 1:
-        every = (part.with_slices() for part in outcome.parts)
-        points = [
-            _Points(own, list(map(slice_name, own.by())) if main.is_whole else [""], np.array(at))
-            for at, own in enumerate(every)
-        ]
-        yield _timeline(outcome, outcome.key, [part.name for part in outcome.parts], points, outcome.parts)
+        lines = (list(map(slice_name, part.with_slices().by())) if main.is_whole else [""] for part in outcome.parts)
+        points = list(map(_Points, outcome.parts, lines, count()))
+        yield _timeline(outcome, outcome.key, [part.name for part in outcome.parts], points)
     if outcome.kind != "result" or not main.is_whole:
         return
     for key in model.slices.time_keys:
         keyed = {subset: by for subset in model.slices.order.tolist() if (by := model.slices.by(subset)).get(key)}
         names, steps = np.unique([str(by.pop(key)) for by in keyed.values()], return_inverse=True)
         if len(names) > 1:
-            own = _Points(main.of_subsets(np.array(list(keyed))), list(map(slice_name, keyed.values())), steps)
-            yield _timeline(outcome, key, names.tolist(), [own], [own.part._replace(changes=None)])
+            slices = main.of_subsets(np.array(list(keyed)))._replace(changes=None)
+            yield _timeline(outcome, key, names.tolist(), [_Points(slices, [*map(slice_name, keyed.values())], steps)])
 
 
-def _timeline(
-    outcome: Outcome, key: str, steps: list[str], points: Sequence[_Points], wholes: Sequence[Selection]
-) -> Timeline:
+def _timeline(outcome: Outcome, key: str, steps: list[str], points: Sequence[_Points]) -> Timeline:
     sizes = Counter[str]()
     for part, names, _ in points:
-        for line, rows in zip(names, part.rows()["evaluated"].tolist(), strict=True):
+        for line, rows in zip(names, part.with_slices().rows()["evaluated"].tolist(), strict=True):
             sizes[line] += rows
     largest = dict(sizes.most_common(_MOST_LINES + 1))
     lines = {line: at for at, line in enumerate(sorted(filter(largest.__contains__, sizes), key=bool))}
-    each = [tracks_of(whole, outcome.kind == "trend") for whole in wholes]
+    each = [tracks_of(own.part, outcome.kind == "trend") for own in points]
     order = dict.fromkeys([*(name for own in sorted(each, key=len, reverse=True) for name in own), "rows"])
     # The last line takes those that are left out.
     tracks = {name: np.full((3, len(lines) + 1, len(steps)), np.nan) for name in order}
     for (part, names, own_steps), held in zip(points, each, strict=True):
         places = np.array([lines.get(name, -1) for name in names]), own_steps
         for name, own in (held | {"rows": Estimate(part.model.state.rows[:, 0])}).items():
-            own = own.cut(part.subsets)
+            own = own.cut(part.with_slices().subsets)
             tracks[name][:, *places] = np.vstack([own.values, own.ends() if own.ci is None else own.interval()])
     flagged = set()
     for finding in outcome.findings.listed:
@@ -109,6 +105,5 @@ def _timeline(
         step = finding.get("step") or str(by.pop(key, ""))
         flagged.add((slice_name(by), step, finding.get("metric", "")))
     band = interval_title(points[-1].part) if outcome.main.model.options.ci else "range of the proven bounds"
-    return Timeline(
-        key, steps, list(lines), len(sizes), {name: own[:, :-1] for name, own in tracks.items()}, flagged, band
-    )
+    shown = {name: own[:, :-1] for name, own in tracks.items()}
+    return Timeline(key, steps, list(lines), len(sizes), shown, flagged, band)

@@ -33,11 +33,8 @@ class Stops(NamedTuple):
 def stops_of(part: Selection) -> Stops | None:
     """Of a binary result with labels and scores."""
     model, item = part.model, part.items.item()
-    if (
-        part.task.has_classes
-        or model.settings.no_label
-        or not (model.reading.histograms and model.reading.bins.of(item).size)
-    ):
+    has_bins = model.reading.histograms and model.reading.bins.of(item).size
+    if part.task.has_classes or model.settings.no_label or not has_bins:
         return None
     # Thresholds are worked with as the bins have them.
     bins, oriented = ThresholdCounts(model.reading.bins.of(item)), model.settings.oriented

@@ -46,11 +46,6 @@ def marks(chart: Chart, stops: dict[str, np.ndarray]) -> list[list[int]]:
     """Where the slider's mark lies at each stop, along each axis that it follows; -1 for nowhere."""
     found = []
     for is_upward, (axis, name) in enumerate(zip((chart.x, chart.y), chart.follows, strict=False)):
-        along = axis.along(stops[name])
-        found.append(
-            np.where((along >= 0) & (along <= 1), placed(axis, stops[name], bool(is_upward)), -1)
-            .round()
-            .astype(int)
-            .tolist()
-        )
+        along, places = axis.along(stops[name]), placed(axis, stops[name], bool(is_upward))
+        found.append(np.where((along >= 0) & (along <= 1), places.round(), -1).astype(int).tolist())
     return found
