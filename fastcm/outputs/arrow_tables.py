@@ -1,6 +1,6 @@
 """An outcome as Arrow tables: every number in long form, the classes, and the curves."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -40,27 +40,17 @@ def _slice_text(values: Sequence[object]) -> str | None:
 
 
 def long_table(outcome: Outcome) -> pa.Table:
-    if outcome.kind in ("result", "comparison"):
-        return _of_part(outcome.main, outcome.is_paired, outcome.checks)
-    checks = {
-        part.name: [check for check in outcome.checks if check.get("candidate") == part.name] for part in outcome.parts
-    }
-    tables = ((part.name, _of_part(part, outcome.is_paired, checks[part.name])) for part in outcome.parts)
-    return _stacked("model" if outcome.is_paired else "step", tables)
-
-
-def _of_part(part: Selection, is_paired: bool, checks: Sequence[Check]) -> pa.Table:
     """Each slice's rows stay together."""
-    every = part.with_slices()
-    keys, sides = (
-        _KeyColumns(every),
-        {f"{name}.": side for name, side in part.sides().items()} if is_paired else {"": part},
-    )
+    if outcome.kind in ("leaderboard", "trend"):
+        return _stacked(outcome, [(own.main.name, long_table(own)) for own in outcome.each()])
+    part, every = outcome.main, outcome.main.with_slices()
+    keys = _KeyColumns(every)
+    sides = {f"{name}.": side for name, side in part.sides().items()} if outcome.is_paired else {"": part}
     pieces = [_rows(keys, series, prefix) for prefix, side in sides.items() for series in series_of(side)]
-    pieces += [_rows(keys, series, "") for series in changes_of(every)] if is_paired else []
+    pieces += [_rows(keys, series, "") for series in changes_of(every)] if outcome.is_paired else []
     table = pa.concat_tables(pieces).sort_by("rank").drop_columns("rank")
     table = table.append_column("verdict", pa.nulls(len(table), pa.string()))
-    table = pa.concat_tables([table, pa.Table.from_pylist(list(_check_rows(checks, every)), table.schema)])
+    table = pa.concat_tables([table, pa.Table.from_pylist(list(_check_rows(outcome.checks, every)), table.schema)])
     for key, value in part.model.options.tag:
         while key in table.column_names:
             key = f"tag_{key}"
@@ -68,9 +58,11 @@ def _of_part(part: Selection, is_paired: bool, checks: Sequence[Check]) -> pa.Ta
     return table
 
 
-def _stacked(column: str, tables: Iterable[tuple[str, pa.Table]]) -> pa.Table:
-    """Put each table's name in a first column. A tag of the same name makes way."""
-    pieces = []
+def _stacked(outcome: Outcome, tables: Sequence[tuple[str, pa.Table]]) -> pa.Table:
+    """Of several models or steps, put each one's name in a first column. A tag of the same name makes way."""
+    if outcome.kind == "result":
+        return tables[0][1]
+    column, pieces = "step" if outcome.kind == "trend" else "model", []
     for name, table in tables:
         names = [f"tag_{each}" if each == column else each for each in table.column_names]
         pieces.append(table.rename_columns(names).add_column(0, column, pa.repeat(name, len(table))))
@@ -94,7 +86,7 @@ def _check_rows(checks: Sequence[Check], subsets: Selection) -> Iterator[dict[st
 
 
 def _rows(keys: _KeyColumns, series: Series, prefix: str) -> pa.Table:
-    part, block, rules, is_across = series
+    part, block, rules, is_across, _ = series
     groupings = [",".join(each) for each in part.model.slices.keys]
     count = len(groupings) if is_across else len(part.items)
     items, size = np.repeat(np.arange(count), len(block)), count * len(block)
@@ -104,17 +96,15 @@ def _rows(keys: _KeyColumns, series: Series, prefix: str) -> pa.Table:
     else:
         rows = part.rows()["evaluated"][items]
     columns["rule"] = pa.array(rules, pa.string()).take(items) if rules else pa.nulls(size, pa.string())
-    columns["metric"] = pa.array([prefix + name for name in block], pa.string()).take(
-        np.tile(np.arange(len(block)), count)
-    )
+    metrics = pa.array([prefix + name for name in block], pa.string())
+    columns["metric"] = metrics.take(np.tile(np.arange(len(block)), count))
     numbers = np.full((5, count, len(block)), np.nan)
     for at, own in enumerate(block.values()):
         numbers[0, :, at] = own.values
         numbers[1:3, :, at] = np.nan if own.bounds is None else own.bounds
         numbers[3:, :, at] = np.nan if own.ci is None else own.interval()
-    columns |= zip(
-        ("value", "lower", "upper", "ci_lower", "ci_upper"), map(_nullable, numbers.reshape(5, -1)), strict=True
-    )
+    for name, values in zip(("value", "lower", "upper", "ci_lower", "ci_upper"), numbers.reshape(5, -1), strict=True):
+        columns[name] = _nullable(values)
     return pa.table(columns | {"rows": rows})
 
 
@@ -122,34 +112,29 @@ def _nullable(values: np.ndarray) -> pa.Array:
     return pa.array(values, mask=np.isnan(values))
 
 
-def _by_model(outcome: Outcome) -> tuple[str, list[tuple[str, Selection]]]:
-    if outcome.kind == "trend":
-        return "step", [(part.name, part) for part in outcome.parts]
-    return "model", list(outcome.models.items())
+def _by_model(outcome: Outcome) -> list[tuple[str, Selection]]:
+    return [(part.name, part) for part in outcome.parts] if outcome.kind == "trend" else list(outcome.models.items())
 
 
 def class_table(outcome: Outcome) -> pa.Table:
     """One row a class, and one column a metric."""
     if not outcome.main.has_classes:
         raise InputError("A table of classes needs a multiclass or multilabel result, with its metrics by class.")
-    column, models = _by_model(outcome)
     tables = []
-    for name, part in models:
+    for name, part in _by_model(outcome):
         classes = part.classes()[0]
         own = {"class": list(map(as_word, classes.class_names())), "support": classes.sizes()}
-        tables.append(
-            (name, pa.table(own | {key: _nullable(each.values) for key, each in classes.chosen(classes.block).items()}))
-        )
-    return tables[0][1] if outcome.kind == "result" else _stacked(column, tables)
+        own |= {key: _nullable(each.values) for key, each in classes.chosen(classes.block).items()}
+        tables.append((name, pa.table(own)))
+    return _stacked(outcome, tables)
 
 
 def curve_table(outcome: Outcome) -> pa.Table:
     """The two sides of a binary comparison are named in the column `class`."""
-    column, models = _by_model(outcome)
-    curves = [(name, _curves(part)) for name, part in models]
+    curves = [(name, _curves(part)) for name, part in _by_model(outcome)]
     if outcome.kind == "comparison" and not outcome.main.model.task.has_classes:
         return pa.concat_tables(curve.set_column(2, "class", pa.repeat(side, len(curve))) for side, curve in curves)
-    return curves[0][1] if outcome.kind == "result" else _stacked(column, curves)
+    return _stacked(outcome, curves)
 
 
 def _curves(part: Selection) -> pa.Table:
@@ -170,8 +155,6 @@ def _curves(part: Selection) -> pa.Table:
         found[:, positions(starts[some], sizes[some])] = descending[:, held]
     counts = Counts(*found[1:])
     columns = _KeyColumns(every).of(units, sizes) | {"threshold": model.settings.oriented(found[0])}
-    columns |= {
-        name: cell if model.settings.weighted else cell.astype(np.int64) for name, cell in counts._asdict().items()
-    }
+    columns |= zip(counts._fields, found[1:] if model.settings.weighted else found[1:].astype(np.int64), strict=True)
     columns |= {name: _nullable(compute(name, counts)) for name in ("precision", "recall", "fpr")}
     return pa.table(columns).drop_columns("rank")

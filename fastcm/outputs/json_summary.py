@@ -1,6 +1,7 @@
 """The JSON of an outcome, built by columns: each key holds its value for every result of a selection."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,13 @@ Summary = dict[str, Any]
 def summary_of(outcome: Outcome) -> Summary:
     first, found = outcome.parts[0], Summary()
     if outcome.kind == "trend":
-        found = {"steps": [{"name": part.name} | _result(outcome.of(part, kind="result")) for part in outcome.parts]}
+        found = {"steps": [{"name": step.main.name} | _result(step) for step in outcome.each()]}
     elif outcome.kind == "result":
         found = ({} if first.model.has_bins else {"name": first.name}) | _result(outcome)
     elif outcome.kind == "comparison":
-        found = _comparison(outcome, first) | ({"confidence": first.model.options.confidence} if first.is_whole else {})
+        found = _comparison(first) | ({"confidence": first.model.options.confidence} if first.is_whole else {})
     else:
-        entries = [{"name": part.name} | _comparison(outcome, part) for part in outcome.parts]
+        entries = [{"name": part.name} | _comparison(part) for part in outcome.parts]
         baseline = [entry.pop("baseline") for entry in entries][0]  # noqa: RUF015 (it is taken from every entry)
         found = {"baseline": baseline, "candidates": entries, "confidence": first.model.options.confidence}
     if not first.is_whole:
@@ -66,12 +67,11 @@ def _result(outcome: Outcome, with_slices: bool = True) -> Summary:
     return {"schema": SCHEMA, "task": part.task.name} | _about(part) | found | {"warnings": warnings(outcome)}
 
 
-def _comparison(outcome: Outcome, part: Selection) -> Summary:
+def _comparison(part: Selection) -> Summary:
     [found] = records(_comparisons(part))
     if part.is_whole:
-        found |= {
-            name: _result(outcome.of(side, kind="result"), with_slices=False) for name, side in part.sides().items()
-        }
+        for name, side in part.sides().items():
+            found[name] = _result(Outcome("result", (side,)), with_slices=False)
         found["slices"] = _in_batches(part.slices(), _comparisons)
     return dict(found)
 
@@ -100,13 +100,13 @@ def results(part: Selection) -> Columns:
         if not part.point and (rule := part.model.threshold_rule):
             found["threshold_rule"] = _constant(rule, part)
     found |= {"metrics": _values(block) or _constant({}, part), "undefined": undefined_reasons(block, part)}
-    if bounds := ranges(block, of_intervals=False):
-        found["bounds"] = bounds
+    if ends := bounds(block):
+        found["bounds"] = ends
     if options.ci:
         found["confidence"] = _constant(options.confidence, part)
         if options.simultaneous and not part.is_whole and part.subsets.all():
             found["simultaneous"] = _constant(True, part)
-        found |= {"ci": ranges(block, of_intervals=True) or _constant({}, part), "no_ci": no_ci_reasons(block, part)}
+        found |= {"ci": intervals(block) or _constant({}, part), "no_ci": no_ci_reasons(block, part)}
     if part.deltas:
         found["delta"] = deltas(part)
     found |= distances(part) | {listing.name: listed(listing) for listing in part.listings()}
@@ -134,8 +134,8 @@ def _comparisons(part: Selection) -> Columns:
 def deltas(part: Selection) -> Column:
     block = part.chosen(part.deltas)
     found: dict[str, Columns] = {name: {"value": values} for name, values in _values(block).items()}
-    for key, of_intervals in (("bounds", False), ("ci", True)):
-        for name, ends in ranges(block, of_intervals).items():
+    for key, ranges in (("bounds", bounds(block)), ("ci", intervals(block))):
+        for name, ends in ranges.items():
             found[name][key] = ends
     for name, own in block.items():
         tests = {"p_value": own.p_value, "p_holm": own.p_holm}
@@ -148,13 +148,13 @@ def distances(part: Selection) -> Columns:
     if not part.distances:
         return {}
     block = {name.partition(".")[2]: own.cut(part.items) for name, own in part.distances.items()}
-    found = _values(block) | {"bounds": ranges(block, of_intervals=False), "undefined": undefined_reasons(block, part)}
-    ci = ranges(block, of_intervals=True)
+    found = _values(block) | {"bounds": bounds(block), "undefined": undefined_reasons(block, part)}
+    ci = intervals(block)
     return {next(iter(part.distances)).partition(".")[0]: found | {"ci": ci} if ci else found}
 
 
 def listed(listing: Listing) -> Column:
-    ci = dict(zip(["ci"], ranges(listing.block, of_intervals=True).values(), strict=False))
+    ci = dict(zip(["ci"], intervals(listing.block).values(), strict=False))
     return Ragged(_values(listing.block) | ci, listing.offsets)
 
 
@@ -175,24 +175,20 @@ def undefined_reasons(block: Block, part: Selection) -> Column:
         return {name: own.reason(item) for name, own in block.items() if np.isnan(own.values[item])}
 
     masks = [marked for own in block.values() for marked, _ in own.reasons]
-    return _by_pattern(reasons, part, lambda: [*(np.isnan(own.values) for own in block.values()), *masks])
+    return _by_pattern(reasons, part, chain((np.isnan(own.values) for own in block.values()), masks))
 
 
 def no_ci_reasons(block: Block, part: Selection) -> Column:
     """Why each defined metric has no interval."""
     lacks = {name: np.isnan(own.interval()[0]) & ~np.isnan(own.values) for name, own in block.items() if own.no_ci}
-    return _by_pattern(
-        lambda item: {name: block[name].no_ci for name in lacks if lacks[name][item]}, part, lambda: [*lacks.values()]
-    )
+    return _by_pattern(lambda at: {name: block[name].no_ci for name in lacks if lacks[name][at]}, part, lacks.values())
 
 
-def _by_pattern(
-    of_item: Callable[[int], dict[str, str]], part: Selection, marks: Callable[[], list[np.ndarray]]
-) -> Column:
+def _by_pattern(of_item: Callable[[int], dict[str, str]], part: Selection, marks: Iterable[np.ndarray]) -> Column:
     """Items that agree in all of the marks have the same reasons."""
     if len(part.items) == 1:
         return [of_item(0)]
-    packed = np.ascontiguousarray(np.packbits([np.ones(len(part.items), bool), *marks()], axis=0).T)
+    packed = np.ascontiguousarray(np.packbits([np.ones(len(part.items), bool), *marks], axis=0).T)
     _, firsts, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
     return Coded(list(map(of_item, firsts.tolist())), codes)
 
@@ -217,10 +213,12 @@ def _counts(own: Estimate) -> Column:
     return own.values.astype(np.int64)
 
 
-def ranges(block: Block, of_intervals: bool) -> Columns:
-    if of_intervals:
-        return {name: _where_defined(own.interval().T) for name, own in block.items() if own.ci is not None}
+def bounds(block: Block) -> Columns:
     return {name: _where_defined(own.bounds.T) for name, own in block.items() if own.bounds is not None}
+
+
+def intervals(block: Block) -> Columns:
+    return {name: _where_defined(own.interval().T) for name, own in block.items() if own.ci is not None}
 
 
 def _where_defined(values: np.ndarray) -> Column:

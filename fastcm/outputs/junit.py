@@ -11,41 +11,38 @@ _NOT_CHARACTERS = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}
 
 
 def junit(outcome: Outcome) -> bytes:
-    checks = outcome.checks
-    verdicts = [check["verdict"] for check in checks]
-    counts = {"tests": len(checks), "failures": verdicts.count("fail"), "skipped": verdicts.count("undecided")}
-    root = Element("testsuites")
-    suite = _add(root, "testsuite", name="fastcm", errors=0, **counts)
-    joins = {
-        f"joins.{join.name}.{fate}": str(rows) for join in outcome.main.joins for fate, rows in join.counts.items()
-    }
-    if tags := dict(outcome.main.model.options.tag) | joins:
-        properties = _add(suite, "properties")
-        for key, value in tags.items():
-            _add(properties, "property", name=key, value=value)
-    for check in checks:
+    cases, tags = [], dict(outcome.main.model.options.tag)
+    for check in outcome.checks:
         name = check["rule"]
         if by := check.get("by"):
             name += f" across {','.join(by)}" if isinstance(by, list) else f" for {slice_name(by)}"
         if "candidate" in check:
             name += f" of {name_of(check['candidate'])}"
-        case = _add(suite, "testcase", classname="fastcm", name=name, time=0)
-        if tag := _OUTCOMES.get(check["verdict"]):
-            # Some systems show the attribute, and others the text.
-            _add(case, tag, message=check["message"]).text = _text(check["message"])
-    return _document(root)
+        cases.append((name, _OUTCOMES.get(check["verdict"]), check["message"]))
+    for join in outcome.main.joins:
+        tags |= {f"joins.{join.name}.{fate}": str(rows) for fate, rows in join.counts.items()}
+    return _document(cases, tags)
 
 
 def junit_error(message: str) -> bytes:
     """For a run that came to no verdict."""
-    root = Element("testsuites")
-    suite = _add(root, "testsuite", name="fastcm", tests=1, errors=1, failures=0, skipped=0)
-    case = _add(suite, "testcase", classname="fastcm", name="the run", time=0)
-    _add(case, "error", message=message).text = _text(message)
-    return _document(root)
+    return _document([("the run", "error", message)], {})
 
 
-def _document(root: Element) -> bytes:
+def _document(cases: list[tuple[str, str | None, str]], tags: dict[str, str]) -> bytes:
+    """A case has its name, the element that says why it did not pass, and its message."""
+    root, faults = Element("testsuites"), [fault for _, fault, _ in cases]
+    counts = {"tests": len(cases), "failures": faults.count("failure"), "skipped": faults.count("skipped")}
+    suite = _add(root, "testsuite", name="fastcm", errors=faults.count("error"), **counts)
+    if tags:
+        properties = _add(suite, "properties")
+        for key, value in tags.items():
+            _add(properties, "property", name=key, value=value)
+    for name, fault, message in cases:
+        case = _add(suite, "testcase", classname="fastcm", name=name, time=0)
+        if fault:
+            # Some systems show the attribute, and others the text.
+            _add(case, fault, message=message).text = _text(message)
     indent(root)
     return tostring(root, "utf-8", xml_declaration=True) + b"\n"
 

@@ -1,6 +1,6 @@
 """All that an output is given: the estimates of a model, candidates or steps, with their checks and findings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -48,9 +48,15 @@ class Outcome:
             return {side.name: side for side in sides}
         return {"": self.main}
 
-    def of(self, *parts: Selection, kind: Kind | None = None) -> "Outcome":
-        """For a slice, a class or one of the models, which has no checks of its own."""
-        return replace(self, kind=kind or self.kind, parts=parts, checks=(), notes=(), searched=None)
+    def of(self, *parts: Selection) -> "Outcome":
+        """For a slice, a class or an operating point, which has no checks of its own."""
+        return replace(self, parts=parts, checks=(), notes=(), searched=None)
+
+    def each(self) -> Iterator["Outcome"]:
+        """Of each candidate or step by itself, with its own checks."""
+        for part in self.parts:
+            checks = tuple(check for check in self.checks if check.get("candidate") == part.name)
+            yield Outcome("comparison" if self.is_paired else "result", (part,), checks)
 
     def slice_with(self, by: Mapping[str, object]) -> "Outcome":
         """A trend leaves out the steps that lack it."""
@@ -82,6 +88,5 @@ class Outcome:
             return [*self.notes, *step_warnings([(part.name, part.model) for part in self.parts])]
         if self.kind == "result":
             return warnings_of(self.main.model)
-        return joint_warnings(
-            {"the " * (self.kind == "comparison") + name: part.model for name, part in self.models.items()}
-        )
+        article = "the " if self.kind == "comparison" else ""
+        return joint_warnings({article + name: part.model for name, part in self.models.items()})

@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from fastcm.outputs.outcome import Outcome
 from fastcm.outputs.series import samples_of
+from fastcm.text import as_word
 
 
 class _Gauges(Collector):
@@ -36,10 +37,8 @@ def prometheus(outcome: Outcome) -> bytes:
     tag_names, gauges = _label_names(tags, "tag_", {*own, *keys.values()}), _Gauges()
     tagged: dict[str, object] = {tag_names[key]: value for key, value in tags.items()}
     for values, by, labels, rows in found:
-        gauges.add(
-            values if rows is None else {"rows": rows} | values,
-            {**{keys[key]: held for key, held in by.items()}, **labels, **tagged},
-        )
+        sliced = {keys[key]: held for key, held in by.items()}
+        gauges.add(values if rows is None else {"rows": rows} | values, {**sliced, **labels, **tagged})
     verdicts = Counter(check["verdict"] for check in outcome.checks)
     for verdict in ("pass", "fail", "undecided") if verdicts else ():
         gauges.add({"checks": verdicts[verdict]}, {"verdict": verdict} | tagged)
@@ -62,5 +61,5 @@ def _text(value: object) -> str:
     """To Prometheus an empty label is no label, which would make a slice the whole."""
     if value is None:
         return "(null)"
-    text = str(value).lower() if isinstance(value, bool) else f'"{value}"' if value in ("", "(null)") else str(value)
+    text = f'"{value}"' if value in ("", "(null)") else as_word(value)
     return text.encode(errors="replace").decode()

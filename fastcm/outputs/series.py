@@ -20,14 +20,16 @@ class Series(NamedTuple):
     # For each item: its operating point's rule, its band of a listing, or its join.
     rules: list[str] | None = None
     is_across: bool = False
+    # Whether they are the subsets' own metrics, which come with their rows.
+    has_rows: bool = False
 
 
 def series_of(part: Selection) -> Iterator[Series]:
     """Of one model, with its slices, classes and operating points, and its changes since an earlier state."""
     every = part.with_slices()
     yield from _within(every)
-    if part.gaps:
-        yield Series(part, part.gaps, is_across=True)
+    if gaps := part.gaps:
+        yield Series(part, gaps, is_across=True)
     for join in part.joins:
         counts = {
             f"joins.{name}": Estimate(np.array([rows], float), is_count=True) for name, rows in join.counts.items()
@@ -42,13 +44,12 @@ def changes_of(part: Selection) -> Iterator[Series]:
 
 
 def _within(part: Selection) -> Iterator[Series]:
-    block, rules = part.chosen(part.block), None
+    block = part.chosen(part.block)
     if part.point:
-        block, rules = (
-            {"threshold": Estimate(part.model.thresholds(part.point)[part.items]), **block},
-            [part.point.name] * len(part.items),
-        )
-    yield Series(part, block, rules)
+        thresholds = Estimate(part.model.thresholds(part.point)[part.items])
+        yield Series(part, {"threshold": thresholds, **block}, [part.point.name] * len(part.items))
+    else:
+        yield Series(part, block, has_rows=not part.of_classes)
     if not part.of_classes:
         yield from changes_of(part)
     for listing in part.listings():
@@ -74,35 +75,25 @@ class Samples(NamedTuple):
 
 
 def samples_of(outcome: Outcome) -> Iterator[Samples]:
-    each: list[tuple[dict[str, Label], Iterator[Series]]]
-    if outcome.kind == "trend":
-        each = [({"step": part.name}, series_of(part)) for part in outcome.parts]
-    elif outcome.is_paired:
-        baseline = outcome.main.sides()["baseline"]
-        is_taken = outcome.kind == "leaderboard" and "baseline" in outcome.models
-        each = [({"model": baseline.name if is_taken else "baseline"}, series_of(baseline))]
+    if not outcome.is_paired:
         for part in outcome.parts:
-            named: dict[str, Label] = {"model": part.name} if outcome.kind == "leaderboard" else {}
-            each += [
-                (named or {"model": "candidate"}, series_of(part.sides()["candidate"])),
-                (named, changes_of(part.with_slices())),
-            ]
-    else:
-        each = [({}, series_of(outcome.main))]
-    for labels, series in each:
-        for number, one in enumerate(series):
-            yield from _samples(one, labels, with_rows=not number and not one.part.of_classes and not one.rules)
+            yield from _samples(series_of(part), {"step": part.name} if outcome.kind == "trend" else {})
+        return
+    baseline, is_board = outcome.main.sides()["baseline"], outcome.kind == "leaderboard"
+    is_taken = is_board and "baseline" in outcome.models
+    yield from _samples(series_of(baseline), {"model": baseline.name if is_taken else "baseline"})
+    for part in outcome.parts:
+        yield from _samples(series_of(part.sides()["candidate"]), {"model": part.name if is_board else "candidate"})
+        yield from _samples(changes_of(part.with_slices()), {"model": part.name} if is_board else {})
 
 
-def _samples(series: Series, labels: dict[str, Label], with_rows: bool) -> Iterator[Samples]:
-    part, block, rules, is_across = series
-    own: list[dict[str, Label]] = [{"across": ",".join(keys)} for keys in part.model.slices.keys]
-    if not is_across:
-        own = [{"class": name} for name in part.class_names()] if part.of_classes else [{}] * len(part.items)
-    by, rows = [{}] * len(own) if is_across else part.by(), part.rows()["evaluated"].tolist()
-    with_rows = with_rows and not any(name.startswith("delta.") for name in block)
-    for item, its in enumerate(own):
-        values = {name: value for name, each in block.items() if (value := each.value(item)) == value}
-        yield Samples(
-            values, by[item], labels | its | ({"rule": rules[item]} if rules else {}), rows[item] if with_rows else None
-        )
+def _samples(series: Iterator[Series], labels: dict[str, Label]) -> Iterator[Samples]:
+    for part, block, rules, is_across, has_rows in series:
+        own: list[dict[str, Label]] = [{"across": ",".join(keys)} for keys in part.model.slices.keys]
+        if not is_across:
+            own = [{"class": name} for name in part.class_names()] if part.of_classes else [{}] * len(part.items)
+        by, rows = [{}] * len(own) if is_across else part.by(), part.rows()["evaluated"].tolist()
+        for item, its in enumerate(own):
+            values = {name: value for name, each in block.items() if (value := each.value(item)) == value}
+            rule = {"rule": rules[item]} if rules else {}
+            yield Samples(values, by[item], labels | its | rule, rows[item] if has_rows else None)

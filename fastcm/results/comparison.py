@@ -35,15 +35,6 @@ class Comparison(Part):
         """The errors of a multiclass task whose counts differ most."""
         return self._part.changed_confusions()
 
-    @property
-    def classes(self) -> list["Comparison"]:
-        """Those that both models have, which are all that have true rows."""
-        return self._classes.copy()
-
-    @property
-    def slices(self) -> list["Comparison"]:
-        return self._slices.copy()
-
 
 class Leaderboard(View):
     """The keys of the JSON are attributes."""
@@ -64,12 +55,7 @@ class Leaderboard(View):
 
     @cached_property
     def _candidates(self) -> list[Comparison]:
-        outcome = self._outcome
-        own = (
-            (part, tuple(check for check in outcome.checks if check["candidate"] == part.name))
-            for part in outcome.parts
-        )
-        return [Comparison(Outcome("comparison", (part,), checks)) for part, checks in own]
+        return list(map(Comparison, self._outcome.each()))
 
     @property
     def baseline(self) -> Result:
@@ -88,4 +74,4 @@ class Trend(View):
     @property
     def steps(self) -> list[Result]:
         """Each has a `name`, and its changes since the one before. It has no bins, and so no curves and no state."""
-        return [Result(Outcome("result", (part,))) for part in self._outcome.parts]
+        return list(map(Result, self._outcome.each()))

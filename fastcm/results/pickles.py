@@ -53,15 +53,10 @@ def outcome_of(pickled: Pickled) -> Outcome:
             for own in pickled["parts"]
         )
         outcome = Outcome(pickled["kind"], tuple(parts), tuple(pickled["checks"]), pickled["notes"])
-    placed = (
-        part._replace(
-            subsets=np.array([subset]),
-            items=np.array([subset if item is None else item]),
-            of_classes=item is not None,
-            point=rule and parse_point(rule),
-        )
-        for part, (subset, item, rule) in zip(outcome.parts, pickled["places"], strict=True)
-    )
+    placed = []
+    for part, (subset, item, rule) in zip(outcome.parts, pickled["places"], strict=True):
+        part = part.of_subsets(np.array([subset]))._replace(point=rule and parse_point(rule))
+        placed.append(part if item is None else part._replace(items=np.array([item]), of_classes=True))
     searched = Findings(*pickled["searched"]) if pickled.get("searched") else None
     return Outcome(outcome.kind, tuple(placed), outcome.checks, outcome.notes, searched=searched)
 

@@ -1,7 +1,7 @@
 """`Result`: the whole, a slice, a class or an operating point of an evaluation."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,16 +30,25 @@ class Part(View):
     def _part(self) -> Selection:
         return self._outcome.parts[0]
 
-    def _within(self, parts: list[Selection]) -> list[Any]:
+    def _within(self, parts: list[Selection]) -> list[Self]:
         return [type(self)(self._outcome.of(part), self._whole or self) for part in parts]
 
     @cached_property
-    def _classes(self) -> list[Any]:
+    def _classes(self) -> list[Self]:
         return self._within(self._part.classes()[0].each() if self._part.has_classes else [])
 
     @cached_property
-    def _slices(self) -> list[Any]:
+    def _slices(self) -> list[Self]:
         return self._within(self._part.slices().each())
+
+    @property
+    def classes(self) -> list[Self]:
+        """Of a comparison, those that both models have, which are all that have true rows."""
+        return self._classes.copy()
+
+    @property
+    def slices(self) -> list[Self]:
+        return self._slices.copy()
 
     @property
     def name(self) -> str:
@@ -61,7 +70,7 @@ class Part(View):
 
 def value_of(column: Column) -> Any:
     """Of the one result that a column has, with NaN for what is undefined."""
-    return records(column, is_strict=False)[0]
+    return next(iter(records(column, is_strict=False)), {})
 
 
 class Result(Part):
@@ -93,19 +102,16 @@ class Result(Part):
     def _estimate(self, term: Term) -> Estimate | None:
         part, model = self._part, self._part.model
         if not (term.is_across or term.point or find(term.metric).family == "rows"):
-            return (part.deltas if term.prefix else part.distances if term.needs_baseline else part.block).get(
-                term.metric
-            )
+            block = part.deltas if term.prefix else part.distances if term.needs_baseline else part.block
+            return block.get(term.metric)
         refuse_unmet([term.demand(term.name, part.of_classes)], model.options, model.settings._replace(task=model.task))
         if term.is_across and part.is_whole and len(model.settings.by) == 1:
             return gated_gap(term, model, model.has_enough_rows)[0]
         if term.prefix or (part.of_classes and not term.point):
             return None
-        return (
-            model.at(term.point).get(term.metric)
-            if part.of_classes and term.point
-            else model.estimate(term.metric, term.point)
-        )
+        if part.of_classes and term.point:
+            return model.at(term.point).get(term.metric)
+        return model.estimate(term.metric, term.point)
 
     def __contains__(self, name: object) -> bool:
         try:
@@ -147,7 +153,8 @@ class Result(Part):
 
     @property
     def bounds(self) -> dict[str, list[float]]:
-        return self._ranges(of_intervals=False)
+        bounded = {name: own for name, own in self._part.block.items() if own.bounds is not None}
+        return value_of(json_summary.bounds(self._part.chosen(bounded)))
 
     @property
     def confidence(self) -> float | None:
@@ -155,22 +162,14 @@ class Result(Part):
 
     @property
     def ci(self) -> dict[str, list[float]]:
-        return self._ranges(of_intervals=True)
-
-    def _ranges(self, of_intervals: bool) -> dict[str, list[float]]:
-        block = {
-            name: own for name, own in self._part.block.items() if (own.ci if of_intervals else own.bounds) is not None
-        }
-        return value_of(columns) if (columns := json_summary.ranges(self._part.chosen(block), of_intervals)) else {}
+        noisy = {name: own for name, own in self._part.block.items() if own.ci is not None}
+        return value_of(json_summary.intervals(self._part.chosen(noisy)))
 
     @property
     def no_ci(self) -> dict[str, str]:
         """Why a metric has no interval."""
-        return (
-            value_of(json_summary.no_ci_reasons(self._part.chosen(self._part.block), self._part))
-            if self.confidence
-            else {}
-        )
+        part = self._part
+        return value_of(json_summary.no_ci_reasons(part.chosen(part.block), part)) if self.confidence else {}
 
     @property
     def drift(self) -> dict[str, Any]:
@@ -182,7 +181,7 @@ class Result(Part):
         return value_of(json_summary.matrices(self._part)) if self._part.has_matrix and not is_out_of_reach else None
 
     @property
-    def operating_points(self) -> list["Result"]:
+    def operating_points(self) -> list[Self]:
         return self._within(self._part.operating_points())
 
     @property
@@ -209,14 +208,6 @@ class Result(Part):
     @property
     def worst_rows(self) -> list[WorstRow]:
         return self._part.worst_rows() or []
-
-    @property
-    def classes(self) -> list["Result"]:
-        return self._classes.copy()
-
-    @property
-    def slices(self) -> list["Result"]:
-        return self._slices.copy()
 
     def save(self, path: PathLike, *, filesystem: FileSystem = None) -> None:
         """Write the state, for `load`, `merge` and `against`."""

@@ -24,9 +24,8 @@ def title(outcome: Outcome) -> str:
     part = outcome.main
     own = "Scores without labels" if part.model.settings.no_label else f"{str(part.task.name).capitalize()} evaluation"
     several = f"Leaderboard of {len(outcome.parts):,} candidates"
-    text = {"result": own, "comparison": "Comparison of two models", "leaderboard": several, "trend": "Trend"}[
-        outcome.kind
-    ]
+    titles = {"result": own, "comparison": "Comparison of two models", "leaderboard": several, "trend": "Trend"}
+    text = titles[outcome.kind]
     text += f" where {printable(slice_name(by))}" if (by := part.by()[0]) else ""
     text += f" of class {name_of(part.class_names()[0])}" if part.of_classes else ""
     return f"{text} at {printable(part.point.name)}" if part.point else text
@@ -63,19 +62,17 @@ def verdicts(outcome: Outcome, most: int) -> list[Line]:
     if not checks:
         return []
     tally, worst = Counter(check["verdict"] for check in checks), checks[0]["verdict"]
-    opening = (
-        f"{plural(len(checks), 'check')}: {', '.join(f'{count:,} {_WORDS[word]}' for word, count in tally.items())}."
-    )
+    counts = ", ".join(f"{count:,} {_WORDS[word]}" for word, count in tally.items())
+    opening = f"{plural(len(checks), 'check')}: {counts}."
     if len(checks) > most:
         checks = checks[: 0 if worst == "pass" else min(tally[worst], most)]
         opening += f" The worst {len(checks):,} are shown." if 0 < len(checks) < tally[worst] else ""
-    # A failure's message has the limit already.
-    told = [
-        (check["verdict"], f"{check['rule']}: " * (check["verdict"] == "pass") + check["message"]) for check in checks
-    ]
-    if len(outcome.checks) > 1:
-        told.insert(0, (worst, opening))
-    return [Line(verdict.upper(), _TONES[verdict], printable(message)) for verdict, message in told]
+    lines = [Line(worst.upper(), _TONES[worst], opening)] if len(outcome.checks) > 1 else []
+    for check in checks:
+        # A failure's message has the limit already.
+        message = f"{check['rule']}: " * (check["verdict"] == "pass") + check["message"]
+        lines.append(Line(check["verdict"].upper(), _TONES[check["verdict"]], printable(message)))
+    return lines
 
 
 def severity(check: Check) -> tuple[int, float]:
