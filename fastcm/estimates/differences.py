@@ -59,7 +59,7 @@ def differences(new: Estimates, old: Estimates) -> Iterator[Difference]:
     if new.reading.ignored != old.reading.ignored:
         # A label that no row had was ignored for nothing.
         counted = (new.reading.ignored ^ old.reading.ignored) & {*new.state.labels, *old.state.labels}
-        shown = (tuple(sorted_labels(side.reading.ignored)) for side in (new, old))
+        shown = (sorted_labels(side.reading.ignored) for side in (new, old))
         yield Difference("--ignore-label", next(shown), next(shown), _every if counted else None)
 
 

@@ -95,9 +95,10 @@ def _timeline(outcome: Outcome, key: str, steps: list[str], points: Sequence[_Po
     # The last line takes those that are left out.
     tracks = {name: np.full((3, len(lines) + 1, len(steps)), np.nan) for name in order}
     for (part, names, own_steps), held in zip(points, each, strict=True):
+        subsets = part.with_slices().subsets
         places = np.array([lines.get(name, -1) for name in names]), own_steps
         for name, own in (held | {"rows": Estimate(part.model.state.rows[:, 0])}).items():
-            own = own.cut(part.with_slices().subsets)
+            own = own.cut(subsets)
             tracks[name][:, *places] = np.vstack([own.values, own.ends() if own.ci is None else own.interval()])
     flagged = set()
     for finding in outcome.findings.listed:

@@ -117,7 +117,8 @@ def signed(cells: Iterable[Cell]) -> list[Cell]:
 
 
 def p_values(part: Selection, name: str) -> list[Cell]:
-    tests = (own.p_value if own.p_holm is None else own.p_holm) if (own := part.deltas.get(name)) else None
+    own = part.deltas.get(name)
+    tests = None if own is None else own.p_value if own.p_holm is None else own.p_holm
     found = [np.nan] * len(part.items) if tests is None else tests[part.items].tolist()
     return [Cell(figures.p_value(value), value) if value == value else Cell("") for value in found]
 

@@ -87,9 +87,8 @@ def step_table(outcome: Outcome, layout: Layout) -> Table:
     columns.add("rows", cells.counts([part.rows()["evaluated"].item() for part in steps]))
     for at, name in enumerate(dict.fromkeys(name for own in sorted(each, key=len, reverse=True) for name in own)):
         tracks, with_ci = zip(each, steps, strict=True), layout.detailed or not at
-        columns.add(
-            name, [cells.of_estimate(name, own.get(name), part.items, with_ci)[0] for own, part in tracks], not at
-        )
+        found = [cells.of_estimate(name, own.get(name), part.items, with_ci)[0] for own, part in tracks]
+        columns.add(name, found, apart=not at)
         if not at:
             columns.add("change", [cells.deltas(part, name, with_ci=False)[0] for part in steps])
     notes = [f"{len(steps):,} of {len(outcome.parts):,} steps."] * (len(steps) < len(outcome.parts))
