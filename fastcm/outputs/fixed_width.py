@@ -58,7 +58,10 @@ def _blocks(table: Table, room: int, colour: bool, in_full: bool) -> list[tuple[
     if table.kind == "metrics":
         return [([_metrics_title(table, title, colour), *_folded(table, room, colour)], table.notes)]
 
-    for fit in _fits(table):
+    # Laying out a long table is slow, so the forms that its numbers alone would overflow are not tried.
+    least, fits = [_numbers_width(table, at) for at in range(len(table.header))], _fits(table)
+    possible = [fit for fit in fits[:-1] if sum(least[: fit.columns]) + fit.gap * (fit.columns - 1) <= room]
+    for fit in (*possible, fits[-1]):
         lines = _aligned(_grid(table, fit), table.named, colour, fit.gap)
         if _breadth(lines) <= room:
             break
@@ -72,6 +75,10 @@ def _blocks(table: Table, room: int, colour: bool, in_full: bool) -> list[tuple[
         rest = table._replace(title=continued, header=header, rows=rows, named=tuple(range(names)))
         return [([title, *lines], []), *_blocks(rest, room, colour, in_full)]
     return [([title, *lines], [" ".join(table.notes)])]
+
+
+def _numbers_width(table: Table, at: int) -> int:
+    return 0 if at in table.named else max(max(width(row[at].text), len(row[at].interval)) for row in table.rows)
 
 
 def _leading_names(table: Table) -> int:

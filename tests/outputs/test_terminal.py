@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastcm
-from fastcm.outputs import terminal
+from fastcm.outputs import fixed_width, terminal
 from fastcm.text import width
 from support import command
 
@@ -160,3 +160,11 @@ def test_a_notebook_gets_the_same_tables_without_script():
     assert "<script" not in html
     assert "&lt;script&gt;alert(1)" in html
     assert re.search(r"accuracy</td><td>1.0000", html)
+
+
+def test_a_wide_table_is_not_laid_out_once_for_each_column(binary, monkeypatch, capsys):
+    outcome, grid, tried = fastcm.evaluate(binary, by="country", ci=True)._outcome, fixed_width._grid, []
+    monkeypatch.setattr(fixed_width, "_grid", lambda table, fit: tried.append(table.title) or grid(table, fit))
+    terminal.show(outcome, in_full=True, seconds=None)
+    pieces = capsys.readouterr().out.count("By country")
+    assert 1 < pieces <= sum(title.startswith("By country") for title in tried) <= 5 * pieces
