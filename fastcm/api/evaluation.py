@@ -2,16 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import zip_longest
 from typing import Unpack, cast
 
 from fastcm.api.columns import are_labels, as_source
 from fastcm.api.entry_point import entry_point
 from fastcm.api.question import Question
 from fastcm.engines.protocols import Progress
-from fastcm.estimates.model import Estimates
-from fastcm.estimates.paired_tests import Paired
-from fastcm.estimates.selection import Selection
 from fastcm.findings.summary import findings_of
 from fastcm.options.refusals import Note
 from fastcm.options.table import Columns, Keywords, Options, parse_options
@@ -81,14 +77,8 @@ def answered(
         )
 
     work = run_plan(plan_for(question.options, scan, question.points, in_doubt), source, progress)
-    return _with_search(outcome(work), work, work.searched) if work.searched else outcome(work)
-
-
-def _with_search(outcome: Outcome, work: Work, searched: Work) -> Outcome:
+    if not work.searched:
+        return outcome(work)
     from fastcm.findings.searched_slices import Searched
 
-    options = outcome.main.model.options._replace(ci=False, simultaneous=False)
-    old, *new = (Estimates(state, work.runs(number), options) for number, state in enumerate(searched.states))
-    pairs = [Paired(old, *own) for own in zip_longest(new, searched.paired, searched.group_changes)]
-    parts = [Selection.whole(each.new, each.changes, each.new.name) for each in pairs] or [Selection.whole(old)]
-    return replace(outcome, searched=findings_of(outcome.parts, searched=Searched(parts, work.crossings)))
+    return replace(outcome(work), searched=findings_of(outcome(work).parts, searched=Searched.of(work, work.searched)))

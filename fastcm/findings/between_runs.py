@@ -1,6 +1,7 @@
 """Findings about a change: under a candidate, since an earlier state, or at a step of a trend."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from math import log, sqrt
 from typing import NamedTuple
 
@@ -42,7 +43,8 @@ def searches_between(parts: Sequence[Selection], is_trend: bool) -> list[Search]
         found.append(Search("a change of the whole", lambda level: _whole(wholes, level), error, 2 * len(wholes)))
     errors = np.concatenate([[], *(shift.error[1:] for shift in shifts)])
     if tests := int(np.isfinite(errors).sum()):
-        found.append(Search("slices that got worse", lambda level: _worse(shifts, tests, level), median(errors), tests))
+        worse = partial(_worse, shifts, tests)
+        found.append(Search("slices that got worse", worse, median(errors), tests, by_slice=True))
     if any(part.model.settings.by and not changes.baseline for part, changes in changed):
         found.append(Search("vanished slices", lambda level: _vanished(changed, is_trend, level)))
     # A drop moves the scores, and so does the recovery from it.

@@ -45,6 +45,8 @@ class Search(NamedTuple):
     # The usual standard error of the headline metric in its tests, and their number.
     error: float = np.nan
     tests: int = 1
+    # Whether it tests each slice, and so those of `--search` too.
+    by_slice: bool = False
 
 
 def critical(level: float, tests: int) -> float:

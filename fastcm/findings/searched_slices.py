@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import zip_longest
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from fastcm.estimates.model import Estimates
+from fastcm.estimates.paired_tests import Paired
 from fastcm.estimates.selection import Selection
 from fastcm.estimates.slices import By, Slices
 from fastcm.findings.finding import Finding, Found, Search, critical, gain_of
 from fastcm.passes.search.buckets import Buckets
+from fastcm.passes.work import Work
 from fastcm.text import slice_name
 
 _MOST = 5
@@ -27,13 +31,21 @@ class Searched(NamedTuple):
     parts: Sequence[Selection]
     crossings: Mapping[str, tuple[Buckets, ...]]
 
+    @classmethod
+    def of(cls, work: Work, searched: Work) -> "Searched":
+        options = work.options._replace(ci=False, simultaneous=False)
+        old, *new = (Estimates(state, work.runs(number), options) for number, state in enumerate(searched.states))
+        pairs = [Paired(old, *own) for own in zip_longest(new, searched.paired, searched.group_changes)]
+        parts = [Selection.whole(each.new, each.changes, each.new.name) for each in pairs] or [Selection.whole(old)]
+        return cls(parts, work.crossings)
+
     def narrowed(self, searches: Sequence[Search], named: Slices) -> list[Search]:
         """Of the searches of these parts, those among slices. `named` has the slices that `--by` reports itself."""
         columns = ", ".join(own[0].column for own in self.crossings.values() if len(own) == 1)
         return [
             own._replace(subject=f"{own.subject} by {columns}", find=partial(self._distinct, own, named))
             for own in searches
-            if "slices" in own.subject
+            if own.by_slice
         ]
 
     def _cell(self, by: By) -> Cell:

@@ -49,7 +49,7 @@ def _weak_slices(model: Estimates, name: str) -> Search:
             message = f"{slice_name(by)} is weak: {evidence}."
             yield z[at], Finding(kind="weak_slice", message=message, by=by, metric=name, value=value, reference=usual)
 
-    return Search("weak slices", found, median(error), tests)
+    return Search("weak slices", found, median(error), tests, by_slice=True)
 
 
 def _miscalibration(model: Estimates, level: float) -> Found:
