@@ -1,47 +1,22 @@
 """Snappy and LZ4 blocks. Unlike pyarrow's, these write into any buffer, and tell when a stream ends short."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from fastcm.kernels.jit import Typed, helper, intrinsic, ir, subroutine, types
-from fastcm.kernels.raw_bytes import ZERO, address, byte_at, load, load_padded, move, store, varint
-
-if TYPE_CHECKING:
-    from numba.core.base import BaseContext
+from fastcm.kernels.jit import helper, subroutine
+from fastcm.kernels.raw_bytes import ZERO, byte_at, load, load_padded, move, store, varint
 
 
-@intrinsic
-def _copy_either(
-    _: object,
-    is_literal: types.Boolean,
-    source: types.Array,
-    at: types.Integer,
-    out: types.Array,
-    earlier: types.Integer,
-    to: types.Integer,
-) -> Typed:
-    """Write 16 bytes to `out`: those at `at` in the source for a literal, and else those at `earlier` in `out`."""
-
-    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> None:
-        literal, stored, place, output, back, target = arguments
-        size, vector = ir.IntType(64)(16), ir.VectorType(ir.IntType(8), 16).as_pointer()
-        copied = address(context, builder, out, output, builder.select(literal, target, back), size)
-        read = builder.select(literal, address(context, builder, source, stored, place, size), copied)
-        written = builder.bitcast(address(context, builder, out, output, target, size), vector)
-        builder.store(builder.load(builder.bitcast(read, vector), align=1), written, align=1)
-
-    return types.void(types.boolean, source, types.int64, out, types.int64, types.int64), emit
+@helper
+def _copy_two_words(source: np.ndarray, at: int, out: np.ndarray, to: int) -> None:
+    first, second = load(source, at), load(source, at + 8)
+    store(out, to, first)
+    store(out, to + 8, second)
 
 
 @helper
 def _literal(source: np.ndarray, at: int, length: int, out: np.ndarray, to: int) -> None:
     if length <= 16 and at + 16 <= source.size:
-        store(out, to, load(source, at))
-        store(out, to + 8, load(source, at + 8))
+        _copy_two_words(source, at, out, to)
     else:
         move(out, to, source, at, length)
 
@@ -75,7 +50,8 @@ def snappy(source: np.ndarray, size: int, out: np.ndarray) -> bool:
         distance = word >> 8 & 0xFFFF ^ (word >> 8 & 0xFF00 ^ (word & 0xE0) << 3) & is_near
         is_sound = (kind == 0) | (distance >= short) & (distance <= to)
         if is_sound & (kind != 3) & (short <= 16) & (at + 17 <= source.size) & (to + short <= size):
-            _copy_either(kind == 0, source, at + 1, out, to - distance, to)
+            origin, place = (source, at + 1) if kind == 0 else (out, to - distance)
+            _copy_two_words(origin, place, out, to)
             at += 1 + kind + (length & (kind - 1 >> 2))
             to += short
             continue

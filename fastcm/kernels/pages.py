@@ -101,14 +101,7 @@ def read_pages(
         start = parse_header(window, cursor[AT], header)
         if start < 0:
             return NEEDS_HEADER
-        inner, kind, size, stored_size, checksum, rows = (
-            header[0],
-            header[1],
-            header[2],
-            header[3],
-            header[4],
-            header[5],
-        )
+        inner, kind, size, stored_size, checksum, rows = header[:6]
         encoding, nulls, level_bytes, codec = header[6], ABSENT, 0, cursor[CODEC]
         if kind == _DATA_V2:
             nulls, encoding, level_bytes, codec = header[6], header[8], header[9], codec if header[11] else UNCOMPRESSED

@@ -17,7 +17,7 @@ ABSENT = -1
 ZERO: Any = np.int64(0)
 
 
-def address(
+def _address(
     context: BaseContext,
     builder: ir.IRBuilder,
     array_type: types.Array,
@@ -41,7 +41,7 @@ def load(_: object, data: types.Array, at: types.Integer) -> Typed:
 
     def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
         word, (array, position) = ir.IntType(64), arguments
-        place = address(context, builder, data, array, position, word(8))
+        place = _address(context, builder, data, array, position, word(8))
         return builder.load(builder.bitcast(place, word.as_pointer()), align=1)
 
     return types.int64(data, types.int64), emit
@@ -53,7 +53,7 @@ def store(_: object, data: types.Array, at: types.Integer, value: types.Integer)
 
     def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> None:
         word, (array, position, stored) = ir.IntType(64), arguments
-        place = address(context, builder, data, array, position, word(8))
+        place = _address(context, builder, data, array, position, word(8))
         builder.store(stored, builder.bitcast(place, word.as_pointer()), align=1)
 
     return types.void(data, types.int64, types.int64), emit
@@ -68,32 +68,11 @@ def store_bits(_: object, data: types.Array, at: types.Integer, bits: types.Inte
         vector = ir.VectorType(ir.IntType(8), 64)
         both = builder.bitcast(choices, ir.VectorType(ir.IntType(8), 8))
         clear, chosen = (builder.shuffle_vector(both, both, ir.VectorType(ir.IntType(32), 64)(lane)) for lane in (0, 1))
-        place = address(context, builder, data, array, position, word.type(64))
+        place = _address(context, builder, data, array, position, word.type(64))
         expanded = builder.select(builder.bitcast(word, ir.VectorType(ir.IntType(1), 64)), chosen, clear)
         builder.store(expanded, builder.bitcast(place, vector.as_pointer()), align=1)
 
     return types.void(data, types.int64, types.int64, types.int64), emit
-
-
-@intrinsic
-def load_padded(_: object, data: types.Array, at: types.Integer) -> Typed:
-    """Like `load`, with zeros for the bytes past the end. `at` is at most the array's size."""
-
-    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
-        word, (array, position) = ir.IntType(64), arguments
-        left = builder.sub(context.make_array(data)(context, builder, array).nitems, position)
-        loaded, padded = cgutils.alloca_once(builder, word), cgutils.alloca_once(builder, word)
-        with builder.if_else(builder.icmp_signed(">=", left, word(8)), likely=True) as (inside, at_end):
-            with inside:
-                place = address(context, builder, data, array, position, word(8))
-                builder.store(builder.load(builder.bitcast(place, word.as_pointer()), align=1), loaded)
-            with at_end:
-                builder.store(word(0), padded)
-                cgutils.raw_memcpy(builder, padded, address(context, builder, data, array, position, left), left, 1)
-                builder.store(builder.load(padded), loaded)
-        return builder.load(loaded)
-
-    return types.int64(data, types.int64), emit
 
 
 @intrinsic
@@ -107,8 +86,8 @@ def move(
 
     def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> None:
         word, vector, size = ir.IntType(64), ir.VectorType(ir.IntType(8), 64).as_pointer(), arguments[4]
-        written = address(context, builder, target, arguments[0], arguments[1], size)
-        read = address(context, builder, source, *arguments[2:])
+        written = _address(context, builder, target, arguments[0], arguments[1], size)
+        read = _address(context, builder, source, *arguments[2:])
         gap = builder.sub(builder.ptrtoint(written, word), builder.ptrtoint(read, word))
         with builder.if_then(builder.icmp_unsigned("!=", gap, word(0))):
             whole = builder.select(builder.icmp_unsigned("<", gap, size), word(0), builder.and_(size, word(-64)))
@@ -121,13 +100,21 @@ def move(
     return types.void(target, types.int64, source, types.int64, types.int64), emit
 
 
-@intrinsic
-def byte_at(_: object, data: types.Array, at: types.Integer) -> Typed:
-    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, arguments: Sequence[ir.Value]) -> ir.Value:
-        word, (array, position) = ir.IntType(64), arguments
-        return builder.zext(builder.load(address(context, builder, data, array, position, word(1))), word)
+@helper
+def byte_at(data: np.ndarray, at: int) -> int:
+    # An unsigned index is spared the test for a negative one.
+    return np.int64(data[np.uint64(at)])
 
-    return types.int64(data, types.int64), emit
+
+@helper
+def load_padded(data: np.ndarray, at: int) -> int:
+    """Like `load`, with zeros for the bytes past the end."""
+    if data.size - at >= 8:
+        return load(data, at)
+    word = 0
+    for place in range(data.size - at):
+        word |= byte_at(data, at + place) << 8 * place
+    return word
 
 
 @helper
