@@ -1,8 +1,8 @@
-"""Chooses the column chunks that are read straight from their pages. It needs no kernel."""
+"""A file's column chunks, and which of them are read straight from their pages. It needs no kernel."""
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastcm.errors import InputError
+from fastcm.sources.folders.local_file import PYARROW
+
+# The buffered stream of older pyarrow fails on sound files, so there a column chunk is read whole.
+_BUFFER_BYTES = 2**18 if PYARROW >= 21 else 0
+# It reads UUIDs as such. Older pyarrow does so only in the files that it wrote itself.
+_EXTENSIONS = {"arrow_extensions_enabled": True} if PYARROW >= 21 else {}
 
 SWITCH = "FASTCM_PARQUET_READER"
 # A smaller input should not wait for the reader's kernels to compile or load.
@@ -24,22 +30,19 @@ _CODECS = {"UNCOMPRESSED": None, "LZ4": "lz4_raw"} | {
     name.upper(): name for name in ("snappy", "zstd", "gzip", "brotli")
 }
 _ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE", "RLE_DICTIONARY", "BIT_PACKED"}
-_STORED_TYPES = {"BOOLEAN": "?", "INT32": "i4", "INT64": "i8", "FLOAT": "f4", "DOUBLE": "f8"}
-# By the type that pyarrow would give, so that dates, decimals and the like are never taken for plain numbers.
-_TYPES = {
-    ("BOOLEAN", "bool"): "?",
-    ("INT32", "int8"): "i1",
-    ("INT32", "int16"): "i2",
-    ("INT32", "int32"): "i4",
-    ("INT32", "uint8"): "u1",
-    ("INT32", "uint16"): "u2",
-    ("INT32", "uint32"): "u4",
-    ("INT64", "int64"): "i8",
-    ("INT64", "uint64"): "u8",
-    ("FLOAT", "float"): "f4",
-    ("DOUBLE", "double"): "f8",
+# The numbers that each physical type may hold, its own first. Dates, decimals and the like are none of these.
+_NUMBER_TYPES = {
+    "BOOLEAN": ("bool",),
+    "INT32": ("int32", "int16", "int8", "uint32", "uint16", "uint8"),
+    "INT64": ("int64", "uint64"),
+    "FLOAT": ("float32",),
+    "DOUBLE": ("float64",),
 }
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+
+
+class OddPage(Exception):
+    """The chunk is damaged, or beyond the page reader. Rows already returned stand; pyarrow is to judge the others."""
 
 
 class FlatColumn(NamedTuple):
@@ -61,6 +64,22 @@ class Chunk(NamedTuple):
     end: int
     rows: int
     codec: str | None
+
+
+def open_reader(file: pa.NativeFile, metadata: pq.FileMetaData | None = None, **options: object) -> pq.ParquetReader:
+    reader = pq.ParquetReader()
+    # Spark's INT96 times overflow nanoseconds outside the years 1677 to 2262.
+    reader.open(
+        file,
+        metadata=metadata,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",
+        pre_buffer=False,
+        buffer_size=_BUFFER_BYTES,
+        **_EXTENSIONS,
+        **options,
+    )
+    return reader
 
 
 def reads_pages(metadata: pq.FileMetaData, share: float) -> bool:
@@ -85,45 +104,48 @@ def flat_columns(reader: pq.ParquetReader, names: Iterable[str]) -> dict[str, Fl
         if stored.max_repetition_level or stored.max_definition_level > 1:
             continue
         physical, kind, optional = stored.physical_type, schema.field(name).type, stored.max_definition_level == 1
-        if dtype := _TYPES.get((physical, str(kind))):
-            found[name] = FlatColumn(leaf, physical, np.dtype(dtype), np.dtype(_STORED_TYPES[physical]), optional)
+        numbers = _NUMBER_TYPES.get(physical, ())
+        if dtype := next((each for each in numbers if kind == pa.type_for_alias(each)), None):
+            found[name] = FlatColumn(leaf, physical, np.dtype(dtype), np.dtype(numbers[0]), optional)
         elif physical == "BYTE_ARRAY" and (kind.value_type if pa.types.is_dictionary(kind) else kind) in _STRINGS:
             found[name] = FlatColumn(leaf, physical, np.dtype(np.uint8), None, optional)
     return found
 
 
-def chunk_metadata(reader: pq.ParquetReader, row_group: int, leaves: list[int]) -> list[pq.ColumnChunkMetaData]:
+def chunks_by_leaf(
+    reader: pq.ParquetReader, row_groups: Sequence[int], leaves: list[int]
+) -> dict[int, list[pq.ColumnChunkMetaData]]:
     """Asked for directly, an encrypted or damaged chunk's metadata aborts the process. Opening the chunk only raises.
 
     With a `buffer_size` and no `pre_buffer`, that reads nothing. No batches may be under way from this reader.
     """
-    next(reader.iter_batches(0, [row_group], column_indices=leaves, use_threads=False), None)
-    return list(map(reader.metadata.row_group(row_group).column, leaves))
+    for row_group in row_groups if leaves else ():
+        next(reader.iter_batches(0, [row_group], column_indices=leaves, use_threads=False), None)
+    return {leaf: [reader.metadata.row_group(row_group).column(leaf) for row_group in row_groups] for leaf in leaves}
+
+
+def extent(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
+    start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
+    return start, start + chunk.total_compressed_size
 
 
 def locate(reader: pq.ParquetReader, row_group: int, columns: Mapping[str, FlatColumn]) -> dict[str, Chunk]:
     """Find the columns' chunks in a row group, but for those that are left to pyarrow."""
     rows = reader.metadata.row_group(row_group).num_rows
     try:
-        described = chunk_metadata(reader, row_group, [column.leaf for column in columns.values()])
-        return {
-            name: chunk
-            for (name, column), stored in zip(columns.items(), described, strict=True)
-            if (chunk := _chunk(column, stored, rows))
-        }
+        stored = chunks_by_leaf(reader, [row_group], [column.leaf for column in columns.values()])
+        chunks = {name: _chunk(column, stored[column.leaf][0], rows) for name, column in columns.items()}
+        return {name: chunk for name, chunk in chunks.items() if chunk}
     except (OSError, ValueError, pa.ArrowException):
         return {}
 
 
 def _chunk(column: FlatColumn, stored: pq.ColumnChunkMetaData, rows: int) -> Chunk | None:
-    codec, size = stored.compression, stored.total_compressed_size
-    if codec not in _CODECS or not _ENCODINGS.issuperset(stored.encodings) or stored.file_path:
+    if stored.compression not in _CODECS or not _ENCODINGS.issuperset(stored.encodings) or stored.file_path:
         return None
-    start = first_data = stored.data_page_offset
-    if 0 < (stored.dictionary_page_offset or 0) < start:
-        start = stored.dictionary_page_offset
+    start, end = extent(stored)
     if start < 4 or stored.num_values != rows or stored.physical_type != column.physical_type:
         return None
-    if column.stored_type is None and not 0 < first_data - start <= _TEXT_DICTIONARY_BYTES:
+    if column.stored_type is None and not 0 < stored.data_page_offset - start <= _TEXT_DICTIONARY_BYTES:
         return None
-    return Chunk(column, start, start + size, rows, _CODECS[codec])
+    return Chunk(column, start, end, rows, _CODECS[stored.compression])

@@ -11,7 +11,7 @@ from itertools import groupby
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastcm.sources.parquet.chunks import chunk_metadata
+from fastcm.sources.parquet.chunks import chunks_by_leaf
 
 # Thrift's bytes for each converted type, and for the one of 64 bits.
 _WIDER = {"INT_32": (b"\x22", b"\x24"), "UINT_32": (b"\x1a", b"\x1c")}
@@ -30,8 +30,8 @@ def duckdb_batches(
     narrow = [leaf for leaf in leaves if reader.metadata.schema.column(leaf).converted_type in _WIDER]
 
     def with_deltas(row_group: int) -> list[int]:
-        chunks = zip(narrow, chunk_metadata(reader, row_group, narrow), strict=True) if narrow else ()
-        return [leaf for leaf, chunk in chunks if chunk.encodings == ("DELTA_BINARY_PACKED",)]
+        chunks = chunks_by_leaf(reader, [row_group], narrow)
+        return [leaf for leaf, [chunk] in chunks.items() if chunk.encodings == ("DELTA_BINARY_PACKED",)]
 
     for widened, run in [(widened, list(run)) for widened, run in groupby(row_groups, with_deltas)]:
         if not widened:

@@ -1,11 +1,11 @@
 """Which leaf columns of a file a request reads, and how. Files with one schema share the answer."""
 
-from collections import deque
+from collections import defaultdict, deque
 from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 
-from fastcm.sources.batch import Request
+from fastcm.sources.batch import Request, Role
 from fastcm.sources.columns.decoder import BatchDecoder
 from fastcm.sources.columns.where import conditions
 from fastcm.sources.parquet.chunks import FlatColumn, flat_columns
@@ -13,11 +13,9 @@ from fastcm.sources.parquet.chunks import FlatColumn, flat_columns
 
 class Leaves(NamedTuple):
     needed: list[int]
-    # Among those: the ones in lists, and the other ones of text. Among these: the labels and keys, and `--keep`'s.
+    # Among those: the ones in lists, and the other ones of text, each with its roles unless it is a struct's field.
     repeated: list[int]
-    text: list[int]
-    keys: list[int]
-    kept: list[int]
+    text: dict[int, set[Role]]
     # The columns that the page reader may take, and those of them that it may give as int8.
     flat: dict[str, FlatColumn]
     narrow: set[str]
@@ -39,27 +37,23 @@ def leaves_of(reader: pq.ParquetReader, request: Request, decoder: BatchDecoder)
 
 def _chosen(reader: pq.ParquetReader, request: Request, decoder: BatchDecoder) -> Leaves:
     paths, references = reader.column_paths, decoder.references.items()
+    roles: dict[str, set[Role]] = defaultdict(set)
+    for wanted, reference in references:
+        roles[reference.column].add(wanted.role)
     stored = {leaf: reader.metadata.schema.column(leaf) for leaf in _needed(paths, decoder)}
-    as_values = {reference.column for wanted, reference in references if wanted.role == "value"}
-    as_others = {reference.column for wanted, reference in references if wanted.role != "value"}
     repeated = [leaf for leaf, column in stored.items() if column.max_repetition_level]
-    as_kept = {reference.column for wanted, reference in references if wanted.role == "kept"}
-    text = [leaf for leaf, column in stored.items() if column.physical_type == "BYTE_ARRAY" and leaf not in repeated]
-    keys, kept = (
-        [leaf for leaf in text if len(paths[leaf]) == 1 and paths[leaf][0] in names] for names in (as_values, as_kept)
-    )
-    flat = {
-        name: column
-        for name, column in flat_columns(reader, decoder.needed).items()
-        if column.stored_type is not None or name not in as_others
-    }
+    of_bytes = [leaf for leaf, column in stored.items() if column.physical_type == "BYTE_ARRAY"]
+    text = {leaf: set() if paths[leaf][1:] else roles[paths[leaf][0]] for leaf in of_bytes if leaf not in repeated}
+    only_values = {name for name in roles if roles[name] == {"value"}}
+    flat = flat_columns(reader, decoder.needed)
+    flat = {name: column for name, column in flat.items() if column.stored_type is not None or name in only_values}
     # Tags grow into a value for each class, so the decoder must be free to cut their batches.
-    if any(paths[leaf][0] in as_values and stored[leaf].physical_type == "BYTE_ARRAY" for leaf in repeated):
+    if any("value" in roles[paths[leaf][0]] for leaf in of_bytes if leaf in repeated):
         flat = {}
     # As a label or a key, 1.0 is 1. A condition is rounded to its column's type, so that type must stay.
     conditioned = [condition.column_request for condition in conditions(request.where)]
-    narrow = as_values - as_others - {reference.column for wanted, reference in references if wanted in conditioned}
-    return Leaves(list(stored), repeated, text, keys, kept, flat, narrow)
+    narrow = only_values - {reference.column for wanted, reference in references if wanted in conditioned}
+    return Leaves(list(stored), repeated, text, flat, narrow)
 
 
 def _needed(paths: list[list[str]], decoder: BatchDecoder) -> list[int]:

@@ -14,8 +14,8 @@ from fastcm.kernels.page_values import PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTION
 from fastcm.kernels.pages import AT, BODY, ENCODINGS, END, FILLED, LEAD, ROWS, ROWS_LEFT, SIZE, UNPACKED, WIDTH
 from fastcm.kernels.raw_bytes import ABSENT
 from fastcm.sources.batch import Column
-from fastcm.sources.parquet.chunks import Chunk, FlatColumn
-from fastcm.sources.parquet.window import OddPage, Window, allocate
+from fastcm.sources.parquet.chunks import Chunk, FlatColumn, OddPage
+from fastcm.sources.parquet.window import Window, allocate
 
 _CODECS = {None: pages.UNCOMPRESSED, "snappy": pages.SNAPPY, "lz4_raw": pages.LZ4}
 _INDEXES = 1 << PLAIN_DICTIONARY | 1 << RLE_DICTIONARY

@@ -5,11 +5,9 @@ import os
 import numpy as np
 import pyarrow as pa
 
+from fastcm.sources.parquet.chunks import OddPage
+
 _WINDOW_BYTES = 1 << 21
-
-
-class OddPage(Exception):
-    """The chunk is damaged, or beyond this reader. Rows already returned stand; pyarrow is to judge the others."""
 
 
 def allocate(size: int) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from fastcm.sources.parquet.window import OddPage
+from fastcm.sources.parquet.chunks import OddPage
 from sources.parquet.readers import assert_same, opened, page_columns, sample_table, text_table
 from sources.parquet.writing import write_table
 

@@ -5,10 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastcm.sources.folders.local_file import PYARROW, open_local
-from fastcm.sources.parquet.chunks import flat_columns, locate
+from fastcm.sources.parquet.chunks import _BUFFER_BYTES, OddPage, flat_columns, locate
 from fastcm.sources.parquet.pages import ChunkReader
-from fastcm.sources.parquet.reader import _BUFFER_BYTES
-from fastcm.sources.parquet.window import OddPage
 
 TYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64"]
 

@@ -14,9 +14,8 @@ import pytest
 from fastcm.kernels.crc import WORK_BYTES, crc32
 from fastcm.kernels.jit import kernel
 from fastcm.sources.folders.local_file import open_local
-from fastcm.sources.parquet.chunks import Chunk, FlatColumn
+from fastcm.sources.parquet.chunks import Chunk, FlatColumn, OddPage
 from fastcm.sources.parquet.pages import ChunkReader
-from fastcm.sources.parquet.window import OddPage
 from sources.parquet.readers import page_columns
 
 

@@ -10,8 +10,7 @@ import pytest
 
 import fastcm
 from fastcm.sources.parquet import chunks, pages
-from fastcm.sources.parquet.chunks import SWITCH
-from fastcm.sources.parquet.window import OddPage
+from fastcm.sources.parquet.chunks import SWITCH, OddPage
 from sources.parquet.mutations import damaged
 from sources.parquet.writing import write_table
 

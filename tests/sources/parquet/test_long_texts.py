@@ -14,7 +14,7 @@ ROWS, LENGTH, BYTES = 3000, 1000, 2**18
 @pytest.fixture(autouse=True, params=["pages", "pyarrow"])
 def small_batches(request, monkeypatch):
     monkeypatch.setenv(SWITCH, request.param)
-    for module in ("batch", "parquet.reader"):
+    for module in ("batch", "parquet.row_groups"):
         monkeypatch.setattr(f"fastcm.sources.{module}.BATCH_BYTES", BYTES)
 
 
