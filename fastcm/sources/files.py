@@ -9,15 +9,16 @@ from typing import ClassVar
 
 from fastcm.errors import InputError, listing
 from fastcm.sources.batch import Batch, BatchSplit, ColumnRequest, Request, Source, Split
+from fastcm.sources.columns.partition_values import partition_name
 from fastcm.sources.columns.where import Condition, conditions
 from fastcm.sources.folders.dead_files import DeadFiles
 from fastcm.sources.folders.file_list import list_files
 from fastcm.sources.folders.input_file import STANDARD_INPUT, InputFile
 from fastcm.sources.formats import file_batches, file_splits, opened
 from fastcm.sources.kinds import is_a
-from fastcm.sources.lakehouse.snapshot import Snapshot
+from fastcm.sources.lakehouse.snapshot import DataFile, Snapshot
 from fastcm.sources.lakehouse.table_formats import TABLE_FORMATS
-from fastcm.sources.snapshots import open_snapshot
+from fastcm.sources.snapshots import live_files, open_snapshot
 from fastcm.storage import FileSystem, PathLike, concurrently, redacted
 
 # A smaller file is read whole, so its footer is parsed once.
@@ -55,14 +56,11 @@ def source_name(paths: Sequence[PathLike]) -> str:
 
 
 def open_files(paths: Sequence[PathLike], request: Request, filesystem: FileSystem = None) -> Source:
-    name, dead = source_name(paths), DeadFiles(conditions(request.where))
+    dead = DeadFiles(conditions(request.where))
     files, tables = list_files(paths, dead, filesystem)
     notes = dead.notes(request.accept)
-    for condition in conditions(request.where) if files else ():
-        files = _selected(files, condition, request, name)
-    if tables:
-        # The state keeps the name, and so each table's version.
-        name = ", ".join([name] * bool(files) + [table.name for table in tables])
+    # The state keeps the name, and so each table's version.
+    name = ", ".join([source_name(paths)] * bool(files) + [table.name for table in tables])
     return replace(_source(name, files, tables, request), notes=notes)
 
 
@@ -73,7 +71,8 @@ def open_table_object(table: object, request: Request, filesystem: FileSystem = 
 
 
 def _source(name: str, files: list[InputFile], tables: list[Snapshot], request: Request) -> Source:
-    snapshots = [open_snapshot(table, request) for table in tables]
+    files, live = _selected(name, files, tables, request)
+    snapshots = [open_snapshot(table, own, request) for table, own in live.items() if own]
     streams = [each.stream for each in snapshots if each.stream is not None]
     # A table's file counts once, and as the table's, though it was also named.
     of_tables = {file.stamp.path: file for each in snapshots for file in each.files}
@@ -88,7 +87,26 @@ def _source(name: str, files: list[InputFile], tables: list[Snapshot], request: 
     return Source(name, splits, stamps, None if None in counts else sum(filter(None, counts)), tables=versions)
 
 
-def _selected(files: list[InputFile], condition: Condition, request: Request, name: str) -> list[InputFile]:
+def _selected(
+    name: str, files: list[InputFile], tables: list[Snapshot], request: Request
+) -> tuple[list[InputFile], dict[Snapshot, list[DataFile]]]:
+    """Return the files that `--where` leaves, and those of each table. One file in all is enough."""
+    live = {table: live_files(table, conditions(request.where)) for table in tables}
+    if not (files or any(live.values())):
+        raise InputError(f"No rows to evaluate: {name} has none that meet --where.")
+    for condition in conditions(request.where):
+        key, partitions = condition.column, [file.partitions for own in (files, *live.values()) for file in own]
+        files = _not_ruled_out(files, condition, request)
+        live = {table: [file for file in live[table] if not condition.rules_out(file.partitions)] for table in live}
+        if not (files or any(live.values())):
+            values = listing(dict.fromkeys(partition_name(each[key]) for each in partitions))
+            raise InputError(
+                f"No rows to evaluate: --where {condition.text!r} leaves no file of {name}. {key} is {values}."
+            )
+    return files, live
+
+
+def _not_ruled_out(files: list[InputFile], condition: Condition, request: Request) -> list[InputFile]:
     """Leave out the files that their folders rule out, unless their own column of that name may say otherwise."""
     key = condition.column
     condition.check_spellings({file.partitions.get(key) for file in files})
@@ -100,11 +118,6 @@ def _selected(files: list[InputFile], condition: Condition, request: Request, na
     if any(verdict is not None for verdict in concurrently(differs, probes, is_remote(probes))):
         verdicts = concurrently(differs, outside, is_remote(outside))
         outside = [file for file, verdict in zip(outside, verdicts, strict=True) if not verdict]
-    if len(outside) == len(files):
-        values = listing(dict.fromkeys(file.partitions[key] for file in files))
-        raise InputError(
-            f"No rows to evaluate: --where {condition.text!r} leaves no file of {name}. {key} is {values}."
-        )
     skipped = set(outside)
     return [file for file in files if file not in skipped]
 

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from fastcm.errors import InputError, listing
+from fastcm.errors import InputError
 from fastcm.sources.batch import Request, Split
 from fastcm.sources.columns.decoder import needed_columns
 from fastcm.sources.columns.description import Description, arrow_sample, typed_columns
-from fastcm.sources.columns.partition_values import partition_name
-from fastcm.sources.columns.where import conditions
+from fastcm.sources.columns.where import Condition
 from fastcm.sources.folders.input_file import InputFile
 from fastcm.sources.formats import describe
 from fastcm.sources.lakehouse.snapshot import DataFile, Snapshot, refusing_failure
@@ -27,9 +26,17 @@ class OpenSnapshot(NamedTuple):
     stamp: TableStamp
 
 
-def open_snapshot(table: Snapshot, request: Request) -> OpenSnapshot:
+def live_files(table: Snapshot, conditions: Sequence[Condition]) -> list[DataFile]:
+    """Refuse an empty table, but not one whose files the conditions rule out."""
+    with refusing_failure(table.name):
+        files = table.files(conditions)
+        if not (files or table.files(())):
+            raise InputError(f"No rows to evaluate: {table.name} has none.")
+    return files
+
+
+def open_snapshot(table: Snapshot, live: list[DataFile], request: Request) -> OpenSnapshot:
     columns = needed_columns(table.schema.names, request, table.name)
-    live = _selected(table, request)
     with refusing_failure(table.name):
         stamp = table.stamp(live)
         if not table.is_plain_parquet(live, columns):
@@ -46,7 +53,7 @@ def open_snapshot(table: Snapshot, request: Request) -> OpenSnapshot:
 
 def describe_snapshot(table: Snapshot) -> list[tuple[InputFile, Description]]:
     """Return each live file with its description, which is the table's but for the rows."""
-    live, columns = _selected(table, Request(())), list(typed_columns(table.schema))
+    live, columns = live_files(table, ()), list(typed_columns(table.schema))
     found = [(file, each.rows) for each, file in zip(live, _looked_up(live), strict=True) if file]
     if not found:
         raise _gone(table, live[0])
@@ -60,23 +67,6 @@ def describe_snapshot(table: Snapshot) -> list[tuple[InputFile, Description]]:
 
 def _gone(table: Snapshot, file: DataFile) -> InputError:
     return InputError(f"{table.name} lists {file.location.name}, which is gone. It may have been vacuumed.")
-
-
-def _selected(table: Snapshot, request: Request) -> list[DataFile]:
-    with refusing_failure(table.name):
-        files = table.files(conditions(request.where))
-    for condition in conditions(request.where):
-        kept = [file for file in files if not condition.rules_out(file.partitions)]
-        if files and not kept:
-            values = listing(dict.fromkeys(partition_name(file.partitions[condition.column]) for file in files))
-            raise InputError(
-                f"No rows to evaluate: --where {condition.text!r} leaves no file of {table.name}. "
-                f"{condition.column} is {values}."
-            )
-        files = kept
-    if not files:
-        raise InputError(f"No rows to evaluate: {table.name} has none{' that meet --where' if request.where else ''}.")
-    return files
 
 
 def _looked_up(files: Sequence[DataFile]) -> list[InputFile | None]:

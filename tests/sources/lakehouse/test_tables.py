@@ -100,6 +100,22 @@ def test_partitions_are_columns_and_are_pruned(tmp_path, form):
     assert "leaves no file" in refusal(table, "n", where=["k=y"])
 
 
+def test_a_condition_may_rule_out_all_of_one_source_among_several(tmp_path):
+    require("pyiceberg_core")
+    sources = [
+        saved(tmp_path / "folder/year=2023/a.parquet", {"n": [0]}).parents[1],
+        delta(tmp_path / "delta", {"n": [1], "year": [2024]}, partition_by=["year"]),
+        iceberg(tmp_path / "a", {"n": [2], "year": [2025]}, {"year": "identity"}),
+        iceberg(tmp_path / "b", {"n": [3], "year": [2026]}, {"year": "truncate[2]"}),
+    ]
+    paths = [sources[0], tmp_path / "delta", *map(folder_of_table, sources[2:])]
+    for number, year in enumerate(range(2023, 2027)):
+        assert numbers(paths, where=[f"year={year}"]) == [number]
+        assert len(open_source(paths, request("n", where=[f"year={year}"])).files) == 1
+    assert "year is '2023', 2024, 2025." in refusal(paths, "n", where=["year=2020"])
+    assert "has none that meet --where" in refusal(paths[3], "n", where=["year=2020"])
+
+
 def test_iceberg_s_hidden_partitions_are_pruned(tmp_path):
     require("pyiceberg_core")
     table = iceberg(tmp_path, ROWS, {"at": "day", "day": "month", "k": "truncate[1]", "fold": "bucket[4]"})
