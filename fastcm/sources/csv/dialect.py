@@ -1,15 +1,22 @@
-"""`--delimiter` and `--quote`: rewrite such text as the usual CSV, which is all that the reader knows."""
+"""Text with another quote, or aligned by spaces, rewritten as the usual CSV, which is all that the reader knows."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
+import numpy as np
+
 from fastcm.errors import InputError
 from fastcm.sources.batch import Request
 from fastcm.sources.csv.header import Header, find_header
 from fastcm.sources.folders.input_file import OpenFile
 from fastcm.sources.text import ROW_LIMIT
+
+# A quoted field, which may go on in the next block, is kept as it is.
+_QUOTED_OR_SURPLUS = re.compile(
+    rb'((?<![^ \r\n])"(?:[^"\\]++|""|\\.?)*+(?:"|\Z))| +(?=[\r\n])|(?<![^ \r\n]) +', re.DOTALL
+)
 
 
 def header_and_blocks(file: OpenFile, request: Request) -> tuple[Header, bytes, Iterator[bytes]]:
@@ -48,3 +55,17 @@ def _requoted(blocks: Iterator[bytes], delimiter: str, quote: str, name: str) ->
         raise InputError(
             f"{name} opens a quote with {quote} and does not close it. If it is a letter, pass --quote none."
         )
+
+
+def single_spaced(lines: bytes) -> bytes:
+    """Leave one space between fields, and none at either end of a line."""
+    data = np.frombuffer(b"\n" + lines, np.uint8)
+    is_space, is_end = data == ord(" "), (data == ord("\n")) | (data == ord("\r"))
+    before_blank = np.append(is_space[:-1] & (is_space | is_end)[1:], False)
+    if not (before_blank.any() or (is_end[:-1] & is_space[1:]).any()):
+        return lines
+    if b'"' in lines:
+        return _QUOTED_OR_SURPLUS.sub(rb"\1", lines)
+    data = data[~before_blank]
+    is_indent = (data[1:] == ord(" ")) & ((data[:-1] == ord("\n")) | (data[:-1] == ord("\r")))
+    return data[1:][~is_indent].tobytes()

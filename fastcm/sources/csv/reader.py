@@ -21,15 +21,16 @@ from fastcm.sources.columns.text_values import (
     unwrapped,
 )
 from fastcm.sources.columns.where import conditions
-from fastcm.sources.csv.dialect import header_and_blocks
+from fastcm.sources.csv.dialect import header_and_blocks, single_spaced
 from fastcm.sources.csv.header import Header, looks_like_data, sample_rows
 from fastcm.sources.csv.quotes import UnclosedQuote, whole_rows
-from fastcm.sources.csv.spaces import single_spaced
 from fastcm.sources.csv.totals import with_totals_apart
 from fastcm.sources.folders.input_file import OpenFile
 from fastcm.sources.text import ROW_LIMIT, wrong_encoding
 
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+# What pyarrow is told of the other columns, whose own names it may not be able to encode.
+_UNUSED = "\0"
 _THREAD_BYTES, _TAIL_BYTES = 2**20, 2**16
 _RAGGED_ROW = re.compile(r"Row #(\d+): Expected (\d+) columns, got (\d+): (.*)", re.DOTALL)
 _CELL_TYPES = {
@@ -93,18 +94,12 @@ class _Reader:
             clean=self._clean,
             untyped=True,
         )
-        # Columns go by their positions, since the names of the others may repeat.
-        self._keys = {column: str(header.names.index(column)) for column in decoder.needed}
         roles: dict[str, set[str]] = {column: set() for column in decoder.needed}
         for wanted, reference in decoder.references.items():
             roles.get(reference.column, set()).add(wanted.role if reference.element is None else "vector")
-        self._numbers = [column for column in decoder.needed if "number" in roles[column]]
-        self._as_text = {
-            key: _CODED_TEXT if roles[column] == {"value"} else pa.string() for column, key in self._keys.items()
-        }
-        self._as_typed = self._as_text | {
-            self._keys[column]: pa.float64() for column in roles if roles[column] == {"number"}
-        }
+        self._numbers = [column for column in roles if "number" in roles[column]]
+        self._as_text = {column: _CODED_TEXT if roles[column] == {"value"} else pa.string() for column in roles}
+        self._as_typed = self._as_text | {column: pa.float64() for column in roles if roles[column] == {"number"}}
         self._decimal_mark: str | None = None
         # A condition keeps the same rows whether or not its column is a key.
         only_keys = request.keys - {condition.column for condition in conditions(request.where)}
@@ -171,23 +166,22 @@ class _Reader:
                 table = self._text(data)
         self._last_block = block
         self._note_decimal_mark(table)
-        for key in map(self._keys.get, self._numbers) if self._decimal_mark == "," else ():
+        for column in self._numbers if self._decimal_mark == "," else ():
             # Plain text that pyarrow can cast would be cast, and 1.234 would not be a thousand and more.
-            if table[key].type == pa.string():
-                table = table.set_column(table.column_names.index(key), key, table[key].dictionary_encode())
+            if table[column].type == pa.string():
+                table = table.set_column(table.column_names.index(column), column, table[column].dictionary_encode())
         for column in self._values if not self._offset else ():
-            self._holds_numbers[column] = are_numbers(_cells(table[self._keys[column]]))
-        named = table.select(list(self._keys.values())).rename_columns(list(self._keys)) if self._keys else table
-        yield from self._decoder.stream(named.to_batches(), self._offset)
+            self._holds_numbers[column] = are_numbers(_cells(table[column]))
+        yield from self._decoder.stream(table.to_batches(), self._offset)
         self._offset += table.num_rows
 
     def _may_hold_other_rows(self, table: pa.Table) -> bool:
         """An empty row, or the header again, would show in every column."""
-        for column, key in self._keys.items():
-            if table[key].type == pa.float64() and not table[key].null_count and not column[:1].isdigit():
+        for column in self._decoder.needed:
+            if table[column].type == pa.float64() and not table[column].null_count and not column[:1].isdigit():
                 return False
-            if table[key].type == _CODED_TEXT:
-                cells = map(str.strip, _cells(table[key]))
+            if table[column].type == _CODED_TEXT:
+                cells = map(str.strip, _cells(table[column]))
                 if not any(
                     cell in ("", "#") or cell.lstrip('\ufeff"# ').casefold().startswith(column.casefold())
                     for cell in cells
@@ -196,18 +190,16 @@ class _Reader:
         return True
 
     def _parse(self, block: bytes, types: dict[str, pa.DataType], threads: bool) -> pa.Table:
-        width = len(self._header.names)
+        names = [name if name in types else _UNUSED for name in self._header.names]
+        # With no column in use, the first one counts the rows.
+        types, size = types or {_UNUSED: pa.binary()}, _THREAD_BYTES if threads else len(block) + 1
         return csv.read_csv(
             pa.BufferReader(block),
-            csv.ReadOptions(
-                column_names=list(map(str, range(width))),
-                use_threads=threads,
-                block_size=_THREAD_BYTES if threads else len(block) + 1,
-            ),
+            csv.ReadOptions(column_names=names, use_threads=threads, block_size=size),
             csv.ParseOptions(delimiter=self._header.delimiter, newlines_in_values=b'"' in block),
             csv.ConvertOptions(
-                column_types=types or {"0": pa.binary()},
-                include_columns=list(types) or ["0"],
+                column_types=types,
+                include_columns=list(types),
                 null_values=NULL_WORDS,
                 decimal_point=self._decimal_mark or ".",
             ),
@@ -244,7 +236,7 @@ class _Reader:
         words: list[Iterable[str]] = []
         for column in self._numbers:
             notation = self._decoder.notations[column]
-            for chunk in table[self._keys[column]].chunks:
+            for chunk in table[column].chunks:
                 if chunk.type == pa.string():
                     words.append(map(str, chunk))
                 elif len(chunk) and not notation.has_fractions:
