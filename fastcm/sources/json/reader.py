@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -24,9 +24,19 @@ _TYPING_ROWS = 100
 
 
 def batches(file: OpenFile, request: Request) -> Iterator[Batch]:
-    blocks = _lines(file, request)
-    first = next(blocks, None)
-    return _Reader(first, request, file).batches(chain([first], blocks)) if first else iter(())
+    decoder, offset = None, 0
+    for block in _lines(file, request):
+        if decoder is None:
+            decoder = _decoder(block, file, request)
+            schema = _schema(list(islice(_records(block, file, request), _TYPING_ROWS)), decoder.needed)
+        if (table := _parsed(block, schema, decoder, request.threads != 1)) is None:
+            rows = list(_records(block, file, request, offset))
+            schema = _schema(rows, decoder.needed)
+            columns = {column: object_array([row.get(column) for row in rows]) for column in decoder.needed}
+            yield from decoder.batches(columns, len(rows), offset)
+        else:
+            yield from decoder.stream(table.to_batches(), offset)
+        offset += len(rows if table is None else table)
 
 
 def _lines(file: OpenFile, request: Request) -> Iterator[bytes]:
@@ -37,7 +47,7 @@ def _lines(file: OpenFile, request: Request) -> Iterator[bytes]:
 
 def describe(file: OpenFile, request: Request) -> Description:
     blocks = _lines(file, request)
-    rest, is_small = _records(next(blocks, b""), file.name, request.encoding), next(blocks, None) is None
+    rest, is_small = _records(next(blocks, b""), file, request), next(blocks, None) is None
     sample = list(islice(rest, SAMPLE_ROWS))
     rows = sum(1 for _ in chain(sample, rest)) if is_small else None
     columns = list(typed_columns(_arrow_type(sample)))
@@ -52,18 +62,18 @@ def _field(record: object, column: str) -> object:
     return record[column] if column in record else _field(record.get(above), below)
 
 
-def _records(block: bytes, name: str, encoding: str | None, offset: int = 0) -> Iterator[dict[str, Any]]:
+def _records(block: bytes, file: OpenFile, request: Request, offset: int = 0) -> Iterator[dict[str, Any]]:
     lines = (line for line in block.splitlines() if line and not line.isspace())
     for row, line in enumerate(lines, offset + 1):
         try:
             record = json.loads(line.decode().removeprefix("\ufeff"))
         except UnicodeDecodeError:
-            raise wrong_encoding(name, encoding) from None
+            raise wrong_encoding(file.name, request.encoding) from None
         except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):
             raise InputError(
-                f"{name}, row {row:,}: {shown(line[:200].decode(errors='replace'))} is not a whole JSON object. "
+                f"{file.name}, row {row:,}: {shown(line[:200].decode(errors='replace'))} is not a whole JSON object. "
                 "JSON Lines has one object on each line; the file may also have been cut short."
             )
         yield record
@@ -98,58 +108,38 @@ def _composed(column: str, text: str) -> str:
     return unicodedata.normalize("NFC", unwrapped(text))
 
 
-class _Reader:
-    def __init__(self, first: bytes, request: Request, file: OpenFile) -> None:
-        name, partitions = file.name, file.partitions
-        self._name, self._encoding, self._threads = name, request.encoding, request.threads != 1
-        # Writers leave out a null, so a key may first appear far down.
-        unseen = {wanted.name for wanted in requested_columns(request, partitions)}
-        keys: dict[str, None] = {}
-        for row, record in enumerate(_records(first, name, request.encoding)):
-            if not record.keys() <= keys.keys():
-                keys |= dict.fromkeys(record)
-                unseen = {column for column in unseen if not candidates(column, [*keys, *partitions], any_case=True)}
-            if not unseen and row >= _TYPING_ROWS:
-                break
-        advice = f" Only its first {BLOCK_BYTES >> 20} MiB were searched." if len(first) > BLOCK_BYTES // 2 else ""
-        self._decoder = BatchDecoder(
-            list(keys), request, name, partitions, any_case=True, advice=advice, clean=_composed
+def _decoder(first: bytes, file: OpenFile, request: Request) -> BatchDecoder:
+    """Writers leave out a null, so a key may first appear far down the first block."""
+    unseen = {wanted.name for wanted in requested_columns(request, file.partitions)}
+    keys: dict[str, None] = {}
+    for row, record in enumerate(_records(first, file, request)):
+        if not record.keys() <= keys.keys():
+            keys |= dict.fromkeys(record)
+            unseen = {column for column in unseen if not candidates(column, [*keys, *file.partitions], any_case=True)}
+        if not unseen and row >= _TYPING_ROWS:
+            break
+    advice = f" Only its first {BLOCK_BYTES >> 20} MiB were searched." if len(first) > BLOCK_BYTES // 2 else ""
+    return BatchDecoder(list(keys), request, file.name, file.partitions, any_case=True, advice=advice, clean=_composed)
+
+
+def _schema(rows: list[dict[str, Any]], columns: list[str]) -> pa.Schema:
+    return pa.schema({column: _arrow_type([row.get(column) for row in rows]) for column in columns})
+
+
+def _parsed(block: bytes, schema: pa.Schema, decoder: BatchDecoder, threads: bool) -> pa.Table | None:
+    references = [reference for reference in decoder.references.values() if reference.is_stored]
+    # pyarrow would skip a field that the sample lacks, and some versions crash on a block that starts with null.
+    if not references or block[:1] != b"{" or b"\nnull" in block:
+        return None
+    if not all(_has_fields(schema.field(reference.column).type, reference.fields) for reference in references):
+        return None
+    try:
+        table = arrow_json.read_json(
+            pa.BufferReader(block),
+            arrow_json.ReadOptions(use_threads=threads),
+            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
         )
-        self._schema = self._schema_of(list(islice(_records(first, name, request.encoding), _TYPING_ROWS)))
-
-    def batches(self, blocks: Iterable[bytes]) -> Iterator[Batch]:
-        offset = 0
-        for block in blocks:
-            table = self._parsed(block)
-            if table is None:
-                rows = list(_records(block, self._name, self._encoding, offset))
-                self._schema = self._schema_of(rows)
-                columns = {column: object_array([row.get(column) for row in rows]) for column in self._decoder.needed}
-                yield from self._decoder.batches(columns, len(rows), offset)
-            else:
-                yield from self._decoder.stream(table.to_batches(), offset)
-            offset += len(rows if table is None else table)
-
-    def _schema_of(self, rows: list[dict[str, Any]]) -> pa.Schema:
-        return pa.schema({column: _arrow_type([row.get(column) for row in rows]) for column in self._decoder.needed})
-
-    def _parsed(self, block: bytes) -> pa.Table | None:
-        schema = self._schema
-        references = [
-            reference for reference in self._decoder.references.values() if reference.column in self._decoder.needed
-        ]
-        # pyarrow would skip a field that the sample lacks, and some versions crash on a block that starts with null.
-        if not references or block[:1] != b"{" or b"\nnull" in block:
-            return None
-        if not all(_has_fields(schema.field(reference.column).type, reference.fields) for reference in references):
-            return None
-        try:
-            table = arrow_json.read_json(
-                pa.BufferReader(block),
-                arrow_json.ReadOptions(use_threads=self._threads),
-                arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
-            )
-            table.validate(full=True)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return None
-        return table
+        table.validate(full=True)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+    return table
