@@ -16,8 +16,7 @@ from fastcm.sources.folders.file_list import list_files
 from fastcm.sources.folders.input_file import STANDARD_INPUT, InputFile
 from fastcm.sources.formats import file_batches, file_splits, opened
 from fastcm.sources.kinds import is_a
-from fastcm.sources.lakehouse.snapshot import DataFile, Snapshot
-from fastcm.sources.lakehouse.table_formats import TABLE_FORMATS
+from fastcm.sources.lakehouse.table_formats import TABLE_FORMATS, DataFile, Snapshot
 from fastcm.sources.snapshots import live_files, open_snapshot
 from fastcm.storage import FileSystem, PathLike, concurrently, redacted
 

@@ -119,7 +119,7 @@ def _binary_format(head: bytes) -> Format | None:
 def _format_by_start(data: pa.NativeFile) -> Format | None:
     head = data.read(8)
     data.seek(0)
-    return PARQUET if head.startswith(PARQUET.start) else _binary_format(head)
+    return _binary_format(head)
 
 
 def _format_by_ending(file: InputFile) -> Format | None:

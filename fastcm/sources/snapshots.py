@@ -13,7 +13,7 @@ from fastcm.sources.columns.description import Description, arrow_sample, typed_
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.folders.input_file import InputFile
 from fastcm.sources.formats import describe
-from fastcm.sources.lakehouse.snapshot import DataFile, Snapshot, refusing_failure
+from fastcm.sources.lakehouse.table_formats import DataFile, Snapshot, refusing_failure
 from fastcm.sources.memory.tables import stream_splits
 from fastcm.storage import concurrently
 from fastcm.storage.table_stamp import TableStamp
@@ -38,7 +38,7 @@ def live_files(table: Snapshot, conditions: Sequence[Condition]) -> list[DataFil
 def open_snapshot(table: Snapshot, live: list[DataFile], request: Request) -> OpenSnapshot:
     columns = needed_columns(table.schema.names, request, table.name)
     with refusing_failure(table.name):
-        stamp = table.stamp(live)
+        stamp = table.stamp(tuple(sorted({file.partition for file in live})))
         if not table.is_plain_parquet(live, columns):
             # The scan starts now, before a table object can move on to a later version.
             stream = stream_splits(_batches(table.scan(live, columns), table.name), request, table.name)

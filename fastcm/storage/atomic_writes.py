@@ -108,16 +108,13 @@ def _replacing(target: str) -> Iterator[BinaryIO]:
     os.makedirs(os.path.dirname(target), exist_ok=True)
     draft = _draft_of(target)
     try:
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o666)
-        try:
+        with open(draft, "xb", buffering=0) as raw:
             with suppress(OSError):
                 os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
             # The descriptor outlives the file object, which a writer may close.
-            with open(descriptor, "wb", closefd=False) as file:
+            with open(raw.fileno(), "wb", closefd=False) as file:
                 yield file
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+            os.fsync(raw)
         os.replace(draft, target)
     finally:
         with suppress(FileNotFoundError):

@@ -12,8 +12,7 @@ from fastcm.errors import InputError
 from fastcm.options.refusals import Note, refuse_unless_accepted
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.folders.input_file import InputFile, partition_values
-from fastcm.sources.lakehouse.snapshot import refusing_failure
-from fastcm.sources.lakehouse.table_formats import TABLE_FORMATS, TableFormat, table_format
+from fastcm.sources.lakehouse.table_formats import TABLE_FORMATS, TableFormat, refusing_failure, table_format
 from fastcm.storage import Location, concurrently, is_hidden
 
 COPYING = "._COPYING_"

@@ -5,13 +5,12 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from fastcm.errors import InputError, suggestion
 from fastcm.sources.folders.dead_files import COPYING, DeadFiles, is_folder
 from fastcm.sources.folders.input_file import STANDARD_INPUT, InputFile
-from fastcm.sources.lakehouse.snapshot import Snapshot
-from fastcm.sources.lakehouse.table_formats import ICEBERG, ICEBERG_METADATA, table_format
+from fastcm.sources.lakehouse.table_formats import ICEBERG, ICEBERG_METADATA, Snapshot, table_format
 from fastcm.storage import (
     FOLDER_MARKER,
     Entry,
@@ -28,12 +27,9 @@ if TYPE_CHECKING:
     from pyarrow import fs
 
 
-class Listing(NamedTuple):
-    files: list[InputFile]
-    tables: list[Snapshot]
-
-
-def list_files(paths: Sequence[PathLike], dead: DeadFiles, filesystem: FileSystem = None) -> Listing:
+def list_files(
+    paths: Sequence[PathLike], dead: DeadFiles, filesystem: FileSystem = None
+) -> tuple[list[InputFile], list[Snapshot]]:
     """List each live file and each table once, however many times it is named."""
     stores: dict[str, tuple[fs.FileSystem, str]] = {}
     # The shell's glob passes Hadoop's markers too.
@@ -56,7 +52,7 @@ def list_files(paths: Sequence[PathLike], dead: DeadFiles, filesystem: FileSyste
                 listed.setdefault(each.stamp.path, each)
             elif (first := tables.setdefault(each.root, each)).version != each.version:
                 raise InputError(f"{first.name} and {each.name} are two versions of one table. Name one of them.")
-    return Listing(list(listed.values()), list(tables.values()))
+    return list(listed.values()), list(tables.values())
 
 
 def _standard_input() -> InputFile:

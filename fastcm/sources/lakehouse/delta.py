@@ -16,7 +16,7 @@ from fastcm.sources.columns.from_arrow import is_text
 from fastcm.sources.columns.partition_values import declared
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.lakehouse.delta_stores import files_of, latest_of, storage_options
-from fastcm.sources.lakehouse.snapshot import DataFile, partitions_of
+from fastcm.sources.lakehouse.table_formats import DataFile
 from fastcm.storage import FileSystem, Location, locate, redacted
 from fastcm.storage.table_stamp import TableStamp
 
@@ -70,7 +70,7 @@ class DeltaSnapshot:
             str(list(map(str, partition.values()))),
         )
 
-    def stamp(self, files: Sequence[DataFile]) -> TableStamp:
+    def stamp(self, partitions: tuple[str, ...]) -> TableStamp:
         version, overwritten = self._table.version(), 0
         # Without the history, the rows count as kept.
         with suppress(deltalake.exceptions.DeltaError, OSError):
@@ -78,7 +78,7 @@ class DeltaSnapshot:
             commits = (self._table if self._is_latest else latest_of(self._table)).history()
             earlier = islice((each for each in commits if each["version"] <= version), _RECENT_COMMITS)
             overwritten = next((each["version"] for each in earlier if _keeps_no_rows(each)), 0)
-        return TableStamp(str(self._table.metadata().id), version, overwritten, version, partitions_of(files))
+        return TableStamp(str(self._table.metadata().id), version, overwritten, version, partitions)
 
     def is_plain_parquet(self, files: Sequence[DataFile], columns: Sequence[str]) -> bool:
         features = set(self._table.protocol().reader_features or ())

@@ -27,8 +27,7 @@ from fastcm.errors import InputError
 from fastcm.sources.columns.partition_values import declared
 from fastcm.sources.columns.text_values import as_time
 from fastcm.sources.columns.where import Condition
-from fastcm.sources.lakehouse.snapshot import DataFile, partitions_of
-from fastcm.sources.lakehouse.table_formats import ICEBERG_METADATA
+from fastcm.sources.lakehouse.table_formats import ICEBERG_METADATA, DataFile
 from fastcm.storage import FileSystem, Location, locate, redacted
 from fastcm.storage.table_stamp import TableStamp
 
@@ -160,13 +159,13 @@ class IcebergSnapshot:
         partition = str([task.file.partition[at] for at in range(len(task.file.partition))])
         return DataFile(location, resolved, partitions, rows, bool(task.delete_files), partition)
 
-    def stamp(self, files: Sequence[DataFile]) -> TableStamp:
+    def stamp(self, partitions: tuple[str, ...]) -> TableStamp:
         history = list(ancestors_of(self._metadata.current_snapshot(), self._metadata))
         changes = [each for each in history if not each.summary or each.summary.operation != Operation.APPEND]
         moved_from = next((each.timestamp_ms for each in changes if _keeps_no_rows(each.summary)), 0)
         # Expired snapshots may have been of any kind.
         moved_until = (changes or history[-1:])[0].timestamp_ms
-        return TableStamp(self.root, history[0].timestamp_ms, moved_from, moved_until, partitions_of(files))
+        return TableStamp(self.root, history[0].timestamp_ms, moved_from, moved_until, partitions)
 
     def is_plain_parquet(self, files: Sequence[DataFile], columns: Sequence[str]) -> bool:
         if any(file.has_deletes or self._tasks[file.resolved].file.file_format != FileFormat.PARQUET for file in files):

@@ -184,7 +184,7 @@ def test_what_numpy_and_pandas_write_with_spaces(tmp_path):
     ):
         write()
         assert read(path, "label:number", "score:number") == [[0, 1, 1], [1, 0.25, 0.5]]
-        [file] = list_files([path], DeadFiles()).files
+        [file], _ = list_files([path], DeadFiles())
         assert [name for name, _ in describe(file, request(), with_sample=False).columns] == ["label", "score"]
 
 
