@@ -1,5 +1,6 @@
 """The table of file formats, and telling a file's format from its first bytes."""
 
+import bz2
 import lzma
 import os
 import re
@@ -11,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from itertools import dropwhile
+from itertools import chain, dropwhile
 from types import ModuleType
 from typing import Any, Literal
 
@@ -64,6 +65,7 @@ FORMATS = (
 _BINARY = [each for each in FORMATS if each.access in ("file", "stream")]
 _TEXT = [each for each in FORMATS if each not in _BINARY]
 _ONE_READ_BYTES = 2**17
+_COMPRESSED_BYTES = 2**16
 _PIECE_BYTES = 2**24
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"\xfd7zXZ": "xz"} | {
     b"BZh%d%s" % (level, block): "bz2" for level in range(1, 10) for block in (b"1AY&", b"\x17rE8")
@@ -108,6 +110,32 @@ class _PeekedStream:
         """Whoever opened the stream closes it."""
 
 
+class _JoinedStreams:
+    """xz or bzip2 streams, one after another.
+
+    `lzma.open` and `bz2.open` take a damaged later stream for the end, and pyarrow fails on an empty bzip2 stream.
+    """
+
+    def __init__(self, stream: _PeekedStream, codec: str) -> None:
+        self._pieces = iter(lambda: stream.read(_COMPRESSED_BYTES), b"")
+        self._padding = b"\0" if codec == "xz" else b""
+        self._current: Any = lzma.LZMADecompressor() if codec == "xz" else bz2.BZ2Decompressor()
+
+    def read(self, size: int) -> bytes:
+        data = b""
+        while not data:
+            stored = b""
+            if self._current.eof:
+                pieces = chain([self._current.unused_data], self._pieces)
+                if not (stored := next(filter(None, (piece.lstrip(self._padding) for piece in pieces)), b"")):
+                    break
+                self._current = type(self._current)()
+            elif self._current.needs_input and not (stored := next(self._pieces, b"")):
+                raise EOFError("Compressed file ended before the end-of-stream marker was reached")
+            data = self._current.decompress(stored, size)
+        return data
+
+
 def _starting(head: bytes, table: dict[bytes, str]) -> str | None:
     return next((found for start, found in table.items() if head.startswith(start)), None)
 
@@ -145,9 +173,10 @@ def opened(file: InputFile, request: Request) -> Iterator[tuple[ModuleType, Open
 
 def _recognised(file: InputFile, data: Any, request: Request, stack: ExitStack) -> tuple[Format, Any]:
     stream = _PeekedStream(data)
-    if codec := _starting(stream.head, _CODECS):
-        packed: Any = lzma.open(stream) if codec == "xz" else pa.CompressedInputStream(stream, codec)  # type: ignore[call-overload]  # noqa: SIM115
-        stream = _PeekedStream(stack.enter_context(packed))
+    if (codec := _starting(stream.head, _CODECS)) in ("xz", "bz2"):
+        stream = _PeekedStream(_JoinedStreams(stream, codec))
+    elif codec:
+        stream = _PeekedStream(stack.enter_context(pa.CompressedInputStream(stream, codec)))
     if form := _binary_format(stream.head):
         if form.access == "file" and (codec or file.read_once):
             copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115

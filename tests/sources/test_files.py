@@ -1,7 +1,9 @@
 """Folders, globs, partitions, `--where` and damage."""
 
+import bz2
 import gzip
 import io
+import lzma
 
 import numpy as np
 import pyarrow as pa
@@ -71,6 +73,17 @@ DAMAGED = {
 def test_damage_is_refused_by_file_name(tmp_path, name):
     saved(folder_of(tmp_path, "a.parquet") / name, DAMAGED[name])
     assert name in refusal(tmp_path, "n")
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress], ids=["gzip", "bz2", "xz"])
+def test_every_part_of_a_joined_compressed_file_counts(tmp_path, compress):
+    numbers = np.random.default_rng(0).integers(10**9, size=30_000).tolist()
+    first, second = compress(b"n,m\n1,2\n"), compress(b"".join(b"%d,2\n" % number for number in numbers))
+    padding = bytes(2**17) if compress is lzma.compress else b""
+    joined = first + compress(b"") + padding + second + padding
+    assert read(saved(tmp_path / "a", joined), "n:number") == [1, *numbers]
+    for hurt in (flipped(second, 0), flipped(second, 30), flipped(second, len(second) - 6), second[:3], second[:-6]):
+        assert "is damaged" in refusal(saved(tmp_path / "a", first + hurt), "n:number")
 
 
 @pytest.mark.parametrize("form", ["parquet", "file", "stream"])
