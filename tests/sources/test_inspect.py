@@ -22,6 +22,13 @@ def inspected(capsys):
     return run
 
 
+def test_an_empty_json_array(tmp_path, inspected):
+    found = inspected(saved(tmp_path / "a.json", "[]"))
+    assert (found["rows"], found["columns"]) == (0, [])
+    saved(tmp_path / "b.json", '[{"label": 1, "score": 0.5}]')
+    assert inspected(tmp_path)["rows"] == 1
+
+
 def test_a_folder_whose_parts_drifted(tmp_path, inspected):
     usual = {"id": [1, 2], "clicked": [True, False], "out": [{"prob": 0.5}] * 2, "w": [1.0, 2.0]}
     paths = [saved(tmp_path / f"my dump/day={day}/a.parquet", usual) for day in (2, 3)]

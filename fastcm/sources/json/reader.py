@@ -50,7 +50,7 @@ def describe(file: OpenFile, request: Request) -> Description:
     rest, is_small = _records(next(blocks, b""), file, request), next(blocks, None) is None
     sample = list(islice(rest, SAMPLE_ROWS))
     rows = sum(1 for _ in chain(sample, rest)) if is_small else None
-    columns = list(typed_columns(_arrow_type(sample)))
+    columns = list(typed_columns(_arrow_type(sample))) if sample else []
     values = ((column, [_field(record, column) for record in sample]) for column, _ in columns)
     return Description(file.format, columns, rows, values, sampled=True)
 
