@@ -101,7 +101,7 @@ def move(
 
 
 @helper
-def byte_at(data: np.ndarray, at: int) -> int:
+def byte_at(data: np.ndarray, at: int) -> Any:
     # An unsigned index is spared the test for a negative one.
     return np.int64(data[np.uint64(at)])
 

@@ -94,11 +94,12 @@ def _selected(
     if not (files or any(live.values())):
         raise InputError(f"No rows to evaluate: {name} has none that meet --where.")
     for condition in conditions(request.where):
-        key, partitions = condition.column, [file.partitions for own in (files, *live.values()) for file in own]
+        key = condition.column
+        before: list[InputFile | DataFile] = [*files, *chain(*live.values())]
         files = _not_ruled_out(files, condition, request)
         live = {table: [file for file in live[table] if not condition.rules_out(file.partitions)] for table in live}
         if not (files or any(live.values())):
-            values = listing(dict.fromkeys(partition_name(each[key]) for each in partitions))
+            values = listing(dict.fromkeys(partition_name(file.partitions[key]) for file in before))
             raise InputError(
                 f"No rows to evaluate: --where {condition.text!r} leaves no file of {name}. {key} is {values}."
             )

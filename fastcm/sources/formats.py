@@ -126,8 +126,8 @@ class _JoinedStreams:
         while not data:
             stored = b""
             if self._current.eof:
-                pieces = chain([self._current.unused_data], self._pieces)
-                if not (stored := next(filter(None, (piece.lstrip(self._padding) for piece in pieces)), b"")):
+                rest = (piece.lstrip(self._padding) for piece in chain([self._current.unused_data], self._pieces))
+                if not (stored := next(filter(None, rest), b"")):
                     break
                 self._current = type(self._current)()
             elif self._current.needs_input and not (stored := next(self._pieces, b"")):

@@ -13,24 +13,22 @@ from fastcm.options.refusals import Note, refuse_unless_accepted
 from fastcm.sources.columns.where import Condition
 from fastcm.sources.folders.input_file import InputFile, partition_values
 from fastcm.sources.lakehouse.table_formats import TABLE_FORMATS, TableFormat, refusing_failure, table_format
-from fastcm.storage import Location, concurrently, is_hidden
+from fastcm.storage.locations import Location, concurrently, is_hidden
 
 COPYING = "._COPYING_"
 _MARKERS = (*(table.marker for table in TABLE_FORMATS), "_spark_metadata", "_temporary")
 _NO_TABLE_DATA = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|arrows?|feather|ipc)(\.\w+)?$", re.IGNORECASE)
 _SPARK_LOG = re.compile(r"(\d+)(\.compact)?")
 _TRANSACTION = re.compile(r"-tid-(\d+)-")
-_FAULTS = {
+_NOTES = {
     "uncommitted_files": "Its writer has replaced or has not committed {}, so rows may be repeated or incomplete. "
     "Pass the folder, and such files are left out.",
     "prefix_left_out": "An object and a folder are both called {}. To read the folder, end the address with /.",
     "unfinished_job": "There is _temporary and no later _SUCCESS in {}. "
     "Rows may be missing: run again when the job that writes it has finished.",
+    "files_left_out": "Left out, because its writer has replaced it or has not committed it: {}. "
+    "To read such a file, name it and pass --accept uncommitted_files.",
 }
-_LEFT_OUT = (
-    "Left out, because its writer has replaced it or has not committed it: {}. "
-    "To read such a file, name it and pass --accept uncommitted_files."
-)
 # A copy of a folder gives `_SUCCESS` and `_temporary` new times, in any order.
 _COPYING_NS = 600 * 10**9
 
@@ -44,7 +42,7 @@ class DeadFiles:
         self._listings: dict[str, list[str]] = {}
         self._markers: dict[str, set[str]] = {}
         self._tables: dict[str, None] = {}
-        self._suspects: dict[str, dict[str, None]] = {code: {} for code in (*_FAULTS, "files_left_out")}
+        self._suspects: dict[str, dict[str, None]] = {code: {} for code in _NOTES}
         self._table, self._streamed = cache(self._find_table), cache(self._find_stream)
         self._live = cache(_live_files)
         self._commits = cache(
@@ -88,11 +86,9 @@ class DeadFiles:
 
     def notes(self, accepted: Collection[str]) -> tuple[Note, ...]:
         """Refuse what would give a wrong number, unless it is accepted."""
-        found = {code: _some(list(names)) for code, names in self._suspects.items() if names}
-        faults = [("table_files", message) for message in self._tables]
-        faults += [(code, message.format(found[code])) for code, message in _FAULTS.items() if code in found]
-        left_out = [("files_left_out", _LEFT_OUT.format(found["files_left_out"]))] if "files_left_out" in found else []
-        return *refuse_unless_accepted(faults, accepted), *left_out
+        notes = [("table_files", message) for message in self._tables]
+        notes += [(code, _NOTES[code].format(_some(list(names)))) for code, names in self._suspects.items() if names]
+        return tuple(refuse_unless_accepted(notes, [*accepted, "files_left_out"]))
 
     def suspect(self, code: str, place: Location) -> None:
         if not any(condition.rules_out(partition_values(place.child(""))) for condition in self._conditions):

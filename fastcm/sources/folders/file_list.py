@@ -11,17 +11,9 @@ from fastcm.errors import InputError, suggestion
 from fastcm.sources.folders.dead_files import COPYING, DeadFiles, is_folder
 from fastcm.sources.folders.input_file import STANDARD_INPUT, InputFile
 from fastcm.sources.lakehouse.table_formats import ICEBERG, ICEBERG_METADATA, Snapshot, table_format
-from fastcm.storage import (
-    FOLDER_MARKER,
-    Entry,
-    FileSystem,
-    Location,
-    PathLike,
-    concurrently,
-    is_hidden,
-    locate,
-    matches,
-)
+from fastcm.storage import FileSystem, Location, PathLike, concurrently, locate
+from fastcm.storage.globs import matches
+from fastcm.storage.locations import FOLDER_MARKER, Entry, is_hidden
 
 if TYPE_CHECKING:
     from pyarrow import fs

@@ -15,7 +15,8 @@ import pyarrow as pa
 from fastcm.errors import InputError
 from fastcm.sources.batch import FileStamp, Partitions
 from fastcm.sources.folders.local_file import open_local
-from fastcm.storage import Entry, Location, reason
+from fastcm.storage import Location, reason
+from fastcm.storage.locations import Entry
 
 STANDARD_INPUT = Location("-", "standard input")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
