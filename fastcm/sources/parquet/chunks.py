@@ -119,13 +119,17 @@ def chunks_by_leaf(
 
     With a `buffer_size` and no `pre_buffer`, that reads nothing. No batches may be under way from this reader.
     """
-    for row_group in row_groups if leaves else ():
+    if not leaves:
+        return {}
+    for row_group in row_groups:
         next(reader.iter_batches(0, [row_group], column_indices=leaves, use_threads=False), None)
-    return {leaf: [reader.metadata.row_group(row_group).column(leaf) for row_group in row_groups] for leaf in leaves}
+    described = list(map(reader.metadata.row_group, row_groups))
+    return {leaf: [each.column(leaf) for each in described] for leaf in leaves}
 
 
 def extent(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
-    start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
+    first_data = chunk.data_page_offset
+    start = min(chunk.dictionary_page_offset or first_data, first_data)
     return start, start + chunk.total_compressed_size
 
 
@@ -141,11 +145,11 @@ def locate(reader: pq.ParquetReader, row_group: int, columns: Mapping[str, FlatC
 
 
 def _chunk(column: FlatColumn, stored: pq.ColumnChunkMetaData, rows: int) -> Chunk | None:
-    if stored.compression not in _CODECS or not _ENCODINGS.issuperset(stored.encodings) or stored.file_path:
+    if (codec := stored.compression) not in _CODECS or not _ENCODINGS.issuperset(stored.encodings) or stored.file_path:
         return None
     start, end = extent(stored)
     if start < 4 or stored.num_values != rows or stored.physical_type != column.physical_type:
         return None
     if column.stored_type is None and not 0 < stored.data_page_offset - start <= _TEXT_DICTIONARY_BYTES:
         return None
-    return Chunk(column, start, end, rows, _CODECS[stored.compression])
+    return Chunk(column, start, end, rows, _CODECS[codec])

@@ -77,10 +77,12 @@ class RowGroupReader:
 
     def _others(self, row_groups: list[int], taken: list[list[Chunk]]) -> Iterator[tuple[dict[str, Undecoded], int]]:
         """Yield the columns of each batch that are left to pyarrow, and its size."""
-        if not (leaves := sorted(set(self.leaves.needed) - {chunks[0].column.leaf for chunks in taken})):
+        if len(taken) == len(self.leaves.needed):
             rows, step = sum(chunk.rows for chunk in taken[0]), batch_rows(self.width)
-            yield from (({}, min(step, rows - done)) for done in range(0, rows, step))
+            for done in range(0, rows, step):
+                yield {}, min(step, rows - done)
             return
+        leaves = sorted(set(self.leaves.needed) - {chunks[0].column.leaf for chunks in taken})
         for table in self._tables(row_groups, leaves):
             # Sparse vectors are wider than what is stored.
             step = batch_rows(len(taken) + sum(map(arrow_width, table.columns)))
