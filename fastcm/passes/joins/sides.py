@@ -99,8 +99,8 @@ def frame_columns(frame: Any) -> list[str]:
 
 
 def _has_pipe(paths: Any, filesystem: FileSystem) -> bool:
-    listed = list_files(paths if isinstance(paths, list | tuple) else [paths], DeadFiles(()), filesystem)
-    return any(file.read_once for file in listed.files)
+    files, _ = list_files(paths if isinstance(paths, list | tuple) else [paths], DeadFiles(()), filesystem)
+    return any(file.read_once for file in files)
 
 
 def repeated_key(source: str, evidence: str) -> InputError:
