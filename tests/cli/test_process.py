@@ -110,12 +110,13 @@ def test_a_signal_leaves_no_drafts(number, tmp_path):
 
 
 SIGNALLED_AS_A_DRAFT_OPENS = """
-def open_then_signal(path, *arguments, open=os.open):
-    descriptor = open(path, *arguments)
+import builtins
+def open_then_signal(path, *arguments, open=open, **options):
+    file = open(path, *arguments, **options)
     if str(path).endswith(".tmp"):
         signal.raise_signal(signal.SIGTERM)
-    return descriptor
-os.open = open_then_signal
+    return file
+builtins.open = open_then_signal
 """
 
 

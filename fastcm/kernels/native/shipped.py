@@ -76,10 +76,15 @@ def _compile_in_processes(numbers: list[int], folders: Sequence[Path]) -> None:
 
 
 def _compile(numbers: list[int], folders: Sequence[Path]) -> None:
+    import llvmlite.binding as llvm
+
     from fastcm.kernels.native.compiler import compile_kernel
 
+    if (level := os.environ["NUMBA_CPU_NAME"]).startswith("x86"):
+        # For these targets LLVM would turn the kernels' conditional moves into branches, which scores make erratic.
+        llvm.set_option("fastcm", "-x86-cmov-converter=false")
     for kernel, signature in map(listed().__getitem__, numbers):
-        key = kernel.key(signature, os.environ["NUMBA_CPU_NAME"])
+        key = kernel.key(signature, level)
         if not cache.write(key, compile_kernel(kernel, signature), folders):
             return
 
