@@ -99,7 +99,7 @@ def like_padding(actual: set[Label], predicted: set[Label]) -> set[Label]:
         if highest > 1 and -1 in numbers - predicted:
             found.add(-1)
     # A high label stands out only far above classes that are numbered in a row.
-    if len(rest) > max(1, highest / 2):
+    if 2 * len(rest) > max(2, highest):
         found |= {label for label in numbers.intersection(_POSITIVE_PADDING) - predicted if label > 1.25 * highest}
     return found
 

@@ -310,3 +310,7 @@ def test_a_run_for_one_metric_is_refused_too(tmp_path):
         run = command("eval", tmp_path / "p.parquet", "--logits", "--metrics", metric)
         assert (run.returncode, "--accept probabilities_as_logits" in run.stderr) == (2, True)
     assert "Did you mean 'padding_label'" in command("eval", tmp_path / "p.parquet", "--accept", "padding").stderr
+
+
+def test_a_label_past_the_floats_is_a_class():
+    assert fastcm.evaluate(label=[10**400, 1, 2], pred=[1, 1, 2])["accuracy"] == pytest.approx(2 / 3)
