@@ -132,6 +132,9 @@ def _wide_bounds(model: Estimates) -> Iterator[Note]:
             "Pass --exact or more --bins. If many rows share one score there, --pin SCORE is enough.",
         )
 
+    # A binary whole was judged above.
+    if not (suffix or model.settings.by):
+        return
     beyond, cells = _beyond_noise(model), model.reading.cells
     if not wide and suffix and (classes := [model.class_of(item) for item in model.items_of(0) if beyond[item]]):
         yield (

@@ -68,8 +68,9 @@ _declare(
 )
 
 
+@np.errstate(over="ignore")
 def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -logits))
+    return 1 / (1 + np.exp(-logits))
 
 
 def entropy(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:

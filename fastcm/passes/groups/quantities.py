@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcm.formulas.probability import sigmoid
 from fastcm.kernels import member_sums as kernels
 from fastcm.kernels.jit import frozen
 from fastcm.options.settings import Settings
@@ -112,7 +113,7 @@ class MemberSums:
         with np.errstate(over="ignore"):
             against = np.where(outcomes & 1, scores, -scores).astype(np.float32)
             logs = -np.maximum(against, 0) - np.log1p(np.exp(-np.abs(against)))
-            return frozen(1 / (1 + np.exp(-scores))), frozen(logs)
+            return frozen(sigmoid(scores)), frozen(logs)
 
     def blocks(self) -> dict[str, np.ndarray]:
         """Finish, and return each block in the shape (quantities, members)."""
