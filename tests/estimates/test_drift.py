@@ -44,7 +44,11 @@ def test_drift_is_that_of_the_raw_scores(shape, shift):
     for part, rows in [(r, ...), *((part, k == part.by["k"]) for part in r.slices)]:
         assert part.drift["psi"] == pytest.approx(psi(old[rows], new[rows]), rel=0.02, abs=1e-4)
         low, high = part.drift["bounds"]["ks"]
-        assert low - 1e-12 <= ks_2samp(old[rows], new[rows], method="asymp").statistic <= high + 1e-12
+        assert (
+            low - 1e-12
+            <= ks_2samp(old[rows].astype(float), new[rows].astype(float), method="asymp").statistic
+            <= high + 1e-12
+        )
 
 
 @given(seeds)

@@ -106,7 +106,13 @@ def test_a_key_is_the_same_in_every_format(kind, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "ids", [[2**63 + 1, 2**63 + 2, 5], [2**60 + 1, 2**60 + 2, np.nan], [Decimal(2**60 + 1), Decimal(2**60 + 2), 5]]
+    "ids",
+    [
+        [2**63 + 1, 2**63 + 2, 5],
+        [2**60 + 1, 2**60 + 2, np.nan],
+        [2**60 + 1, 2**60 + 2, 5.0],
+        [Decimal(2**60 + 1), Decimal(2**60 + 2), 5],
+    ],
 )
 @pytest.mark.parametrize("form", ["list", "objects", "JSON"])
 def test_long_ids_of_python_stay_distinct(ids, form, tmp_path):

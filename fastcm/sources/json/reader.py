@@ -89,7 +89,9 @@ def _arrow_type(values: list[Any], depth: int = 0) -> pa.DataType:
         keys = dict.fromkeys(key for value in values for key in value)
         return pa.struct({key: _arrow_type([value.get(key) for value in values], depth + 1) for key in keys})
     if kinds and kinds <= {int, float}:
-        return pa.float64() if float in kinds else pa.int64()
+        # As floats, long ids would run together.
+        is_exact = float in kinds and all(type(value) is float or abs(value) <= 2**53 for value in values)
+        return pa.float64() if is_exact else pa.int64()
     return pa.bool_() if kinds == {bool} else pa.string() if kinds else pa.null()
 
 
