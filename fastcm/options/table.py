@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Annotated, Any, NamedTuple, Protocol, TypedDict
 
-from fastcm.errors import InputError, suggestion
+from fastcm.errors import InputError
 from fastcm.options import limits, values
 from fastcm.options.class_names import parse_class_names
 from fastcm.options.joins import parse_joins
@@ -409,22 +409,3 @@ def parse_options(keywords: Mapping[str, object]) -> Options:
         score=options.score or (() if options.pred else ("score",)),
         flatten=options.flatten or options.class_axis is not None,
     )
-
-
-def check_keywords(function: str, keywords: Mapping[str, object], command: str) -> None:
-    for name, value in keywords.items():
-        option = OPTIONS.get(name)
-        if option and option.effect is OUTPUT:
-            raise TypeError(f"{function}() takes no {name!r}, which is the command's. Outputs are methods of a result.")
-        # An unset option of a scan may come along, as when one dict of keywords serves several functions.
-        if name not in Keywords.__annotations__ or not (_takes(command, name) or _is_unset(name, value)):
-            known = [other for other in Keywords.__annotations__ if _takes(command, other)]
-            raise TypeError(f"{function}() has no keyword {name!r}.{suggestion(name, known)}")
-
-
-def _takes(command: str, name: str) -> bool:
-    return command in OPTIONS[name].commands.split()
-
-
-def _is_unset(name: str, value: object) -> bool:
-    return OPTIONS[name].effect is MATCH and not values.several(value)
